@@ -19,6 +19,9 @@ from parley_client.store.transcript import READER_PATIENCE, Transcript
 # Long enough for another process to index a million messages, short enough for an agent's turn.
 WRITER_PATIENCE = 10.0
 
+# The lock file holds a transcript's identity and the last seq given out.
+_NOTE_SIZE = 64
+
 Access = Literal[
     "read",  # Takes no lock.
     "note",  # Takes the lock if it can, to record what was read. See `ChannelFiles.locked`.
@@ -28,14 +31,48 @@ Access = Literal[
 
 
 class ChannelFiles:
-    def __init__(self, store: Store, name: str, lock: Lock, transcript: Transcript) -> None:
+    """Can be opened again after closing. It then parses only the bytes that have changed."""
+
+    roster: Roster
+
+    def __init__(self, store: Store, name: str, lock: Lock | None = None) -> None:
         self.store = store
-        self.name = name
-        self._lock = lock
-        self.transcript = transcript
+        self.name = check_name("channel", name)
+        self._lock = lock or Lock(store.locks, name + ".lock")
+        self.transcript = Transcript(store, name, self._lock)
+        self.positions = Positions(store, name, self.transcript)
+
+    def open(self, access: Access) -> None:
+        if access == "create" or (access != "read" and self._exists()):
+            self._take_lock(access)
+        elif access == "write":
+            raise ParleyError(
+                "not_joined",
+                f"Nobody has joined {self.name}. Run: parley join {self.name} --as ROLE",
+            )
+        self.transcript.open()
         # Read after the transcript, so that no reader pairs a new message with an old holder.
-        self.roster = Roster(store, name)
-        self.positions = Positions(store, name, transcript)
+        if not (hasattr(self, "roster") and self.roster.is_current()):
+            self.roster = Roster(self.store, self.name)
+        self.positions.table.load()
+
+    def close(self) -> None:
+        self._lock.release()
+        self.transcript.close()
+
+    def _exists(self) -> bool:
+        channels = self.store.channels
+        return bool(channels.stat(self.name + ROSTER) or channels.stat(self.name + TRANSCRIPT))
+
+    def _take_lock(self, access: Access) -> None:
+        if access == "note":
+            self._lock.acquire_if_possible(READER_PATIENCE)
+        elif not self._lock.acquire(WRITER_PATIENCE):
+            raise ParleyError(
+                "busy",
+                f"{self.name} has been locked by another process for {WRITER_PATIENCE:g} s. "
+                "If that is a stopped daemon, run `parley daemon stop`.",
+            )
 
     @property
     def locked(self) -> bool:
@@ -44,8 +81,9 @@ class ChannelFiles:
     def append(self, record: Record, key: str) -> int:
         seq = self.transcript.append(record | {"seq": self.highest_seq() + 1, "id": key})
         assert self._lock.fd is not None
+        note = f"{self.transcript.identity} {seq}".ljust(_NOTE_SIZE)
         with suppress(OSError):
-            write_at(self._lock.fd, 0, f"{self.transcript.identity} {seq}".ljust(64).encode())
+            write_at(self._lock.fd, 0, note.encode())
         return seq
 
     def highest_seq(self) -> int:
@@ -54,7 +92,7 @@ class ChannelFiles:
         damaged = self.transcript.damaged_lines(highest)
         if damaged:
             highest = max(highest, self.positions.furthest())
-        match self.store.locks.read(self._lock.name).split():
+        match self._lock.read(_NOTE_SIZE).split():
             case [name, seq] if seq[:16].isdigit():
                 # Damage to the first line changes the identity. A skipped seq harms nobody.
                 if damaged or name == self.transcript.identity.encode():
@@ -92,24 +130,19 @@ def addressed_to(claim: Claim) -> RouteFilter:
 
 @contextmanager
 def open_channel(store: Store, name: str, access: Access = "read") -> Iterator[ChannelFiles]:
-    lock = Lock(store.locks, check_name("channel", name) + ".lock")
-    transcript = Transcript(store, name, lock)
+    files = _recall(store, name) or ChannelFiles(store, name)
     try:
-        if access == "note" and any(store.fingerprint(name)):
-            lock.acquire_if_possible(READER_PATIENCE)
-        elif access in ("write", "create"):
-            if access == "write" and not any(store.fingerprint(name)):
-                raise ParleyError(
-                    "not_joined", f"Nobody has joined {name}. Run: parley join {name} --as ROLE"
-                )
-            if not lock.acquire(WRITER_PATIENCE):
-                raise ParleyError(
-                    "busy",
-                    f"{name} has been locked by another process for {WRITER_PATIENCE:g} s. "
-                    "If that is a stopped daemon, run `parley daemon stop`.",
-                )
-        transcript.open()
-        yield ChannelFiles(store, name, lock, transcript)
+        files.open(access)
+        yield files
     finally:
-        transcript.close()
-        lock.release()
+        files.close()
+    store.remembered.appendleft(files)  # Not after a failure, which may have left it half changed.
+
+
+def _recall(store: Store, name: str) -> ChannelFiles | None:
+    for files in tuple(store.remembered):
+        if files.name == name:
+            with suppress(ValueError):  # Another thread took it first.
+                store.remembered.remove(files)
+                return files
+    return None

@@ -5,15 +5,15 @@ symlink or opens anything but a regular file. What is created is private to the 
 """
 
 import errno
-import json
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from parley_client.errors import ParleyError
+from parley_client.store.records import decode_object
 
 if sys.platform == "win32":
     from parley_client.store import windows as system
@@ -21,6 +21,13 @@ else:
     from parley_client.store import posix as system
 
 __all__ = ["Folder", "read_at", "system", "write_at"]
+
+T = TypeVar("T")
+
+read_at = system.read_at
+
+# A write within one page of a file is made whole or not at all, even if its process is killed.
+_PAGE = 4096
 
 
 class Folder:
@@ -36,14 +43,21 @@ class Folder:
             Folder(os.path.realpath(parent)).sync()
 
     def open(self, name: str, flags: int = os.O_RDONLY) -> int:
-        if flags & os.O_CREAT and not os.path.lexists(self.path):
+        return self.open_and_stat(name, flags)[0]
+
+    def open_and_stat(self, name: str, flags: int = os.O_RDONLY) -> tuple[int, os.stat_result]:
+        try:
+            fd = self._inside(name, system.open_file, name, flags)
+        except FileNotFoundError:
+            if not flags & os.O_CREAT:
+                raise
             self.create()
-        with self._entered(name) as directory:
-            fd = system.open_file(directory, self.path, name, flags)
-        if not stat.S_ISREG(os.fstat(fd).st_mode):
+            fd = self._inside(name, system.open_file, name, flags)
+        file = os.fstat(fd)
+        if not stat.S_ISREG(file.st_mode):
             os.close(fd)
             raise self._irregular(name)
-        return fd
+        return fd, file
 
     @contextmanager
     def opened(self, name: str, flags: int = os.O_RDONLY) -> Iterator[int]:
@@ -56,18 +70,25 @@ class Folder:
     def read(self, name: str) -> bytes:
         """The whole file; an absent one is empty."""
         try:
-            with self.opened(name) as fd:
-                return read_at(fd, 0, os.fstat(fd).st_size)
+            fd, file = self.open_and_stat(name)
         except FileNotFoundError:
+            return b""
+        try:
+            return read_at(fd, 0, file.st_size)
+        finally:
+            os.close(fd)
+
+    def read_side_file(self, name: str) -> bytes:
+        """One of our own. They can all be done without, so one that cannot be read is empty."""
+        try:
+            return self.read(name)
+        except (OSError, ParleyError):
             return b""
 
     def read_json(self, name: str) -> dict[str, Any]:
-        """One of our own side files. They can all be done without, so a bad one is empty."""
-        try:
-            value = json.loads(self.read(name) or "{}")
-        except (OSError, ParleyError, ValueError, RecursionError):
-            return {}
-        return value if isinstance(value, dict) else {}
+        """A side file's object."""
+        data = self.read_side_file(name)
+        return (decode_object(data) or {}) if data else {}
 
     def replace(self, name: str, data: bytes, *, durably: bool = False) -> None:
         """Give `name` new content in one step."""
@@ -77,8 +98,7 @@ class Folder:
                 write_at(fd, 0, data)
                 if durably:
                     os.fsync(fd)
-            with self._entered(name) as directory:
-                system.replace(directory, self.path, scratch, name)
+            self._inside(name, system.replace, scratch, name)
         except BaseException:
             with suppress(OSError, ParleyError):
                 self.remove(scratch)
@@ -86,28 +106,44 @@ class Folder:
         if durably:
             self.sync()
 
+    def update(self, name: str, data: bytes) -> None:
+        """As `replace`, but in place where the length stays, which is many times quicker.
+
+        So a reader that holds no lock may, very rarely, see a mixture of old and new.
+        """
+        with suppress(OSError, ParleyError):
+            fd, file = self.open_and_stat(name, os.O_WRONLY)
+            try:
+                if file.st_size == len(data) <= _PAGE and file.st_nlink == 1:
+                    write_at(fd, 0, data)
+                    return
+            finally:
+                os.close(fd)
+        self.replace(name, data)
+
     def append_line(self, name: str, line: bytes) -> int:
         """Append `line` durably, after closing off a torn tail. Returns where it landed."""
-        with self.opened(name, os.O_RDWR | os.O_APPEND | os.O_CREAT) as fd:
-            size = os.fstat(fd).st_size
-            torn = size > 0 and read_at(fd, size - 1, 1) != b"\n"
+        fd, file = self.open_and_stat(name, os.O_RDWR | os.O_APPEND | os.O_CREAT)
+        try:
+            torn = file.st_size > 0 and read_at(fd, file.st_size - 1, 1) != b"\n"
             data = b"\n" + line if torn else line
-            if not size:
+            if not file.st_size:
                 self.sync()  # First, so that a file with content always has a durable name.
             # One write: a writer that takes no lock could land between two.
             if os.write(fd, data) < len(data):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self._path_of(name))
             os.fsync(fd)
             return os.lseek(fd, 0, os.SEEK_CUR) - len(line)
+        finally:
+            os.close(fd)
 
     def remove(self, name: str) -> None:
-        with suppress(FileNotFoundError), self._entered(name) as directory:
-            system.remove(directory, self.path, name)
+        with suppress(FileNotFoundError):
+            self._inside(name, system.remove, name)
 
     def names(self) -> list[str]:
         try:
-            with self._entered("") as directory:
-                return system.list_directory(directory, self.path)
+            return self._inside("", system.list_directory)
         except FileNotFoundError:
             return []
 
@@ -117,9 +153,13 @@ class Folder:
         except FileNotFoundError:
             return None
 
+    def fingerprint(self, name: str) -> tuple[int, int, int] | None:
+        """Changes when a file grows or is replaced."""
+        file = self.stat(name)
+        return file and (file.st_ino, file.st_size, file.st_mtime_ns)
+
     def sync(self) -> None:
-        with self._entered("") as directory:
-            system.sync_directory(directory)
+        self._inside("", system.sync_directory)
 
     def open_directory(self) -> int:
         try:
@@ -132,11 +172,11 @@ class Folder:
                 ) from error
             raise
 
-    @contextmanager
-    def _entered(self, name: str) -> Iterator[int]:
+    def _inside(self, name: str, call: Callable[..., T], *arguments: object) -> T:
+        """One of the system's calls, whose errors are about `name`."""
         directory = self.open_directory()
         try:
-            yield directory
+            return call(directory, self.path, *arguments)
         except OSError as error:
             if error.errno in (errno.ELOOP, errno.EISDIR, errno.ENXIO):
                 raise self._irregular(name) from error
@@ -146,18 +186,13 @@ class Folder:
             os.close(directory)
 
     def _path_of(self, name: str) -> str:
-        return os.path.join(self.path, name)
+        return self.path + os.sep + name
 
     def _irregular(self, name: str) -> ParleyError:
         return ParleyError(
             "unsafe_store",
             f"{self._path_of(name)} is a symlink or not a regular file. Move it away.",
         )
-
-
-def read_at(fd: int, offset: int, size: int) -> bytes:
-    os.lseek(fd, offset, os.SEEK_SET)
-    return os.read(fd, size)
 
 
 def write_at(fd: int, offset: int, data: bytes) -> None:

@@ -2,13 +2,21 @@
 
 import errno
 import os
+from collections import deque
+from typing import TYPE_CHECKING
 
 from parley_client.errors import ParleyError
 from parley_client.store.folder import Folder
 from parley_client.store.names import check_name, is_name
 
+if TYPE_CHECKING:
+    from parley_client.store.channel import ChannelFiles
+
 TRANSCRIPT = ".jsonl"
 ROSTER = ".roster.jsonl"
+
+# More than the channels that are busy at one time. Each takes a few kilobytes.
+_REMEMBERED = 256
 
 
 class Store:
@@ -22,6 +30,8 @@ class Store:
         self.locks = Folder(os.path.join(self.path, "locks"))
         self.state = Folder(os.path.join(self.path, "state"))
         self.sessions = Folder(os.path.join(self.path, "sessions"))
+        self.remembered: deque[ChannelFiles] = deque(maxlen=_REMEMBERED)
+        """For `open_channel`: channels that this process has opened and closed, newest first."""
 
     def key(self) -> str:
         """A short name for this store, for files that are kept outside it."""
@@ -37,8 +47,7 @@ class Store:
     def fingerprint(self, channel: str) -> list[tuple[int, int, int] | None]:
         """A value that changes whenever the channel's messages or members do."""
         check_name("channel", channel)
-        stats = (self.channels.stat(channel + suffix) for suffix in (TRANSCRIPT, ROSTER))
-        return [s and (s.st_ino, s.st_size, s.st_mtime_ns) for s in stats]
+        return [self.channels.fingerprint(channel + suffix) for suffix in (TRANSCRIPT, ROSTER)]
 
     def sandbox_advice(self) -> str:
         return (

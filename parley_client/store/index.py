@@ -36,7 +36,7 @@ class Index:
         self.files = files
         self.end: int = totals["end"]
         self.last_seq: int = totals["last_seq"]
-        self.damage: list[list[int]] = totals["damage"]
+        self.damage: list[list[int]] = list(totals["damage"])
         """The newest damaged lines, each as its line number and the seq before it."""
         self._lines: int = totals["lines"]
         self._codes: dict[tuple[Any, ...], int] = {}
@@ -56,6 +56,8 @@ class Index:
 
     def add(self, chunk: bytes) -> None:
         """Take in the transcript's next lines."""
+        if not chunk:
+            return
         if not self.end and chunk.startswith(records.BOM):
             chunk, self.end = chunk.removeprefix(records.BOM), len(records.BOM)
         # This loop is the whole cost of a first build, hence the local names.
@@ -120,8 +122,10 @@ class Index:
     def with_id(self, key: str) -> list[int]:
         """The positions whose id has the same hash as `key`, oldest first."""
         wanted = _id_hash(key)
-        hashes = enumerate(self._new_entries[WORDS - 1 :: WORDS], self.files.count)
-        return self.files.with_hash(wanted)[::-1] + [n for n, each in hashes if each == wanted]
+        found, hashes = self.files.with_hash(wanted)[::-1], self._new_entries[WORDS - 1 :: WORDS]
+        if wanted in hashes:
+            found += (n for n, each in enumerate(hashes, self.files.count) if each == wanted)
+        return found
 
     def route_at(self, position: int) -> Route | None:
         code = ord(self._code_text(position, position + 1))

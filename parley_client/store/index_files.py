@@ -36,16 +36,24 @@ class IndexFiles:
         self._summary, *self._names = (channel + suffix for suffix in SUFFIXES)
         self._fds: list[int] = []
         self._token = b""
+        self._source = b""
+        self._totals: dict[str, Any] | None = None
         self._heads: array[int] | None = None
 
     def load(self, *, writing: bool) -> dict[str, Any] | None:
-        """Open the files and return the totals last committed, if everything is in order."""
+        """Open the files and return the totals last committed, if everything is in order.
+
+        While the summary is unchanged, they are the same object each time.
+        """
         try:
-            checksum, _, body = self._folder.read(self._summary).partition(b" ")
-            if body and checksum == b"%08x" % crc32(body):
-                summary: dict[str, Any] = json.loads(body)
-                if summary["layout"] == _LAYOUT and self._open(summary, writing):
-                    return summary
+            source = self._folder.read(self._summary)
+            if source != self._source:
+                checksum, _, body = source.partition(b" ")
+                self._totals = json.loads(body) if checksum == b"%08x" % crc32(body) else None
+                self._source = source
+            totals = self._totals
+            if totals and totals["layout"] == _LAYOUT and self._open(totals, writing):
+                return totals
         except (OSError, ParleyError, ValueError, LookupError, TypeError, RecursionError):
             pass
         self.close()
@@ -54,9 +62,8 @@ class IndexFiles:
     def _open(self, summary: dict[str, Any], writing: bool) -> bool:
         self.count, self._token = summary["count"], bytes.fromhex(summary["token"])
         for name, size, written in zip(self._names, self._sizes(), summary["written"], strict=True):
-            fd = self._folder.open(name, os.O_RDWR if writing else os.O_RDONLY)
+            fd, file = self._folder.open_and_stat(name, os.O_RDWR if writing else os.O_RDONLY)
             self._fds.append(fd)
-            file = os.fstat(fd)
             surplus = file.st_size - size
             # A checksum would cost time in proportion to history. This catches any other writer.
             if not surplus and file.st_mtime_ns != written:

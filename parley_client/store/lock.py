@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 
 from parley_client.errors import ParleyError
-from parley_client.store.folder import Folder, system
+from parley_client.store.folder import Folder, read_at, system
 
 # The kernel offers no wait with a deadline, so we retry. Locks are mostly held for one fsync.
 _FIRST_PAUSE = 0.0002
@@ -58,6 +58,10 @@ class Lock:
             system.close_locked(self.fd)
             self.fd = None
 
+    def read(self, size: int) -> bytes:
+        """The start of the file, whether or not we hold it."""
+        return self.folder.read(self.name)[:size] if self.fd is None else read_at(self.fd, 0, size)
+
     def is_taken(self) -> bool:
         """Whether a live process holds it. Unlike a pid, this is also true inside a sandbox."""
         try:
@@ -101,6 +105,5 @@ class Lock:
 
     def _try(self, fd: int, shared: bool) -> bool:
         locked = system.try_lock(fd, shared)
-        if locked is None:
-            self.enforced = False
+        self.enforced = locked is not None
         return locked is not False

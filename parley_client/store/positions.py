@@ -56,7 +56,7 @@ class Positions:
         count = self._transcript.index.position_after(seq)
         if count > self._cursor(name):
             with suppress(ParleyError):  # A directory in its place.
-                self._folder.replace(name, b"%d" % count)
+                self._folder.update(name, b"%d" % count)
 
     def roll_back_cursors(self, count: int) -> None:
         for name in self.cursor_names():
@@ -76,8 +76,5 @@ class Positions:
         return f"{self._channel}.{sid}{_CURSOR}"
 
     def _cursor(self, name: str) -> int:
-        try:
-            digits = self._folder.read(name).removeprefix(records.BOM).strip()
-        except (OSError, ParleyError):
-            return 0
+        digits = self._folder.read_side_file(name).removeprefix(records.BOM).strip()
         return int(digits) if digits.isdigit() and len(digits) <= 10 else 0

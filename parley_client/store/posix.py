@@ -29,7 +29,7 @@ def list_directory(directory: int, path: str) -> list[str]:
     return os.listdir(directory)
 
 
-def sync_directory(directory: int) -> None:
+def sync_directory(directory: int, path: str) -> None:
     os.fsync(directory)
 
 
@@ -44,6 +44,10 @@ def replace(directory: int, path: str, source: str, target: str) -> None:
 
 def remove(directory: int, path: str, name: str) -> None:
     os.unlink(name, dir_fd=directory)
+
+
+def read_at(fd: int, offset: int, size: int) -> bytes:
+    return os.pread(fd, size, offset)
 
 
 def set_time(fd: int, nanoseconds: int) -> None:

@@ -46,6 +46,7 @@ def _refuse(constant: str) -> NoReturn:
 _parse = json.JSONDecoder(parse_constant=_refuse).raw_decode
 # Python refuses integers of thousands of digits. None of that size means anything to us.
 _parse_slowly = json.JSONDecoder(parse_constant=_refuse, parse_int=lambda s: int(s[:99])).raw_decode
+_serialize = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def decode_object(line: bytes) -> Record | None:
@@ -109,7 +110,7 @@ def _too_deep(record: Record) -> bool:
 
 
 def encode(record: Record) -> bytes:
-    return json.dumps(record, separators=(",", ":")).encode()
+    return _serialize(record).encode()
 
 
 def is_dropped(record: Record) -> bool:

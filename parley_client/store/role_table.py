@@ -1,12 +1,15 @@
 """A side file with one row per role, valid only for the transcript that it names."""
 
 from contextlib import suppress
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 from parley_client.errors import ParleyError
 from parley_client.store import records
 from parley_client.store.folder import Folder
 from parley_client.store.transcript import Transcript
+
+# The length seldom changes, so the file can be updated in place.
+_PADDING = 512
 
 
 class Row(Protocol):
@@ -29,14 +32,22 @@ class RoleTable(Generic[R]):
         self._folder = folder
         self._name = name
         self._transcript = transcript
+        self._blank = blank
+        self._source: tuple[str, bytes] | None = None
         self.rows: dict[str, R] = {}
-        stored = folder.read_json(name)
-        roles = stored.get("roles")
-        # Rows written before the first message describe whichever transcript follows.
-        if stored.get("transcript") in ("", transcript.identity) and isinstance(roles, dict):
-            for role, row in roles.items():
-                if isinstance(row, dict):
-                    self.rows[role] = type(blank)(**valid_fields(row, blank))
+
+    def load(self) -> Self:
+        source = self._transcript.identity, self._folder.read_side_file(self._name)
+        if source != self._source:
+            self._source, self.rows = source, {}
+            stored = records.decode_object(source[1]) or {}
+            roles = stored.get("roles")
+            # Rows written before the first message describe whichever transcript follows.
+            if stored.get("transcript") in ("", source[0]) and isinstance(roles, dict):
+                for role, row in roles.items():
+                    if isinstance(row, dict):
+                        self.rows[role] = type(self._blank)(**valid_fields(row, self._blank))
+        return self
 
     def put(self, role: str, row: R) -> None:
         """Needs the channel's lock."""
@@ -46,7 +57,11 @@ class RoleTable(Generic[R]):
 
     def save(self) -> None:
         roles = {role: row._asdict() for role, row in self.rows.items()}
-        content = {"transcript": self._transcript.identity, "roles": roles}
+        identity = self._transcript.identity
+        data = records.encode({"transcript": identity, "roles": roles})
+        data += b" " * (-len(data) % _PADDING)
+        self._source = None
         # Something planted in its place must not turn a send that was stored into a failure.
         with suppress(ParleyError):
-            self._folder.replace(self._name, records.encode(content))
+            self._folder.update(self._name, data)
+            self._source = identity, data

@@ -35,7 +35,7 @@ class Claim(NamedTuple):
 
 class Roster:
     def __init__(self, store: Store, channel: str) -> None:
-        self._folder = store.channels
+        self._store = store
         self.channel = check_name("channel", channel)
         self.owner: str | None = None
         self.members: dict[str, Claim] = {}
@@ -44,13 +44,16 @@ class Roster:
         self.removals: dict[str, Record] = {}
         """For each vacant role, the event that vacated it."""
         self.damaged_lines: list[int] = []
-        lines = self._folder.read(channel + ROSTER).removeprefix(records.BOM).splitlines()
-        for number, line in enumerate(lines, 1):
+        self._source: bytes | None = store.channels.read(channel + ROSTER)
+        for number, line in enumerate(self._source.removeprefix(records.BOM).splitlines(), 1):
             event = records.decode_object(line)
             if event and is_name(event.get("role")) and is_name(event.get("sid")):
                 self._replay(event)
             elif line.strip():
                 self.damaged_lines.append(number)
+
+    def is_current(self) -> bool:
+        return self._source == self._store.channels.read(self.channel + ROSTER)
 
     def latest(self, role: str, sid: str | None = None) -> Claim | None:
         """The last claim of `role`, by `sid` if given, whether or not it still stands."""
@@ -93,7 +96,8 @@ class Roster:
 
     def _append(self, fields: Record) -> None:
         event = {"ts": records.timestamp(), **fields}
-        self._folder.append_line(self.channel + ROSTER, records.encode(event) + b"\n")
+        self._source = None
+        self._store.channels.append_line(self.channel + ROSTER, records.encode(event) + b"\n")
         self._replay(event)
 
     def _replay(self, event: Record) -> None:

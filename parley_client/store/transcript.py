@@ -4,6 +4,7 @@ import os
 from binascii import crc32
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any, NamedTuple
 
 from parley_client.errors import ParleyError
 from parley_client.store import journal, records
@@ -32,6 +33,14 @@ class StaleIndex(Exception):
     """The transcript is not what its index says. Start again without trusting the index."""
 
 
+class _Basis(NamedTuple):
+    """What an index in memory was made from. While that stays, it need not be made again."""
+
+    totals: dict[str, Any] | None
+    checksum: int = 0
+    """Of the lines that were added after the saved ones."""
+
+
 class Transcript:
     """The messages as of opening. Changing them needs the lock to be held from before that."""
 
@@ -45,6 +54,10 @@ class Transcript:
         self._overwrite: journal.Overwrite | None = None
         self._saving = False
         self._unterminated = False
+        self._inode = 0
+        self._size = 0
+        self._saved_end = 0
+        self._basis: _Basis | None = None
         self.index = Index(self._files)
 
     def open(self) -> None:
@@ -52,7 +65,7 @@ class Transcript:
             self._load(writing=self._lock.enforced)
             return
         self._attach(writing=False)
-        if self._lags() and self._lock.acquire_if_possible(0):
+        if self._lags(self._size) and self._lock.acquire_if_possible(0):
             self._reload_and_unlock(writing=self._lock.enforced)
             return
         known_damage = self.index.damage[-1:]
@@ -62,6 +75,8 @@ class Transcript:
             READER_PATIENCE, shared=True
         ):
             self._reload_and_unlock(writing=False)
+        elif self._lags(self.index.end) and self._lock.acquire_if_possible(0):
+            self._reload_and_unlock(writing=self._lock.enforced)
 
     def close(self) -> None:
         self._files.close()
@@ -77,7 +92,7 @@ class Transcript:
     def identity(self) -> str:
         """Tells this file from another of the same name. Empty while it has no content."""
         head = self._read(0, 32)
-        return f"{self._inode():x}-{crc32(head):08x}" if head else ""
+        return f"{self._inode:x}-{crc32(head):08x}" if head else ""
 
     def damaged_lines(self, after_seq: int = 0) -> list[int]:
         return [number for number, seq in self.index.damage if seq >= after_seq]
@@ -129,9 +144,12 @@ class Transcript:
         line = records.encode(record) + b"\n"
         for _ in range(_APPEND_ATTEMPTS):
             offset = self._store.channels.append_line(self._name, line)
-            if self._fd is None or self._unterminated or self._was_replaced():
+            file = self._store.channels.stat(self._name)
+            # The .NET tool's `drop` renames a new file into place.
+            if self._fd is None or not file or file.st_ino != self._inode or self._unterminated:
                 self._load(writing=self._saving)
             else:
+                self._size = file.st_size
                 self._catch_up()
             for position in reversed(range(len(self.index))):
                 seq, found, _ = self.index.entry(position)
@@ -185,59 +203,77 @@ class Transcript:
     def _attach(self, *, writing: bool) -> None:
         """Open the transcript, and the saved index if it still describes it."""
         self.close()
+        basis, self._basis = self._basis, None
         self._saving, self._unterminated, self._overwrite = writing, False, None
-        self.index = Index(self._files)
         try:
-            self._fd = self._store.channels.open(self._name)
+            self._fd, file = self._store.channels.open_and_stat(self._name)
+            self._inode, self._size = file.st_ino, file.st_size
         except FileNotFoundError:
-            return
-        self._overwrite = journal.pending(self._store.state, self._channel, self._fd)
-        if self._overwrite and writing:
+            self._inode = self._size = 0
+        totals = None if self._fd is None else self._saved_totals(self._fd)
+        start = self._saved_end = totals["end"] if totals else 0
+        if not (
+            basis
+            and basis.totals is totals
+            and self.index.end <= self._size
+            and basis.checksum == crc32(self._read(start, self.index.end - start))
+        ):
+            basis, self.index = _Basis(totals), Index(self._files, totals)
+        self._basis = basis
+
+    def _saved_totals(self, fd: int) -> dict[str, Any] | None:
+        self._overwrite = journal.pending(self._store.state, self._channel, fd)
+        if self._overwrite and self._saving:
             self._apply(self._overwrite)
             self._overwrite = None
         if self._overwrite or not self._store.trust_index:
-            if writing:
+            if self._saving:
                 self._files.withdraw()
-        elif totals := self._files.load(writing=writing):
+        elif totals := self._files.load(writing=self._saving):
             if totals["seal"] == self._seal(totals["end"]):
-                self.index = Index(self._files, totals)
-            else:
-                self._files.close()
+                return totals
+            self._files.close()
+        return None
 
     def _seal(self, end: int) -> list[int]:
         """What must stay the same for an index of the first `end` bytes to hold."""
         span = min(end, 512)
-        return [self._inode(), crc32(self._read(0, span)), crc32(self._read(end - span, span))]
+        return [self._inode, crc32(self._read(0, span)), crc32(self._read(end - span, span))]
 
-    def _lags(self) -> bool:
-        lag = self._read(self.index.end, _CHUNK)
-        return len(lag) == _CHUNK or lag.count(b"\n") >= _MAX_LAG
+    def _lags(self, end: int) -> bool:
+        return end - self._saved_end >= _CHUNK or self.index.unsaved >= _MAX_LAG
 
     def _catch_up(self) -> None:
-        lags = self._saving and self._lags()
         size = _CHUNK
         while True:
-            data = self._read(self.index.end, size)
+            data = self._read(self.index.end, min(size, max(0, self._size - self.index.end)))
             complete = data.rfind(b"\n") + 1
             if len(data) < size:
                 break
+            self._basis = None  # Too much to check at each opening.
             self.index.add(data[:complete])
             size = _CHUNK if complete else size * 4
             if self._saving and self.index.unsaved >= _SPILL_EVERY:
                 self._save(commit=False)
         self.index.add(data[:complete])
-        if lags or self.index.unsaved >= _MAX_LAG:
+        if self._saving and self._lags(self.index.end):
             self._save()
-        # A last line without its newline counts, but may yet grow, so it is never saved.
+        # A last line without its newline counts, but may yet grow, so it is never saved or kept.
         self._unterminated = complete < len(data)
         self.index.add(data[complete:])
+        if self._unterminated or self.index.end - self._saved_end >= _CHUNK:
+            self._basis = None
+        elif self._basis and data:
+            self._basis = _Basis(self._basis.totals, crc32(data, self._basis.checksum))
 
     def _save(self, *, commit: bool = True) -> None:
+        self._basis = None
         if self._saving and not self._unterminated:
             with suppress(OSError, ParleyError):  # It is a cache: a full disk only slows us.
                 self.index.spill()
                 if commit:
                     self._files.commit(self.index.totals() | {"seal": self._seal(self.index.end)})
+                    self._saved_end = self.index.end
 
     def _line_at(self, position: int) -> tuple[int, int, Record, bytes]:
         seq, offset, length = self.index.entry(position)
@@ -248,13 +284,5 @@ class Transcript:
         return seq, offset, record, line
 
     def _read(self, offset: int, size: int) -> bytes:
-        data = b"" if self._fd is None else read_at(self._fd, offset, size)
+        data = b"" if self._fd is None or not size else read_at(self._fd, offset, size)
         return self._overwrite.applied_to(data, offset) if self._overwrite else data
-
-    def _inode(self) -> int:
-        return 0 if self._fd is None else os.fstat(self._fd).st_ino
-
-    def _was_replaced(self) -> bool:
-        """The .NET tool's `drop` renames a new file into place."""
-        current = self._store.channels.stat(self._name)
-        return current is None or current.st_ino != self._inode()

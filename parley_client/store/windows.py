@@ -55,7 +55,7 @@ def list_directory(directory: int, path: str) -> list[str]:
     return os.listdir(path)
 
 
-def sync_directory(directory: int) -> None:
+def sync_directory(directory: int, path: str) -> None:
     """Windows documents no such call. NTFS journals names, and flushes its journal with a file."""
 
 
@@ -87,6 +87,11 @@ def remove(directory: int, path: str, name: str) -> None:
     _refuse_directory(file)
     _once_free(lambda: os.rename(file, aside), _SHARING_VIOLATION)
     _once_free(lambda: os.unlink(aside), _SHARING_VIOLATION)
+
+
+def read_at(fd: int, offset: int, size: int) -> bytes:
+    os.lseek(fd, offset, os.SEEK_SET)
+    return os.read(fd, size)
 
 
 def set_time(fd: int, nanoseconds: int) -> None:

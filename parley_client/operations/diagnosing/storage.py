@@ -15,7 +15,6 @@ from parley_client.store.channel import ChannelFiles
 from parley_client.store.home import ROSTER, TRANSCRIPT, Store
 from parley_client.store.lock import Lock
 from parley_client.store.roster import NEVER
-from parley_client.store.transcript import Transcript
 
 # A write holds its lock for one fsync. Only a first indexing takes longer than this.
 _LOCK_PATIENCE = 2.0
@@ -88,10 +87,9 @@ def _channel(store: Store, name: str) -> Iterator[Finding]:
     lock = _Onlooker(store.locks, name + ".lock")
     try:
         yield from _lock(name, lock)
-        with closing(Transcript(store, name, lock)) as transcript:
-            transcript.open()
-            files = ChannelFiles(store, name, lock, transcript)
-            yield from _damage(store, name + TRANSCRIPT, transcript.damaged_lines())
+        with closing(ChannelFiles(store, name, lock)) as files:
+            files.open("read")
+            yield from _damage(store, name + TRANSCRIPT, files.transcript.damaged_lines())
             yield from _damage(store, name + ROSTER, files.roster.damaged_lines)
             yield from _mail(files)
     except (OSError, ParleyError) as error:
