@@ -81,10 +81,10 @@ async def _serve(store: Store, lock: Lock, listener: Listener, changes: Changes)
         stop(End.UPGRADED)
 
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
-        changes.deliver_to(trio.lowlevel.current_trio_token())
         daemon_record.publish(store, record)
         log.info("parleyd %s serves %s on %s", __version__, store.path, listener.address)
         async with trio.open_nursery() as nursery:
+            nursery.start_soon(changes.run)
             await nursery.start(wakes.run)
             nursery.start_soon(listener.serve, lambda peer: serve_connection(peer, methods))
             nursery.start_soon(stop_on_signal)

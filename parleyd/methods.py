@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import trio
@@ -27,6 +27,7 @@ from parley_client.operations import (
     waking,
 )
 from parley_client.store.home import Store
+from parley_client.store.names import check_name
 from parley_client.structuring import Mismatch
 from parley_client.version import __version__
 from parleyd.params import checker
@@ -77,6 +78,13 @@ class UnknownMethod(Exception):
     pass
 
 
+class Caller(NamedTuple):
+    is_waiting: Callable[[], bool]
+    """Asked when the call's turn comes: its client may have gone direct."""
+    on_result: Callable[[Any], None]
+    """Given an operation's result in the worker thread, before the call returns it."""
+
+
 def waits(method: object) -> bool:
     return method in _WAITING
 
@@ -99,8 +107,7 @@ class Methods:
         self._waiters = 0
         self._queues = WeakValueDictionary[tuple[str, Kind], trio.CapacityLimiter]()
 
-    async def call(self, method: str, params: Any, is_wanted: Callable[[], bool]) -> Any:
-        """`is_wanted` is asked when the call's turn comes: its client may have gone direct."""
+    async def call(self, method: str, params: Any, caller: Caller) -> Any:
         if method in ("daemon.status", "daemon.stop"):
             if method == "daemon.stop":
                 self._stop()
@@ -117,22 +124,20 @@ class Methods:
         operation = _OPERATIONS[method]
         arguments = _checker(operation)(params or {})
         if _KINDS[operation] is Kind.WAITS:
-            return await self._wait(operation, arguments, is_wanted)
-        result = await self._run(operation, arguments, is_wanted)
-        if _KINDS[operation] is Kind.WRITES:
-            self._changes.announce(arguments["channel"])  # Sooner than the watcher will.
-        return result
+            return await self._wait(operation, arguments, caller)
+        if _KINDS[operation] is not Kind.WRITES:
+            return await self._run(operation, arguments, caller)
+        with self._changes.own_write(check_name("channel", arguments["channel"])):
+            return await self._run(operation, arguments, caller)
 
-    async def _wait(
-        self, operation: Operation, arguments: dict[str, Any], is_wanted: Callable[[], bool]
-    ) -> Any:
+    async def _wait(self, operation: Operation, arguments: dict[str, Any], caller: Caller) -> Any:
         timeout = arguments.pop("timeout", None)
         if timeout is not None and timeout < 0:
             raise Mismatch("timeout cannot be negative")
         deadline = math.inf if timeout is None else trio.current_time() + timeout
         while True:
             with self._changes.next_change(arguments["channel"]) as changed:
-                result = await self._run(operation, arguments, is_wanted)
+                result = await self._run(operation, arguments, caller)
                 if result is not None or trio.current_time() >= deadline:
                     return result
                 self._waiters += 1
@@ -142,9 +147,7 @@ class Methods:
                 finally:
                     self._waiters -= 1
 
-    async def _run(
-        self, operation: Operation, arguments: dict[str, Any], is_wanted: Callable[[], bool]
-    ) -> Any:
+    async def _run(self, operation: Operation, arguments: dict[str, Any], caller: Caller) -> Any:
         # One thread per channel and kind: writers queue here in order instead of polling the lock,
         # and a channel that is stuck uses up nobody else's threads.
         key = arguments.get("channel", ""), _KINDS[operation]
@@ -152,6 +155,9 @@ class Methods:
         queue = self._queues.get(key) or self._queues.setdefault(key, trio.CapacityLimiter(threads))
 
         def work() -> Any:
-            return perform(operation, self._store, arguments) if is_wanted() else None
+            result = perform(operation, self._store, arguments) if caller.is_waiting() else None
+            if result is not None:
+                caller.on_result(result)
+            return result
 
         return await trio.to_thread.run_sync(work, limiter=queue)

@@ -9,12 +9,16 @@ import trio
 log = logging.getLogger(__name__)
 
 MAX_CONNECTIONS = 2000
+# For a line that has begun to arrive, and for an answer to be taken. An idle client may stay.
+STALL_PATIENCE = 30.0
 
 
 class Peer(NamedTuple):
     stream: trio.abc.Stream
     has_gone: Callable[[], bool]
     """True once it can no longer read. One that has only finished writing still wants answers."""
+    send_nowait: Callable[[bytes], int] = lambda data: 0
+    """How many of the bytes could be sent without blocking. Safe in any thread."""
 
 
 class Admission:

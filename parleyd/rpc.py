@@ -9,10 +9,11 @@ from typing import Any, NoReturn
 from jsonrpc_base import ProtocolError, Request, Response
 
 from parley_client.errors import ParleyError
+from parley_client.store.records import BOM
 from parley_client.structuring import Mismatch
 from parley_client.trace import trace
 from parley_client.transport.link import REFUSED
-from parleyd.methods import Methods, UnknownMethod, waits
+from parleyd.methods import Caller, Methods, UnknownMethod, waits
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,9 @@ def _refuse(constant: str) -> NoReturn:
     raise ValueError(constant)
 
 
+_decode = json.JSONDecoder(parse_constant=_refuse).decode
+
+
 class Line:
     """A request or a batch."""
 
@@ -43,7 +47,7 @@ class Line:
         self._calls: list[Any] = []
         self._refusal: str | None = None
         try:
-            value = json.loads(data.decode("utf-8-sig"), parse_constant=_refuse)
+            value = _decode(data.removeprefix(BOM).decode())
         except (ValueError, RecursionError):
             self._refusal = failure(PARSE_ERROR, "Parse error: send one JSON value per line")
             return
@@ -61,15 +65,25 @@ class Line:
         request_id = None if self._is_batch else self._calls[0].get("id")
         return failure(INVALID_REQUEST, reason, request_id if _is_id(request_id) else None)
 
-    async def answer(self, methods: Methods, has_gone: Callable[[], bool]) -> str | None:
+    async def answer(
+        self, methods: Methods, has_gone: Callable[[], bool], send_early: Callable[[str], None]
+    ) -> str | None:
+        """The answer, unless there is none or a worker thread has passed it to `send_early`."""
         if self._refusal:
             return self._refusal
+        if not self._is_batch:
+            return await _answer(self._calls[0], methods, has_gone, send_early)
         answers = [await _answer(call, methods, has_gone) for call in self._calls]
         joined = ",".join(filter(None, answers))
-        return (f"[{joined}]" if self._is_batch else joined) if joined else None
+        return f"[{joined}]" if joined else None
 
 
-async def _answer(call: Any, methods: Methods, has_gone: Callable[[], bool]) -> str | None:
+async def _answer(
+    call: Any,
+    methods: Methods,
+    has_gone: Callable[[], bool],
+    send_early: Callable[[str], None] | None = None,
+) -> str | None:
     match call:
         case {"jsonrpc": "2.0", "method": str()} if _is_id(call.get("id")):
             try:
@@ -81,11 +95,18 @@ async def _answer(call: Any, methods: Methods, has_gone: Callable[[], bool]) -> 
             return failure(INVALID_REQUEST, "Invalid Request", known)
     is_notification = "id" not in call
     trace(f"Call of {request.method!r:.40}")
+    is_answered = is_notification
+
+    def on_result(result: Any) -> None:
+        nonlocal is_answered
+        if send_early and not is_answered:
+            send_early(Response(request, result).serialize())
+            is_answered = True
+
     try:
-        result = await methods.call(
-            request.method, request.params, lambda: is_notification or not has_gone()
-        )
-        answer = str(Response(request, result).serialize())
+        caller = Caller(lambda: is_notification or not has_gone(), on_result)
+        result = await methods.call(request.method, request.params, caller)
+        answer = None if is_answered else str(Response(request, result).serialize())
     except UnknownMethod:
         answer = failure(METHOD_NOT_FOUND, "Method not found", request.msg_id)
     except Mismatch as error:
@@ -95,7 +116,7 @@ async def _answer(call: Any, methods: Methods, has_gone: Callable[[], bool]) -> 
     except Exception:
         log.exception("%s failed", request.method)
         answer = failure(INTERNAL_ERROR, "Internal error; see the daemon's log", request.msg_id)
-    return None if is_notification else answer
+    return None if is_answered else answer
 
 
 def _is_id(value: object) -> bool:

@@ -11,6 +11,7 @@ import sys
 import warnings
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Self
 
 import platformdirs
@@ -69,7 +70,8 @@ class Listener:
 
         async def admit(stream: trio.SocketStream) -> None:
             if _is_same_user(stream):
-                await admission.admit(Peer(stream, lambda: _has_hung_up(stream)))
+                peer = Peer(stream, partial(_has_hung_up, stream), partial(_send_nowait, stream))
+                await admission.admit(peer)
             else:
                 log.warning("Refused another user's connection")
 
@@ -99,6 +101,13 @@ def _is_same_user(stream: trio.SocketStream) -> bool:
         return True  # The directory's mode is the only guard.
     _, uid, _ = struct.unpack("iII", stream.getsockopt(socket.SOL_SOCKET, option, 12))
     return bool(uid == os.getuid())
+
+
+def _send_nowait(stream: trio.SocketStream, data: bytes) -> int:
+    try:
+        return os.write(stream.socket.fileno(), data)
+    except OSError:
+        return 0
 
 
 def _has_hung_up(stream: trio.SocketStream) -> bool:

@@ -84,9 +84,9 @@ class Courier:
         trace("bridge: following the files")
         self._store.channels.create()
         with Changes(self._store) as changes:
-            changes.deliver_to(trio.lowlevel.current_trio_token())
             waker = Waker(self._store, changes, route, lambda each: self._deliver(each.text))
             async with trio.open_nursery() as nursery:
+                nursery.start_soon(changes.run)
                 await nursery.start(waker.run)
                 await trio.sleep(_CHECK_INTERVAL)
                 while await trio.to_thread.run_sync(goes_on):

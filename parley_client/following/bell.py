@@ -1,40 +1,34 @@
 """Ends a blocking pause when a channel's files change. `changes` does the like for trio tasks."""
 
-import os
-import threading
-from contextlib import suppress
-from typing import Self
+import time
 
-from watchdog import events
-from watchdog.observers import Observer
-
+from parley_client.following.watch import Watch
 from parley_client.store.home import Store, channel_of
 
 
-class Bell(events.FileSystemEventHandler):
-    """Only a shortcut: where the folder cannot be watched, each pause runs its full length."""
+class Bell:
+    """Only a shortcut: where the folder cannot be watched, each pause runs its full length.
 
-    def __init__(self, store: Store, channel: str) -> None:
+    For one thread at a time. Keep it between waits: closing takes longer than a delivery.
+    """
+
+    def __init__(self, store: Store) -> None:
         self._path = store.channels.path
-        self._channel = channel.lower()
-        self._observer = Observer()
-        self._rung = threading.Event()
+        self._watch: Watch | None = None
 
-    def __enter__(self) -> Self:
-        with suppress(OSError):
-            self._observer.schedule(self, self._path, event_filter=[events.FileModifiedEvent])
-            self._observer.start()
-        return self
+    def pause(self, channel: str, seconds: float) -> None:
+        if self._watch is None:
+            try:
+                self._watch = Watch(self._path)
+            except OSError:
+                time.sleep(seconds)
+            return  # A change just now was not seen.
+        deadline = time.monotonic() + seconds
+        while seconds > 0:
+            if channel.lower() in (channel_of(name.lower()) for name in self._watch.read(seconds)):
+                return
+            seconds = deadline - time.monotonic()
 
-    def __exit__(self, *exception: object) -> None:
-        # Aside: closing a watch takes the kernel longer than the whole delivery.
-        threading.Thread(target=self._observer.stop, daemon=True).start()
-
-    def pause(self, seconds: float) -> None:
-        self._rung.wait(seconds)
-        self._rung.clear()
-
-    def on_modified(self, event: events.FileSystemEvent) -> None:
-        channel = channel_of(os.path.basename(os.fsdecode(event.src_path)))
-        if channel and channel.lower() == self._channel:
-            self._rung.set()
+    def close(self) -> None:
+        if self._watch:
+            self._watch.close()

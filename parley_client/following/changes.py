@@ -2,49 +2,38 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Self
 
 import trio
-from watchdog import events
-from watchdog.observers import Observer
 
 from parley_client.errors import ParleyError
+from parley_client.following.watch import Watch
 from parley_client.store.home import Store, channel_of
 
-# Not opening and closing: a look at a channel would announce itself as a change.
-_WRITES: list[type[events.FileSystemEvent]] = [
-    events.FileCreatedEvent,
-    events.FileModifiedEvent,
-    events.FileMovedEvent,
-    events.FileDeletedEvent,
-]
 
-
-class Changes(events.FileSystemEventHandler):
+class Changes:
     def __init__(self, store: Store) -> None:
         self._folder = store.channels
-        self._observer = Observer()
-        self._token: trio.lowlevel.TrioToken | None = None
         # By lower-case name: on Windows and macOS, a file may be spelt unlike its channel.
         self._subscribers: dict[str, set[trio.Event]] = {}
+        self._writing: list[str] = []
         self._followers: list[Callable[[str], None]] = []
 
     def __enter__(self) -> Self:
         # Held open, so that no new directory can be given this one's inode.
         self._directory = self._folder.open_directory()
         try:
-            self._observer.schedule(self, self._folder.path, event_filter=_WRITES)
-            self._observer.start()
+            self._watch = Watch(self._folder.path)
         except OSError as error:
+            os.close(self._directory)
             raise ParleyError(
                 "daemon_failed", f"Cannot watch {self._folder.path}: {error}."
             ) from error
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._observer.stop()
-        self._observer.join()
+        self._watch.close()
         os.close(self._directory)
 
     def is_in_place(self) -> bool:
@@ -53,8 +42,22 @@ class Changes(events.FileSystemEventHandler):
         except OSError:
             return False
 
-    def deliver_to(self, token: trio.lowlevel.TrioToken) -> None:
-        self._token = token
+    async def run(self) -> None:
+        while True:
+            await trio.lowlevel.wait_readable(self._watch.fileno())
+            for channel in filter(None, map(channel_of, self._watch.read(0))):
+                if channel not in self._writing:
+                    self.announce(channel)
+
+    @contextmanager
+    def own_write(self, channel: str) -> Iterator[None]:
+        """Announces it when it is done. Any sooner, readers would only contend with the writer."""
+        self._writing.append(channel)
+        try:
+            yield
+        finally:
+            self._writing.remove(channel)
+            self.announce(channel)
 
     @contextmanager
     def next_change(self, channel: str) -> Iterator[trio.Event]:
@@ -82,11 +85,3 @@ class Changes(events.FileSystemEventHandler):
             follower(channel)
         for event in self._subscribers.get(channel.lower(), ()):
             event.set()
-
-    def on_any_event(self, event: events.FileSystemEvent) -> None:
-        """Runs in watchdog's thread."""
-        for path in (event.src_path, event.dest_path):
-            channel = channel_of(os.path.basename(os.fsdecode(path)))
-            if channel and self._token:
-                with suppress(trio.RunFinishedError):
-                    self._token.run_sync_soon(self.announce, channel, idempotent=True)

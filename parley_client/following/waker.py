@@ -11,7 +11,7 @@ import trio
 from parley_client.errors import ParleyError
 from parley_client.following.changes import Changes
 from parley_client.operations import notices, perform
-from parley_client.store.home import TRANSCRIPT, Store
+from parley_client.store.home import ROSTER, TRANSCRIPT, Store
 from parley_client.trace import trace
 from parley_client.wake import policy
 
@@ -35,6 +35,8 @@ class Waker:
         self._route = route
         self._deliver = deliver
         self._attended: set[str] = set()
+        # The rosters in which nobody can be woken. Their sends need not cost a thread each.
+        self._deaf: dict[str, object] = {}
         # Unlimited, so that no stuck channel or harness takes a thread from another.
         self._threads = trio.CapacityLimiter(math.inf)
 
@@ -55,13 +57,19 @@ class Waker:
                 self._changes.announce(channel)
 
     def _notice_change(self, channel: str) -> None:
-        if channel not in self._attended:
+        if channel not in self._attended and self._deaf.get(channel) != self._roster_of(channel):
             self._attended.add(channel)
             self._nursery.start_soon(self._attend, channel)
+
+    def _roster_of(self, channel: str) -> tuple[int, ...]:
+        with suppress(OSError):
+            return self._store.channels.fingerprint(channel + ROSTER) or ()
+        return ()
 
     async def _attend(self, channel: str) -> None:
         while True:
             with self._changes.next_change(channel) as changed:
+                roster = self._roster_of(channel)
                 try:
                     due = await self._perform(notices.take_due, channel=channel, route=self._route)
                 except Exception as error:  # The store is not trusted, and the others go on.
@@ -69,7 +77,11 @@ class Waker:
                     due = notices.Due([], _LONGEST_SLEEP)
                 for delivery in due.deliveries:
                     self._nursery.start_soon(self._complete, delivery)
-                if not changed.is_set() and due.wait == math.inf:
+                if roster and not due.has_wakeable and roster == self._roster_of(channel):
+                    self._deaf[channel] = roster
+                else:
+                    self._deaf.pop(channel, None)
+                if channel in self._deaf or (not changed.is_set() and due.wait == math.inf):
                     self._attended.remove(channel)
                     return
                 with trio.move_on_after(min(due.wait, _LONGEST_SLEEP)):

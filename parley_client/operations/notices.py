@@ -39,6 +39,8 @@ class Due(NamedTuple):
     deliveries: list[Delivery]
     wait: float
     """Seconds until the next look is needed if the channel does not change; may be infinite."""
+    has_wakeable: bool = True
+    """If not, nothing can become due until the roster changes."""
 
 
 class Standing(NamedTuple):
@@ -55,7 +57,7 @@ class Standing(NamedTuple):
 
 
 def _table(files: ChannelFiles) -> RoleTable[Notice]:
-    return RoleTable(files.store.state, files.name + ".notices", files.transcript, Notice())
+    return RoleTable(files.store.state, files.name + ".notices", files.transcript, Notice()).load()
 
 
 def standings(files: ChannelFiles) -> list[Standing]:
@@ -97,7 +99,7 @@ def _mail(files: ChannelFiles, claim: Claim) -> Mail | None:
 def take_due(store: Store, *, channel: str, route: Router) -> Due:
     """Take the notices that are due and that `route` is for. Each must then be settled."""
     if all(claim.wake == NEVER for claim in Roster(store, channel).members.values()):
-        return Due([], math.inf)
+        return Due([], math.inf, has_wakeable=False)
     with open_channel(store, channel, "write") as files:
         deliveries, now, wait = [], time.time(), math.inf
         for standing in standings(files):

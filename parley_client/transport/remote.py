@@ -11,6 +11,7 @@ from parley_client.store.channel import WRITER_PATIENCE
 from parley_client.store.home import Store
 from parley_client.trace import trace
 from parley_client.transport.link import Link, NotUnderstood
+from parley_client.transport.pool import Pool
 from parley_client.version import __version__
 
 P = ParamSpec("P")
@@ -33,12 +34,11 @@ class RemoteRouter:
 
     def __init__(self, address: str) -> None:
         self._address = address
-        self._idle: list[Link] = []
+        self._idle = Pool[Link]()
         self._has_answered = False
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        self._idle.close()
 
     def call(
         self, operation: Callable[Concatenate[Store, P], R], *_: P.args, **params: P.kwargs
@@ -77,10 +77,7 @@ class RemoteRouter:
 
     def _ask(self, method: str, params: dict[str, Any], patience: float) -> Any:
         trace(f"{method}: through PARLEY_SOCKET")
-        try:
-            link = self._idle.pop()
-        except IndexError:
-            link = self._connect()
+        link = self._idle.take() or self._connect()
         try:
             result = _exchange(link, method, params, patience)
         except ConnectionError:
@@ -88,7 +85,7 @@ class RemoteRouter:
             repeat = {"repeat": True} if "repeat" in params else {}
             link = self._connect()
             result = _exchange(link, method, params | repeat, patience)
-        self._idle.append(link)
+        self._idle.put(link)
         return result
 
     def _connect(self) -> Link:

@@ -11,8 +11,10 @@ from parley_client.store import daemon_record
 from parley_client.store.channel import WRITER_PATIENCE
 from parley_client.store.home import Store
 from parley_client.trace import trace
+from parley_client.transport.pool import Pool
 
 if TYPE_CHECKING:
+    from parley_client.following.bell import Bell
     from parley_client.transport.link import Link
     from parley_client.transport.remote import RemoteRouter
 
@@ -69,11 +71,12 @@ class Router:
         self._required = mode == "require"
         self._patience = _PATIENCE_IF_REQUIRED if self._required else _PATIENCE
         self._direct_until = float("inf") if mode == "never" else 0.0
-        self._idle: list[Link] = []
+        self._idle: Pool[Link] = Pool()
+        self._bells: Pool[Bell] = Pool()
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        self._idle.close()
+        self._bells.close()
 
     def call(
         self, operation: Callable[Concatenate[Store, P], R], *_: P.args, **params: P.kwargs
@@ -133,12 +136,13 @@ class Router:
 
         if not self._lasting:
             return poll(time.sleep)
-        if (found := look()) is not None or time.monotonic() >= deadline:
-            return found
         from parley_client.following.bell import Bell
 
-        with Bell(self.store, channel) as bell:
-            return poll(bell.pause)
+        bell = self._bells.take() or Bell(self.store)
+        try:
+            return poll(lambda seconds: bell.pause(channel, seconds))
+        finally:
+            self._bells.put(bell)
 
     def ask_daemon(self, method: str, params: dict[str, Any], patience: float) -> Any:
         """For what only a daemon can do. Raises NoDaemon."""
@@ -173,17 +177,15 @@ class Router:
                 elif reused:
                     continue  # The daemon may have been restarted since the last call.
                 raise self._unavailable(f"it did not answer ({error})") from error
-            self._idle.append(link)
+            self._idle.put(link)
             return result
 
     def _connect(self) -> tuple["Link", bool]:
         """A link, and whether it has been used before."""
         if not self._required and time.monotonic() < self._direct_until:
             raise NoDaemon
-        try:
-            return self._idle.pop(), True
-        except IndexError:
-            pass
+        if link := self._idle.take():
+            return link, True
         record = daemon_record.read(self.store)
         if record is None or not daemon_record.daemon_lock(self.store).is_taken():
             raise self._unavailable("it is not running")

@@ -1,3 +1,4 @@
+import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 
@@ -9,7 +10,7 @@ from parley_client import Channel, Mailbox, Member, ParleyError, TrioChannel
 from parley_client.store import sessions
 from parley_client.store.home import Store
 from tests.cli.helpers import append
-from tests.support import PATIENCE, until
+from tests.support import PATIENCE, posix_only, until
 
 
 @pytest.fixture
@@ -64,6 +65,25 @@ def test_threads_share_a_channel(pair):
     with ThreadPoolExecutor(4) as pool:
         told = list(pool.map(lambda number: a.send(str(number), to="b"), range(20)))
     assert {m.seq: m.text for m in b.receive(0)} == {seq: str(n) for n, seq in enumerate(told)}
+
+
+@posix_only("fork")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+def test_forked_children_share_a_channel(pair):
+    a, b = pair
+
+    def send_some(name):
+        for number in range(20):
+            seq = a.send(f"{name} {number}", to="b")
+            assert a.log(after=seq - 1, limit=1)[0].text == f"{name} {number}"
+
+    context = multiprocessing.get_context("fork")
+    children = [context.Process(target=send_some, args=[name], daemon=True) for name in "xyz"]
+    for child in children:
+        child.start()
+    for child in children:
+        child.join(PATIENCE)
+    assert ([child.exitcode for child in children], len(b.receive(0))) == ([0, 0, 0], 60)
 
 
 def test_refusals_are_parley_errors(pair, routed):

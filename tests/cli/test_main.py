@@ -159,7 +159,7 @@ FAST_PATH = """
     __main__ config errors trace version api api.presence api.session
     harnesses harnesses.identity harnesses.table
     cli cli.commands cli.escaping cli.invocation cli.main cli.output
-    operations operations.receipts transport transport.router
+    operations operations.receipts transport transport.pool transport.router
     store store.channel store.daemon_record store.folder store.home store.index store.index_files
     store.journal store.lock store.names store.positions store.records
     store.role_table store.roster store.routes store.sessions store.transcript

@@ -191,7 +191,7 @@ def test_a_waiter_that_left_is_shown_nothing(served, c):
 @posix_only("poll")
 def test_a_client_that_stalls_is_disconnected(world, stall):
     Local(world, "a").send("x" * 2**22)
-    start_altered_daemon(world, "import parleyd.connection as c; c.STALL_PATIENCE = 0.5")
+    start_altered_daemon(world, "import parleyd.peer as p; p.STALL_PATIENCE = 0.5")
     with Wire(world) as idle, Wire(world) as wire:
         if stall == "writing":
             wire.socket.sendall(b"{")

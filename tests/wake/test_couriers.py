@@ -24,6 +24,15 @@ def test_a_notice_names_the_mail_and_its_command_reads_it(scene, world):
     assert "The secret plan." in agent.run(*command[1:], 0).out
 
 
+def test_a_channel_in_which_nobody_could_be_woken_gains_a_member_who_can(scene, world):
+    world.join("x")
+    world.send("a", "x", "Before.")
+    agent = scene.agent()
+    agent.join("b")
+    world.send("a", "b", "After.")
+    assert agent.notice() == (2, "b", 1)
+
+
 def test_twenty_messages_cost_one_notice_and_none_follows_the_read(scene, world):
     configure(world, repeat_seconds=[NEVER_AGAIN])
     agent = scene.agent()

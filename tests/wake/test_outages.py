@@ -147,4 +147,4 @@ def test_a_notice_at_rest_is_still_looked_at_since_its_session_may_be_resumed(wo
 
     assert not look().deliveries and look().wait < math.inf
     b.recv()
-    assert look() == ([], math.inf)
+    assert look() == notices.Due([], math.inf)

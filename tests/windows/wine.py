@@ -14,6 +14,8 @@ import tempfile
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
+from packaging.requirements import Requirement
+
 from tests.real.install import CACHE
 from tests.support import REPOSITORY
 
@@ -39,7 +41,12 @@ def _get_underlying_socket(sock, *, which=None):
 
 def install():
     project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
-    wanted = [*project["dependencies"], *_TOOLS]
+    # pip would judge the markers by the platform that it runs on.
+    wanted = [
+        each.name + str(each.specifier)
+        for each in map(Requirement, project["dependencies"])
+        if not each.marker or each.marker.evaluate({"sys_platform": "win32"})
+    ] + list(_TOOLS)
     CACHE.mkdir(parents=True, exist_ok=True)
     with open(f"{PYTHON}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

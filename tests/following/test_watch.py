@@ -1,0 +1,52 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from parley_client.following import observer, watch
+from parley_client.following.bell import Bell
+from parley_client.store.home import Store
+from tests.support import PATIENCE, until
+
+
+@pytest.mark.parametrize("module", [watch, observer], ids=["this platform", "watchdog"])
+def test_each_kind_of_write_is_seen(tmp_path, module):
+    (tmp_path / "appended").touch()
+    (tmp_path / "deleted").touch()
+    seen = set()
+    with closing(module.Watch(str(tmp_path))) as watching:
+        (tmp_path / "created").touch()
+        (tmp_path / "created").rename(tmp_path / "renamed")
+        (tmp_path / "deleted").unlink()
+        with (tmp_path / "appended").open("a") as file:
+            file.write("x")
+        wanted = {"appended", "created", "deleted", "renamed"}
+        until(lambda: seen.update(watching.read(0.1)) or wanted <= seen)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="inotify is Linux's")
+def test_a_write_that_overflowed_the_queue_is_seen(tmp_path):
+    room = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+    if room > 100_000:
+        pytest.skip("the queue is too long to fill")
+    with (
+        closing(watch.Watch(str(tmp_path))) as watching,
+        (tmp_path / "a").open("wb", buffering=0) as a,
+        (tmp_path / "b").open("wb", buffering=0) as b,
+    ):
+        for _ in range(room):  # Two files, since the kernel merges equal neighbours.
+            a.write(b"x")
+            b.write(b"x")
+        (tmp_path / "late").touch()
+        assert "late" in watching.read(0)
+
+
+def test_an_append_ends_a_bells_pause(world):
+    world.channels.mkdir(parents=True)
+    with ThreadPoolExecutor() as pool, closing(Bell(Store(str(world.store)))) as bell:
+        bell.pause("C", 0)
+        paused = pool.submit(bell.pause, "C", 2 * PATIENCE)
+        (world.channels / "c.jsonl").write_text("{}\n")
+        paused.result(PATIENCE)
