@@ -6,7 +6,7 @@ from parley_client.errors import ParleyError
 from parley_client.version import __version__
 
 if TYPE_CHECKING:
-    from parley_client.api.across import channels, inbox, search
+    from parley_client.api.across import channels, export, inbox, search
     from parley_client.api.channel import Channel
     from parley_client.api.results import ChannelSummary, Mailbox, Member, Message
     from parley_client.api.trio_channel import TrioChannel
@@ -21,6 +21,7 @@ __all__ = [
     "TrioChannel",
     "__version__",
     "channels",
+    "export",
     "inbox",
     "search",
 ]

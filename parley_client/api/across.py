@@ -4,11 +4,13 @@ import os
 from contextlib import closing
 
 from parley_client.api import presence
+from parley_client.api.paging import log_pages
 from parley_client.api.results import ChannelSummary, Mailbox, Message, as_message
 from parley_client.errors import ParleyError
 from parley_client.operations import inbox as inbox_operation
 from parley_client.operations.channels import channels_list
 from parley_client.operations.searching import messages_search
+from parley_client.text import markdown
 from parley_client.transport.router import AnyRouter, open_router
 
 Home = str | os.PathLike[str] | None
@@ -36,6 +38,14 @@ def channels(*, home: Home = None) -> list[ChannelSummary]:
             )
             for each in router.call(channels_list)
         ]
+
+
+def export(channel: str, *, home: Home = None) -> str:
+    """The transcript as Markdown. Empty if it has no messages."""
+    with closing(router_for(home)) as router:
+        pages = log_pages(router, channel, 0)
+        sections = [markdown.section(each) for page in pages for each in page["messages"]]
+    return "\n\n".join([markdown.title(channel), *sections]) + "\n" if sections else ""
 
 
 def inbox(*, sid: str | None = None, home: Home = None) -> list[Mailbox]:

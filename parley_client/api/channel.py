@@ -5,10 +5,11 @@ from datetime import datetime
 from typing import Self
 
 from parley_client.api.across import Home, checked_limit, router_for
+from parley_client.api.paging import log_pages
 from parley_client.api.results import Member, Message, as_message
 from parley_client.api.session import Session, cancellably, new_id
 from parley_client.errors import ParleyError
-from parley_client.operations.history import Log, messages_log, messages_wait
+from parley_client.operations.history import Log, messages_wait
 from parley_client.operations.membership import members_list, members_wait
 from parley_client.operations.receiving import Received
 
@@ -106,23 +107,17 @@ class Channel:
         since: datetime | None = None,
     ) -> list[Message]:
         """Anyone's messages: the last `limit`, or the first `limit` after a seq. 0 is no limit."""
-        checked_limit(limit)
-        found: list[Message] = []
-        while True:
-            page = self._router.call(
-                messages_log,
-                channel=self._session.channel,
-                limit=limit and limit - len(found),
-                after=after,
-                before=before,
-                sender=sender,
-                to=to,
-                since=None if since is None else since.timestamp(),
-            )
-            found += self._messages([page])
-            if not page["more"] or len(found) == limit:
-                return found
-            after = found[-1].seq
+        pages = log_pages(
+            self._router,
+            self._session.channel,
+            checked_limit(limit),
+            after,
+            before=before,
+            sender=sender,
+            to=to,
+            since=None if since is None else since.timestamp(),
+        )
+        return self._messages(pages)
 
     def follow(
         self, after: int, *, sender: str | None = None, to: str | None = None

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from parley_client.cli.escaping import field
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.output import is_terminal
 from parley_client.errors import ParleyError
+from parley_client.text.escaping import field
 
 if TYPE_CHECKING:
     from parley_client.board.run import Observer

@@ -6,8 +6,8 @@ import time
 from parley_client.board.ledger import State
 from parley_client.board.summary import steps
 from parley_client.board.wording import DOING, describe
-from parley_client.cli.escaping import field
 from parley_client.cli.output import Output
+from parley_client.text.escaping import field
 
 
 class Progress:

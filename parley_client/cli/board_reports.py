@@ -7,7 +7,7 @@ from parley_client.board.ledger import State
 from parley_client.board.settings import flag
 from parley_client.board.summary import Summary
 from parley_client.board.wording import describe
-from parley_client.cli.escaping import field
+from parley_client.text.escaping import field
 
 # Enough to tell one task from another in a list.
 _TASK_WIDTH = 50

@@ -1,9 +1,9 @@
 """`parley channels list`."""
 
-from parley_client.cli import escaping
 from parley_client.cli.invocation import Invocation
-from parley_client.cli.rendering import clock
 from parley_client.operations import channels
+from parley_client.text import escaping
+from parley_client.text.headers import clock
 
 
 def channels_list(run: Invocation) -> None:

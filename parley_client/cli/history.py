@@ -3,16 +3,15 @@
 import argparse
 import re
 import time
-from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
 
-from parley_client.cli import escaping
+from parley_client.api.paging import log_pages
 from parley_client.cli.invocation import Invocation
-from parley_client.cli.rendering import Printer, header, plural
+from parley_client.cli.rendering import Printer, plural
 from parley_client.operations import history
 from parley_client.store.records import Message
-from parley_client.transport.router import AnyRouter
+from parley_client.text import escaping
+from parley_client.text.headers import header
 
 PREVIEW = 200
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -26,19 +25,6 @@ def preview(channel: str, message: Message, start: int = 0) -> str:
     command = f"parley messages show {channel} {message['seq']}"
     line = escaping.body("… " * bool(start) + shown.rstrip(" "))
     return f"{header(message)}\n{line}\n  … [truncated — full message: {command}]"
-
-
-def pages(router: AnyRouter, channel: str, limit: int, **filters: Any) -> Iterator[history.Log]:
-    """The last `limit` messages, oldest first. 0 is no limit."""
-    after = None
-    while True:
-        page = router.call(
-            history.messages_log, channel=channel, limit=limit, after=after, **filters
-        )
-        yield page
-        if not page["more"] or len(page["messages"]) == limit:
-            return
-        after, limit = page["messages"][-1]["seq"], limit - len(page["messages"])
 
 
 def _moment(text: str) -> float:
@@ -72,7 +58,7 @@ def messages_log(run: Invocation) -> None:
     if args.follow:  # From the end even if nothing passes the filters, or a prune would go unseen.
         for message in router.call(history.messages_log, channel=args.channel, limit=1)["messages"]:
             last = message["seq"]
-    for page in pages(router, args.channel, args.limit, **filters):
+    for page in log_pages(router, args.channel, args.limit, **filters):
         earlier = earlier if printer.count else page["earlier"]
         last = max(last, page["messages"][-1]["seq"]) if page["messages"] else last
         printer.page(page["messages"], page["damagedLines"])

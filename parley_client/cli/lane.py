@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from parley_client.cli.escaping import field
 from parley_client.cli.invocation import Invocation
 from parley_client.errors import ParleyError
 from parley_client.lane import announcing, branches, policy, returning, status, submitting
 from parley_client.lane.queue import Delivery, Verdict
 from parley_client.lane.records import Book, Records
 from parley_client.repo.git import check_version, top_level
+from parley_client.text.escaping import field
 
 # The exit code of a `land` that sent a delivery back.
 _WENT_BACK = 3

@@ -1,9 +1,9 @@
 """`parley lane audit`."""
 
-from parley_client.cli.escaping import field
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.lane import parse
 from parley_client.lane import audit, policy
+from parley_client.text.escaping import field
 
 
 def lane_audit(run: Invocation) -> None:

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import attrs
 
-from parley_client.cli.escaping import field
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.lane import parse, role_of
 from parley_client.lane import reservations
 from parley_client.lane.reservations import Reservation
 from parley_client.store.names import check_name
+from parley_client.text.escaping import field
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 # Outlasts a task, and frees a file the same day if its editor has gone.

@@ -3,12 +3,13 @@
 from parley_client.api import presence
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.receiving import SEEN
-from parley_client.cli.rendering import clock, plural, report_damage
+from parley_client.cli.rendering import plural, report_damage
 from parley_client.errors import ParleyError
 from parley_client.harnesses import identity
 from parley_client.harnesses.table import WAKE_TYPES
 from parley_client.operations import membership
 from parley_client.store.roster import NEVER
+from parley_client.text.headers import clock
 from parley_client.transport.router import AnyRouter
 
 _SID_SHOWN = 12

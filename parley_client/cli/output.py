@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TextIO
 
-from parley_client.cli.escaping import visible
 from parley_client.errors import ParleyError
+from parley_client.text.escaping import visible
 
 
 class Output:

@@ -1,32 +1,11 @@
 """Messages as text."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from datetime import UTC, datetime
 
-from parley_client.cli import escaping
 from parley_client.cli.output import Output
-from parley_client.store.records import Message, epoch_seconds
-
-_TIME = "%H:%M:%S"
-
-
-def clock(ts: str, form: str = _TIME) -> str:
-    seconds = epoch_seconds(ts)
-    with suppress(OSError, OverflowError, ValueError):
-        if seconds is not None:  # Not `time.strftime`, whose %z is whatever the C library says.
-            return datetime.fromtimestamp(seconds, UTC).astimezone().strftime(form)
-    return "--:--:--"
-
-
-def header(message: Message, time_form: str = _TIME) -> str:
-    everyone = message.get("broadcast", not message.get("to"))
-    to = "all" if everyone else ",".join(message.get("to", ())) or "nobody"
-    when = clock(message["ts"], time_form)
-    parts = [message["from"] or "?", when, f"#{message['seq']}", f"→ {to}"]
-    if "replyTo" in message and "ack" not in message:  # An acknowledgement's text says it.
-        parts.append(f"re #{message['replyTo']}")
-    return escaping.field(" · ".join(parts + ["[closed]"] * message.get("closed", False)))
+from parley_client.store.records import Message
+from parley_client.text import escaping
+from parley_client.text.headers import header
 
 
 def in_full(message: Message) -> str:

@@ -1,6 +1,8 @@
 import multiprocessing
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
+from functools import partial
 
 import pytest
 import trio
@@ -131,6 +133,17 @@ def test_looking_spans_pages_and_moves_no_position(pair, routed):
     assert parley_client.inbox(sid="b", home=routed.store) == [
         Mailbox(channel="c", role="b", unread=519, last_seen=1)
     ]
+
+
+def test_export_is_the_commands(pair, routed):
+    assert parley_client.export("c", home=routed.store) == ""
+    append(routed, ["``` *step*"] * 520)
+    printed = routed.run("messages", "export", "c").out.splitlines()
+    exported = parley_client.export("c", home=routed.store).splitlines()
+    # The command ran in another time zone.
+    untimed = partial(re.sub, r" · \d{4}-[^·]*", "")
+    assert list(map(untimed, exported)) == list(map(untimed, printed))
+    assert exported.count("``` *step*") == 520
 
 
 async def test_a_cancelled_wait_ends_and_loses_nothing(pair, routed):

@@ -135,7 +135,7 @@ def imported(world, program, *arguments):
         ("send c --as a --to b -m x", "cli.sending operations.sending"),
         (
             "recv c --as b --last-seen 0",
-            "cli.receiving cli.rendering operations.receiving operations.paging",
+            "cli.receiving cli.rendering operations.receiving operations.paging text.headers",
         ),
     ],
     ids=["send", "recv"],
@@ -157,8 +157,8 @@ def test_the_fast_path_imports_only_this(pair, line, own):
 
 FAST_PATH = """
     __main__ config errors trace version api api.presence api.session
-    harnesses harnesses.identity harnesses.table
-    cli cli.commands cli.escaping cli.invocation cli.main cli.output
+    harnesses harnesses.identity harnesses.table text text.escaping
+    cli cli.commands cli.invocation cli.main cli.output
     operations operations.receipts transport transport.pool transport.router
     store store.channel store.daemon_record store.folder store.home store.index store.index_files
     store.journal store.lock store.names store.positions store.records

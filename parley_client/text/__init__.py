@@ -1,0 +1,1 @@
+"""Stored text, made safe to show."""
