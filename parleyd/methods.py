@@ -3,7 +3,9 @@
 import enum
 import math
 import os
+import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -96,6 +98,19 @@ def _checker(operation: Operation) -> Callable[[Any], dict[str, Any]]:
     return checker(operation)
 
 
+class _Queue:
+    """For one channel and kind.
+
+    Writers take turns here instead of polling the lock, and a channel that is stuck uses up nobody
+    else's threads. A second thread stands ready, so that no turn waits for the event loop.
+    """
+
+    def __init__(self, kind: Kind) -> None:
+        lingers = kind is Kind.LINGERS
+        self.threads = trio.CapacityLimiter(32 if lingers else 2 if kind is Kind.WRITES else 1)
+        self.turn = nullcontext() if lingers else threading.Lock()
+
+
 class Methods:
     def __init__(
         self, store: Store, changes: Changes, wakes: Wakes, stop: Callable[[], None]
@@ -105,7 +120,7 @@ class Methods:
         self._wakes = wakes
         self._stop = stop
         self._waiters = 0
-        self._queues = WeakValueDictionary[tuple[str, Kind], trio.CapacityLimiter]()
+        self._queues = WeakValueDictionary[tuple[str, Kind], _Queue]()
 
     async def call(self, method: str, params: Any, caller: Caller) -> Any:
         if method in ("daemon.status", "daemon.stop"):
@@ -148,16 +163,16 @@ class Methods:
                     self._waiters -= 1
 
     async def _run(self, operation: Operation, arguments: dict[str, Any], caller: Caller) -> Any:
-        # One thread per channel and kind: writers queue here in order instead of polling the lock,
-        # and a channel that is stuck uses up nobody else's threads.
         key = arguments.get("channel", ""), _KINDS[operation]
-        threads = 32 if _KINDS[operation] is Kind.LINGERS else 1
-        queue = self._queues.get(key) or self._queues.setdefault(key, trio.CapacityLimiter(threads))
+        queue = self._queues.get(key) or self._queues.setdefault(key, _Queue(_KINDS[operation]))
 
         def work() -> Any:
-            result = perform(operation, self._store, arguments) if caller.is_waiting() else None
+            with queue.turn:
+                if not caller.is_waiting():
+                    return None
+                result = perform(operation, self._store, arguments)
             if result is not None:
                 caller.on_result(result)
             return result
 
-        return await trio.to_thread.run_sync(work, limiter=queue)
+        return await trio.to_thread.run_sync(work, limiter=queue.threads)

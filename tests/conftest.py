@@ -3,7 +3,7 @@ from zlib import crc32
 
 import pytest
 
-from tests.support import WINDOWS, World
+from tests.support import AGENT_VARIABLES, WINDOWS, World
 
 # One needs pseudo-terminals. The other expects the cache paths of Linux and macOS, and a process
 # that starts within the update check's two seconds, which Wine does not promise.
@@ -23,7 +23,7 @@ def pytest_collection_modifyitems(config, items):
 def no_live_agent(monkeypatch, tmp_path):
     """Code that runs inside pytest must not see the session or the store of whoever runs it."""
     for name in list(os.environ):
-        if name.startswith(("CLAUDE", "CODEX_", "PI_", "OPENCODE", "PARLEY_", "XDG_")):
+        if name.startswith(AGENT_VARIABLES):
             monkeypatch.delenv(name)
     for name in ("HOME", "USERPROFILE", "APPDATA", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
         monkeypatch.setenv(name, str(tmp_path / "home"))

@@ -20,6 +20,8 @@ KILL = signal.SIGTERM if WINDOWS else signal.SIGKILL  # Windows' SIGTERM cannot 
 # What the commands run. The Windows Python of `tests/run --windows` has no launchers for them.
 _MODULES = {"parley": "parley_client", "parleyd": "parleyd"}
 
+AGENT_VARIABLES = ("CLAUDE", "CODEX_", "PI_", "OPENCODE", "PARLEY_", "XDG_")
+
 # Only a test that is already failing waits this long.
 PATIENCE = 90
 

@@ -60,9 +60,10 @@ def drop(
             if addressed_to(claim)(route) and positions.of(claim).was_shown(seq)
         ]
         is_last = not transcript.count(any_route, seq)
+        table = positions.table  # Read while it still names this transcript.
         transcript.drop(position)
         if position == 0:
-            positions.table.save()  # The first line is part of the transcript's identity.
+            table.save()  # The first line is part of the transcript's identity.
         if is_last:
             positions.roll_back_cursors(position)
         return {"seq": seq, "readBy": read_by}

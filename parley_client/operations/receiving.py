@@ -76,10 +76,10 @@ def recv_wait(
         known = last_seen if start is None else start
         after = min(files.positions.of(claim).shown, newer_than) if known is None else known
         mine = addressed_to(claim)
-        awaited = files.transcript.count(
+        awaited = files.transcript.select(
             lambda route: mine(route) and sender in (None, route.sender), max(after, newer_than)
         )
-        return claim, after, awaited > 0
+        return claim, after, any(awaited)
 
     # Most looks find nothing, and those should not queue for the lock.
     with open_channel(store, channel) as files:

@@ -128,8 +128,9 @@ def send(
                 read = answered
             envelope = {"ts": records.timestamp(), "from": role, "sid": sid}
             seq = files.append(envelope | content, id)
-        if files.roster.members.get(role) == claim:
+        if read and files.roster.members.get(role) == claim:
             receipts.record(files, claim, read=read)
+        files.unlock()
         members = list(files.roster.members)
         return {
             "seq": seq,

@@ -54,10 +54,14 @@ class ChannelFiles:
         # Read after the transcript, so that no reader pairs a new message with an old holder.
         if not (hasattr(self, "roster") and self.roster.is_current()):
             self.roster = Roster(self.store, self.name)
-        self.positions.table.load()
+        self.positions.expire()
+
+    def unlock(self) -> None:
+        """Lets the next in line go ahead, while this operation only reads on."""
+        self.transcript.stop_writing()
 
     def close(self) -> None:
-        self._lock.release()
+        self.unlock()
         self.transcript.close()
 
     def _exists(self) -> bool:

@@ -10,8 +10,10 @@ from contextlib import suppress
 from parley_client.errors import ParleyError
 from parley_client.store.folder import Folder, read_at, system
 
-# The kernel offers no wait with a deadline, so we retry. Locks are mostly held for one fsync.
-_FIRST_PAUSE = 0.0002
+# The kernel offers no wait with a deadline, so we retry. Locks are mostly held for one fsync,
+# and a receiver is often next in line, so the pauses start short and grow slowly.
+_FIRST_PAUSE = 0.00003
+_GROWTH = 1.25
 _LONGEST_PAUSE = 0.005
 
 
@@ -39,7 +41,7 @@ class Lock:
                 if time.monotonic() >= deadline:
                     return False
                 time.sleep(pause)
-                pause = min(pause * 2, _LONGEST_PAUSE)
+                pause = min(pause * _GROWTH, _LONGEST_PAUSE)
             self.fd = fd
             return True
         finally:

@@ -36,7 +36,19 @@ class Positions:
         self._folder = store.channels
         self._channel = channel
         self._transcript = transcript
-        self.table = RoleTable(store.state, channel + SUFFIX, transcript, Position())
+        self._table = RoleTable(store.state, channel + SUFFIX, transcript, Position())
+        self._loaded = False
+
+    @property
+    def table(self) -> RoleTable[Position]:
+        """Read on first use, which for a send is after its message is out."""
+        if not self._loaded:
+            self._table.load()
+            self._loaded = True
+        return self._table
+
+    def expire(self) -> None:
+        self._loaded = False
 
     def of(self, claim: Claim) -> Position:
         row = self.table.rows.get(claim.role)

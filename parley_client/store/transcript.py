@@ -78,6 +78,10 @@ class Transcript:
         elif self._lags(self.index.end) and self._lock.acquire_if_possible(0):
             self._reload_and_unlock(writing=self._lock.enforced)
 
+    def stop_writing(self) -> None:
+        self._saving = False
+        self._lock.release()
+
     def close(self) -> None:
         self._files.close()
         if self._fd is not None:
@@ -193,8 +197,7 @@ class Transcript:
         try:
             self._load(writing=writing)
         finally:
-            self._saving = False
-            self._lock.release()
+            self.stop_writing()
 
     def _load(self, *, writing: bool) -> None:
         self._attach(writing=writing)

@@ -24,7 +24,8 @@ R = TypeVar("R")
 # A daemon this silent counts as hung. If it was only slow, repeating its work is harmless.
 _PATIENCE = 1.0
 _PATIENCE_IF_REQUIRED = 3 * WRITER_PATIENCE
-_SHUN_HUNG_DAEMON = 10.0
+# Then we go direct for this long. So does a wait that finds no daemon, before it asks again.
+_DIRECT_SPELL = 10.0
 
 # A direct wait costs two `stat` calls per look.
 _POLL_INTERVAL = 0.04
@@ -118,31 +119,38 @@ class Router:
                 if not self._required and (found := look()) is not None:
                     raise _Overtaken(found)
 
-        try:
-            remote: R | None = self._remote(
-                method_name(operation), params | {"timeout": timeout}, attend
-            )
-            return remote
-        except _Overtaken as overtaken:
-            result: R = overtaken.args[0]
-            return result
-        except NoDaemon:
-            seen = None
+        while True:
+            left = None if timeout is None else max(0.0, deadline - time.monotonic())
+            try:
+                remote: R | None = self._remote(
+                    method_name(operation), params | {"timeout": left}, attend
+                )
+                return remote
+            except _Overtaken as overtaken:
+                result: R = overtaken.args[0]
+                return result
+            except NoDaemon:
+                pass
+            found = self._poll(channel, look, min(deadline, time.monotonic() + _DIRECT_SPELL))
+            if found is not None or time.monotonic() >= deadline:
+                return found
 
-        def poll(pause: Callable[[float], None]) -> R | None:
+    def _poll(self, channel: str, look: Callable[[], R | None], deadline: float) -> R | None:
+        bell = None
+        if self._lasting:
+            from parley_client.following.bell import Bell
+
+            bell = self._bells.take() or Bell(self.store)
+        try:
             while (found := look()) is None and time.monotonic() < deadline:
-                pause(_POLL_INTERVAL)
+                if bell:
+                    bell.pause(channel, _POLL_INTERVAL)
+                else:
+                    time.sleep(_POLL_INTERVAL)
             return found
-
-        if not self._lasting:
-            return poll(time.sleep)
-        from parley_client.following.bell import Bell
-
-        bell = self._bells.take() or Bell(self.store)
-        try:
-            return poll(lambda seconds: bell.pause(channel, seconds))
         finally:
-            self._bells.put(bell)
+            if bell:
+                self._bells.put(bell)
 
     def ask_daemon(self, method: str, params: dict[str, Any], patience: float) -> Any:
         """For what only a daemon can do. Raises NoDaemon."""
@@ -173,7 +181,7 @@ class Router:
                 if "repeat" in params:
                     params["repeat"] = True
                 if isinstance(error, TimeoutError):
-                    self._direct_until = time.monotonic() + _SHUN_HUNG_DAEMON
+                    self._direct_until = time.monotonic() + _DIRECT_SPELL
                 elif reused:
                     continue  # The daemon may have been restarted since the last call.
                 raise self._unavailable(f"it did not answer ({error})") from error

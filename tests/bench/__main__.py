@@ -5,22 +5,24 @@ import platform
 import subprocess
 import sys
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
-from tests.bench import board, calls, history, lane, peers, repository, search, waiting, waking
-from tests.support import REPOSITORY
+from tests.support import AGENT_VARIABLES, REPOSITORY
 
-PARTS = {
-    "board": board,
-    "calls": calls,
-    "history": history,
-    "lane": lane,
-    "peers": peers,
-    "repository": repository,
-    "search": search,
-    "waiting": waiting,
-    "waking": waking,
-}
+PARTS = [
+    "calls",
+    "history",
+    "search",
+    "waking",
+    "waiting",
+    "delivery",
+    "senders",
+    "daemon",
+    "repository",
+    "board",
+    "lane",
+]
 
 
 def install(directory):
@@ -34,10 +36,13 @@ def install(directory):
 
 
 def main():
-    chosen = sys.argv[1:] or list(PARTS)
+    chosen = sys.argv[1:] or PARTS
     if unknown := set(chosen) - set(PARTS):
         sys.exit(f"Unknown part {', '.join(unknown)}: choose from {', '.join(PARTS)}.")
     missed = False
+    # The library also runs in this process, and must not meet the session of whoever started it.
+    for name in [name for name in os.environ if name.startswith(AGENT_VARIABLES)]:
+        del os.environ[name]
     with tempfile.TemporaryDirectory(prefix="parley-bench-") as scratch:
         programs = install(Path(scratch) / "venv")
         print(
@@ -45,7 +50,9 @@ def main():
         )
         print("| Figure | Measured | Target | Behind it |\n|---|---|---|---|", flush=True)
         for name in chosen:
-            for figure in PARTS[name].measure(Path(scratch) / name, programs):
+            for figure in import_module(f"tests.bench.{name}").measure(
+                Path(scratch) / name, programs
+            ):
                 missed |= figure.missed
                 print(figure.row(), flush=True)
     sys.exit(missed)

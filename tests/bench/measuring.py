@@ -6,10 +6,14 @@ import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import psutil
+
 from tests.support import World
 
 ROUTES = ("direct", "daemon")
 MILLION = 1_000_000
+_SETTLE = 3
+_WINDOW = 20
 
 
 @dataclass
@@ -19,19 +23,25 @@ class Figure:
     unit: str
     most: float | None  # None: reported, with no target.
     detail: str = ""
+    least: float | None = None
 
     @property
     def missed(self):
+        if self.least is not None:
+            return self.value < self.least
         return self.most is not None and self.value > self.most
 
     def row(self):
         value = f"{self.value:.2f}{self.unit}{' **missed**' * self.missed}"
         target = "none" if self.most is None else f"≤ {self.most:g}{self.unit}"
+        if self.least is not None:
+            target = f"≥ {self.least:g}{self.unit}"
         return f"| {self.name} | {value} | {target} | {self.detail} |"
 
 
 def ratio(name, seconds, base_seconds, most):
-    detail = f"{seconds * 1000:.1f} ms against {base_seconds * 1000:.1f} ms"
+    digits = 2 if base_seconds < 0.002 else 1
+    detail = f"{seconds * 1000:.{digits}f} ms against {base_seconds * 1000:.{digits}f} ms"
     return Figure(name, seconds / base_seconds, "×", most, detail)
 
 
@@ -60,6 +70,18 @@ def medians(actions, rounds):
         for name, action in actions.items():
             times[name].append(seconds(action))
     return {name: statistics.median(values) for name, values in times.items()}
+
+
+def cpu_share(*pids):
+    """The percentage of a core that each process uses, once it has settled."""
+
+    def used():
+        return [sum(psutil.Process(pid).cpu_times()[:2]) for pid in pids]
+
+    time.sleep(_SETTLE)
+    before = used()
+    time.sleep(_WINDOW)
+    return [(end - start) / _WINDOW * 100 for start, end in zip(before, used(), strict=True)]
 
 
 def fill(world, channel, count):

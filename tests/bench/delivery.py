@@ -1,11 +1,7 @@
-"""From the start of a send until a blocked receiver holds the message, against hcom.
-
-hcom looks for updates and installs hooks, so the measuring runs with no network, in a scratch HOME.
-"""
+"""From the start of a send until a blocked receiver holds the message, against hcom."""
 
 import json
 import random
-import socket
 import statistics
 import subprocess
 import sys
@@ -15,40 +11,51 @@ from itertools import count
 from pathlib import Path
 
 from parley_client import Channel
-from tests.bench.measuring import ROUTES, ratio, world_on
-from tests.support import PATIENCE, REPOSITORY
+from tests.bench import floor
+from tests.bench.hcom import Hcom, measure_offline
+from tests.bench.measuring import ROUTES, ratio, seconds, world_on
+from tests.support import PATIENCE
 
-_HCOM = "hcom==0.7.31"
-_ROUNDS = 30
+_ROUNDS = 50
 # Long enough for a receiver to block. It varies, so that no send keeps step with a poll.
 _PAUSE = (0.15, 0.3)
 
+# Its clock is the machine's, so the time that it prints compares with ours.
+_RECEIVER = """
+import itertools, time
+from parley_client import Channel
+channel = Channel("library", "b")
+for seq in itertools.count():
+    [message] = channel.wait(seq)
+    print(time.perf_counter(), message.text, flush=True)
+"""
+
 
 def measure(directory, programs):
-    peer = directory / "venv"
-    subprocess.run([sys.executable, "-m", "venv", peer], check=True)
-    pip = [peer / "bin/pip", "--quiet", "--disable-pip-version-check"]
-    subprocess.run([*pip, "install", _HCOM], check=True)
-    offline = [REPOSITORY / "tests/real/offline", sys.executable, "-m", __name__]
-    output = subprocess.check_output(
-        [*offline, directory, programs, peer / "bin/hcom"],
-        cwd=REPOSITORY,
-        env={"HOME": str(directory), "PATH": "/usr/bin:/bin"},
-    )
-    for route, took in json.loads(output).items():
+    for route, took in measure_offline(__name__, directory, programs).items():
         for face, most in (("library", 0.25), ("MCP", None)):
             name = f"Send to a blocked receiver, {face}, {route}, to hcom"
             figure = ratio(name, took[face], took["listen 1"], most)
             figure.detail += f" ({took['listen 60'] * 1000:.1f} ms with one long `listen`)"
             yield figure
+    name = "The minimal server's round trip after the same pause, to hcom"
+    yield ratio(name, took["floor"], took["listen 1"], None)
 
 
 def _library(world):
-    a, b = (Channel("library", role, home=world.store) for role in "ab")
-    a.join()
-    b.join()
-    seen = count()
-    return lambda text: a.send(text, to="b"), lambda: b.wait(next(seen), timeout=PATIENCE)[0].text
+    world.join("a", "b", channel="library")
+    a = Channel("library", "a", home=world.store)
+    b = world.spawn(world.programs / "python", "-c", _RECEIVER).process
+
+    def receive():
+        held, text = b.stdout.readline().decode().split(maxsplit=1)
+        return text, float(held)
+
+    return lambda text: a.send(text, to="b"), receive
+
+
+def _now_held(received):
+    return received, time.perf_counter()
 
 
 def _mcp(world):
@@ -56,7 +63,7 @@ def _mcp(world):
     seen = count()
     return (
         lambda text: a("send", text=text, to=["b"]),
-        lambda: b("recv", last_seen=next(seen), wait=30),
+        lambda: _now_held(b("recv", last_seen=next(seen), wait=30)),
     )
 
 
@@ -85,29 +92,13 @@ def _mcp_server(world, role):
     return call
 
 
-def _hcom(world, program, seconds):
-    for name in ("alice", "bobo"):
-        world.spawn(program, "start", "--as", name).finish()
-
-    def receive():
-        # `listen 1` gives up after a moment, so a receiver that blocks is a loop of them.
-        deadline = time.monotonic() + PATIENCE
-        while time.monotonic() < deadline:
-            listener = world.spawn(program, "listen", seconds, "--name", "bobo", "--json")
-            for line in listener.process.stdout:
-                if b"Round" in line:
-                    return line.decode()  # Held from here on, so its exit is not counted.
-            listener.finish(None)
-        raise TimeoutError("hcom delivered nothing")
-
-    def send(text):
-        world.spawn(program, "send", "@bobo", "--name", "alice", "--", text).finish()
-
-    return send, receive
+def _hcom(world, program, patience):
+    hcom = Hcom(world, program)
+    return hcom.send, lambda: _now_held(hcom.receive(patience, "Round"))
 
 
 def _latency(pool, send, receive, text):
-    held = pool.submit(lambda: (receive(), time.perf_counter()))
+    held = pool.submit(receive)
     time.sleep(random.uniform(*_PAUSE))
     start = time.perf_counter()
     send(text)
@@ -116,12 +107,18 @@ def _latency(pool, send, receive, text):
     return end - start
 
 
+def _after_a_pause(action):
+    time.sleep(random.uniform(*_PAUSE))
+    return seconds(action)
+
+
 def _medians(route, directory, programs, hcom):
     with (
         ThreadPoolExecutor(1) as pool,
         world_on(route, directory, programs) as world,
         world_on("direct", directory / f"{route}-brief", programs) as brief,
         world_on("direct", directory / f"{route}-long", programs) as long,
+        floor.client(world) as least,
     ):
         ways = {
             "library": _library(world),
@@ -132,12 +129,11 @@ def _medians(route, directory, programs, hcom):
         # They take turns, so a busy moment slows them all alike.
         rounds = [
             {name: _latency(pool, *way, f"Round {number}.") for name, way in ways.items()}
+            | {"floor": _after_a_pause(least)}
             for number in range(_ROUNDS)
         ]
-    return {name: statistics.median(each[name] for each in rounds) for name in ways}
+    return {name: statistics.median(each[name] for each in rounds) for name in rounds[0]}
 
 
 if __name__ == "__main__":
-    if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        sys.exit("hcom is only run in a network namespace that has nothing but loopback.")
     print(json.dumps({route: _medians(route, *map(Path, sys.argv[1:])) for route in ROUTES}))
