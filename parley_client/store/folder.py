@@ -87,8 +87,10 @@ class Folder:
 
     def read_json(self, name: str) -> dict[str, Any]:
         """A side file's object."""
-        data = self.read_side_file(name)
-        return (decode_object(data) or {}) if data else {}
+        # Most are absent, which this learns much sooner than an open that fails.
+        if not os.access(self._path_of(name), os.F_OK):
+            return {}
+        return decode_object(self.read_side_file(name)) or {}
 
     def replace(self, name: str, data: bytes, *, durably: bool = False) -> None:
         """Give `name` new content in one step."""

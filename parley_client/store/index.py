@@ -84,8 +84,9 @@ class Index:
         self.last_seq, self.end, self._lines = seq, offset, self._lines + len(lines)
         start = len(self)
         self._new_entries.fromlist(words)
-        self._new_codes += array("I", codes).tobytes()
-        text = self._code_text(start, len(self))
+        packed = array("I", codes).tobytes()
+        self._new_codes += packed
+        text = str(packed, _CODEC, "surrogatepass")
         for code in set(codes) - {_DROPPED}:
             mark = chr(code)
             messages, first, _ = self._usage.get(code) or (0, start + text.find(mark), 0)

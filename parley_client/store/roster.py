@@ -44,8 +44,9 @@ class Roster:
         self.removals: dict[str, Record] = {}
         """For each vacant role, the event that vacated it."""
         self.damaged_lines: list[int] = []
-        self._source: bytes | None = store.channels.read(channel + ROSTER)
-        for number, line in enumerate(self._source.removeprefix(records.BOM).splitlines(), 1):
+        self._fingerprint = store.channels.fingerprint(channel + ROSTER)
+        lines = store.channels.read(channel + ROSTER).removeprefix(records.BOM).splitlines()
+        for number, line in enumerate(lines, 1):
             event = records.decode_object(line)
             if event and is_name(event.get("role")) and is_name(event.get("sid")):
                 self._replay(event)
@@ -53,7 +54,7 @@ class Roster:
                 self.damaged_lines.append(number)
 
     def is_current(self) -> bool:
-        return self._source == self._store.channels.read(self.channel + ROSTER)
+        return self._fingerprint == self._store.channels.fingerprint(self.channel + ROSTER)
 
     def latest(self, role: str, sid: str | None = None) -> Claim | None:
         """The last claim of `role`, by `sid` if given, whether or not it still stands."""
@@ -96,7 +97,6 @@ class Roster:
 
     def _append(self, fields: Record) -> None:
         event = {"ts": records.timestamp(), **fields}
-        self._source = None
         self._store.channels.append_line(self.channel + ROSTER, records.encode(event) + b"\n")
         self._replay(event)
 

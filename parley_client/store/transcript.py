@@ -201,7 +201,8 @@ class Transcript:
 
     def _load(self, *, writing: bool) -> None:
         self._attach(writing=writing)
-        self._catch_up()
+        if self.index.end < self._size or self._lags(self._size):
+            self._catch_up()
 
     def _attach(self, *, writing: bool) -> None:
         """Open the transcript, and the saved index if it still describes it."""

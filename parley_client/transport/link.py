@@ -28,6 +28,7 @@ class Link:
 
     def __init__(self, address: str, patience: float) -> None:
         self._received = bytearray()
+        self._patience = 0.0
         self._socket = connect(address, patience)
 
     def close(self) -> None:
@@ -35,19 +36,19 @@ class Link:
 
     def ask(self, method: str, params: Mapping[str, Any], patience: float) -> None:
         request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-        self._socket.settimeout(patience)
+        self._allow(patience)
         self._socket.sendall(json.dumps(request).encode() + b"\n")
 
     def answer(self, patience: float) -> Any:
         """The result. After a TimeoutError, it can be called again."""
-        self._socket.settimeout(patience)
+        self._allow(patience)
         while not self._received.endswith(b"\n"):
             data = self._socket.recv(1 << 16)
             if not data:
                 raise ConnectionError("the daemon closed the connection")
             self._received += data
         try:
-            response = json.loads(self._received)
+            response = json.loads(self._received.decode())
         except (ValueError, RecursionError):
             response = None
         self._received.clear()
@@ -57,3 +58,8 @@ class Link:
             case {"error": {"message": str(message), "data": {"code": str(code)}}}:
                 raise ParleyError(code, message)
         raise NotUnderstood
+
+    def _allow(self, patience: float) -> None:
+        if patience != self._patience:  # Each change is a system call.
+            self._patience = patience
+            self._socket.settimeout(patience)
