@@ -64,6 +64,7 @@ def join(
             )
         if holder and holder.sid == sid:
             claim = holder
+            files.roster.confirm()
         else:
             before = files.positions.of(former) if former else Position()
             claim = files.roster.claim(role, sid, wake, forced=holder is not None)
@@ -78,6 +79,7 @@ def join(
             files.positions.put(claim, before._replace(since=claim.since))
         position = files.positions.of(claim)
         takeover = _takeover(files, claim, position) if force and holder else None
+    store.sync_names()
     return {
         **_seat(channel, claim),
         **reach(store, claim),
@@ -105,6 +107,7 @@ def _takeover(files: ChannelFiles, claim: Claim, position: Position) -> Takeover
 def leave(store: Store, *, channel: str, role: str, sid: str, repeat: bool = False) -> Seat:
     with open_channel(store, channel, "write") as files:
         if repeat and (gone := _removed_by(files.roster, role, role, sid)):
+            files.roster.confirm()
             return _seat(channel, gone)
         claim = files.roster.require(role, sid)
         files.roster.remove(claim, by=claim)
@@ -128,6 +131,7 @@ def members_remove(
                 f"The owner cannot be removed. To vacate it: parley leave {channel} --as {role}",
             )
         if repeat and (gone := _removed_by(roster, member, role, sid)):
+            roster.confirm()
             return _seat(channel, gone)
         if member not in roster.members:
             raise ParleyError(

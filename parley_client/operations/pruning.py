@@ -35,6 +35,8 @@ def prune(store: Store, *, channel: str, days: int = 30) -> bool:
     _check_days(days)
     with open_channel(store, channel) as files:
         if not store.channels.stat(files.name + TRANSCRIPT):
+            with suppress(FileNotFoundError):  # A prune that died may not have got that far.
+                store.channels.sync()
             return not files.roster.claims
     with open_channel(store, channel, "write") as files:
         idle = _idle(files, days)

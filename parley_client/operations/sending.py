@@ -112,7 +112,7 @@ def send(
         if earlier:
             if not dropped:
                 _check_same(earlier, content)
-            files.transcript.sync()
+            files.transcript.confirm()
             seq = earlier["seq"]
         else:
             if expect_new:

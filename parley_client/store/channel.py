@@ -83,7 +83,10 @@ class ChannelFiles:
         return self._lock.held
 
     def append(self, record: Record, key: str) -> int:
-        seq = self.transcript.append(record | {"seq": self.highest_seq() + 1, "id": key})
+        highest, appended_before = self._recall_seq()
+        if not appended_before and self.transcript.index.end:
+            self.store.sync_names()  # The .NET tool made this file, and syncs nothing.
+        seq = self.transcript.append(record | {"seq": highest + 1, "id": key})
         assert self._lock.fd is not None
         note = f"{self.transcript.identity} {seq}".ljust(_NOTE_SIZE)
         with suppress(OSError):
@@ -92,16 +95,21 @@ class ChannelFiles:
 
     def highest_seq(self) -> int:
         """The highest seq ever given out, also if its line has since been damaged."""
-        highest = self.transcript.last_seq
+        return self._recall_seq()[0]
+
+    def _recall_seq(self) -> tuple[int, bool]:
+        """`highest_seq`, and whether the lock file's note is about this transcript."""
+        highest, named = self.transcript.last_seq, False
         damaged = self.transcript.damaged_lines(highest)
         if damaged:
             highest = max(highest, self.positions.furthest())
         match self._lock.read(_NOTE_SIZE).split():
             case [name, seq] if seq[:16].isdigit():
+                named = name == self.transcript.identity.encode()
                 # Damage to the first line changes the identity. A skipped seq harms nobody.
-                if damaged or name == self.transcript.identity.encode():
+                if damaged or named:
                     highest = max(highest, int(seq[:15]))
-        return highest
+        return highest, named
 
     def position_of(self, seq: int, *, dropped_too: bool = False) -> int:
         index = self.transcript.index
@@ -126,6 +134,7 @@ class ChannelFiles:
         for name in [*self.positions.cursor_names(), self.name + ROSTER, self.name + TRANSCRIPT]:
             self.transcript.close()
             self.store.channels.remove(name)
+        self.store.channels.sync()
 
 
 def addressed_to(claim: Claim) -> RouteFilter:

@@ -139,6 +139,10 @@ class Folder:
         finally:
             os.close(fd)
 
+    def confirm(self, name: str) -> None:
+        """Finish the append of a writer that died: it may lack its newline, or its fsync."""
+        self.append_line(name, b"")
+
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
             self._inside(name, system.remove, name)

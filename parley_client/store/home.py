@@ -3,6 +3,7 @@
 import errno
 import os
 from collections import deque
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from parley_client.errors import ParleyError
@@ -48,6 +49,13 @@ class Store:
         """A value that changes whenever the channel's messages or members do."""
         check_name("channel", channel)
         return [self.channels.fingerprint(channel + suffix) for suffix in (TRANSCRIPT, ROSTER)]
+
+    def sync_names(self) -> None:
+        """Make the way to the channels' files durable. Whoever made it may have died first."""
+        self.channels.sync()
+        self.root.sync()
+        with suppress(OSError, ParleyError):  # Not ours, so we may not even be able to read it.
+            Folder(os.path.dirname(self.path)).sync()
 
     def sandbox_advice(self) -> str:
         return (

@@ -29,9 +29,16 @@ _LOW_HALF = 0xFFFFFFFF
 SUFFIXES = (".summary", ".entries", ".routes")
 
 
+def _changed_at(file: os.stat_result) -> int:
+    """A restored copy can have its old mtime, but not its old ctime. It may predate a drop."""
+    return max(file.st_mtime_ns, file.st_ctime_ns)
+
+
 class IndexFiles:
     def __init__(self, folder: Folder, channel: str) -> None:
         self.count = 0
+        self.outgrown = False
+        """The files hold more than the summary says: a commit is under way, or it is an old one."""
         self._folder = folder
         self._summary, *self._names = (channel + suffix for suffix in SUFFIXES)
         self._fds: list[int] = []
@@ -66,11 +73,12 @@ class IndexFiles:
             self._fds.append(fd)
             surplus = file.st_size - size
             # A checksum would cost time in proportion to history. This catches any other writer.
-            if not surplus and file.st_mtime_ns != written:
+            if not surplus and _changed_at(file) != written:
                 return False
             # Under the lock, a surplus is an interrupted commit, whose chains cannot be extended.
             if surplus < 0 or (surplus and writing) or read_at(fd, 0, _TOKEN_SIZE) != self._token:
                 return False
+            self.outgrown |= surplus > 0
         return True
 
     def _sizes(self) -> tuple[int, int]:
@@ -79,7 +87,7 @@ class IndexFiles:
     def close(self) -> None:
         while self._fds:
             os.close(self._fds.pop())
-        self.count, self._heads = 0, None
+        self.count, self._heads, self.outgrown = 0, None, False
 
     def entry(self, position: int) -> "array[int]":
         offset = _ENTRIES_START + position * _ENTRY_SIZE
@@ -147,7 +155,7 @@ class IndexFiles:
         if self._heads is not None:
             write_at(self._fds[0], _TOKEN_SIZE, self._heads.tobytes())
             os.fsync(self._fds[0])
-        written = [os.fstat(fd).st_mtime_ns for fd in self._fds]
+        written = [_changed_at(os.fstat(fd)) for fd in self._fds]
         token = self._token.hex()
         own = {"layout": _LAYOUT, "token": token, "count": self.count, "written": written}
         body = json.dumps(totals | own).encode()

@@ -45,6 +45,9 @@ def pending(folder: Folder, channel: str, transcript_fd: int) -> Overwrite | Non
             line = text.encode("ascii", "replace")
             fits = offset >= 0 and len(line) <= length <= file.st_size - offset
             if inode == file.st_ino and fits and decode_object(line):
+                # The .NET tool's rewriting keeps a line's time but not its length.
+                if read_at(transcript_fd, offset + length, 1) not in b"\r\n":
+                    return None
                 head = read_at(transcript_fd, offset, _HEAD)
                 was = str(entry.get("was"))
                 # Each byte is the old one or the new one, wherever the overwrite stopped.

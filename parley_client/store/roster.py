@@ -1,5 +1,6 @@
 """Who holds which role: the roster file, replayed from its first line."""
 
+import time
 from typing import NamedTuple
 
 from parley_client.errors import ParleyError
@@ -14,6 +15,10 @@ NEVER = "never"
 # Any other wake type breaks the .NET tool's `send`, so ours are stored under a key of our own.
 _DOTNET_WAKES = ("codex", "claude", "pi", NEVER)
 _OWN_WAKE = "parleyWake"
+
+# File times move in ticks: under this many nanoseconds, or up to two seconds where they are whole.
+_TICK = 20_000_000
+_SECOND = 10**9
 
 
 class Claim(NamedTuple):
@@ -44,7 +49,7 @@ class Roster:
         self.removals: dict[str, Record] = {}
         """For each vacant role, the event that vacated it."""
         self.damaged_lines: list[int] = []
-        self._fingerprint = store.channels.fingerprint(channel + ROSTER)
+        self._fingerprint = self._lasting_fingerprint()
         lines = store.channels.read(channel + ROSTER).removeprefix(records.BOM).splitlines()
         for number, line in enumerate(lines, 1):
             event = records.decode_object(line)
@@ -54,7 +59,15 @@ class Roster:
                 self.damaged_lines.append(number)
 
     def is_current(self) -> bool:
-        return self._fingerprint == self._store.channels.fingerprint(self.channel + ROSTER)
+        known = self._fingerprint
+        return bool(known and known == self._store.channels.fingerprint(self.channel + ROSTER))
+
+    def _lasting_fingerprint(self) -> tuple[int, int, int] | None:
+        """None if the file is so new that one made after a prune could look the same."""
+        now = time.time_ns()
+        found = self._store.channels.fingerprint(self.channel + ROSTER)
+        tick = _TICK if found and found[2] % _SECOND else 2 * _SECOND
+        return found if found and now - found[2] > tick else None
 
     def latest(self, role: str, sid: str | None = None) -> Claim | None:
         """The last claim of `role`, by `sid` if given, whether or not it still stands."""
@@ -94,6 +107,10 @@ class Roster:
     def remove(self, claim: Claim, by: Claim) -> None:
         event = {"role": claim.role, "sid": claim.sid, "kind": "remove"}
         self._append(event | {"byRole": by.role, "bySid": by.sid})
+
+    def confirm(self) -> None:
+        """Before telling a repeat that its event is stored."""
+        self._store.channels.confirm(self.channel + ROSTER)
 
     def _append(self, fields: Record) -> None:
         event = {"ts": records.timestamp(), **fields}

@@ -150,6 +150,8 @@ class Transcript:
             offset = self._store.channels.append_line(self._name, line)
             file = self._store.channels.stat(self._name)
             # The .NET tool's `drop` renames a new file into place.
+            if self._fd is not None and file and file.st_ino != self._inode:
+                self._store.channels.sync()
             if self._fd is None or not file or file.st_ino != self._inode or self._unterminated:
                 self._load(writing=self._saving)
             else:
@@ -165,10 +167,9 @@ class Transcript:
                 return stored["seq"]
         raise ParleyError("io_error", f"Another program keeps damaging {self._name}.")
 
-    def sync(self) -> None:
-        """Make durable what a writer that died may have left only in the page cache."""
-        with self._store.channels.opened(self._name, os.O_RDWR) as fd:
-            os.fsync(fd)
+    def confirm(self) -> None:
+        """Before telling a repeat that its message is stored."""
+        self._store.channels.confirm(self._name)
 
     def drop(self, position: int) -> None:
         seq, offset, record, line = self._line_at(position)
@@ -189,6 +190,8 @@ class Transcript:
         self._files.withdraw()
         # Its own descriptor: one opened for appending ignores the offset.
         with self._store.channels.opened(self._name, os.O_WRONLY) as fd:
+            if os.fstat(fd).st_ino != self._inode:  # Rewritten, so another line is at this offset.
+                raise StaleIndex(self._channel)
             write_at(fd, *overwrite)
             os.fsync(fd)
         journal.finish(self._store.state, self._channel)
@@ -245,7 +248,8 @@ class Transcript:
         return [self._inode, crc32(self._read(0, span)), crc32(self._read(end - span, span))]
 
     def _lags(self, end: int) -> bool:
-        return end - self._saved_end >= _CHUNK or self.index.unsaved >= _MAX_LAG
+        behind = end - self._saved_end >= _CHUNK or self.index.unsaved >= _MAX_LAG
+        return behind or self._files.outgrown
 
     def _catch_up(self) -> None:
         size = _CHUNK

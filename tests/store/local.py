@@ -11,7 +11,7 @@ import pytest
 from parley_client.operations import dropping, history, membership, perform, receiving, sending
 from parley_client.store.home import Store
 from parley_client.store.lock import Lock
-from tests.support import PATIENCE
+from tests.support import PATIENCE, until
 
 
 def line(text, to="b", sender="a", ts="2020-01-01T00:00:00.0000000+00:00", **more):
@@ -27,6 +27,21 @@ def numbered(messages):
 def snapshot(directory):
     files = (path for path in directory.rglob("*") if path.is_file())
     return {str(path): path.read_bytes() for path in files}
+
+
+def saved(path):
+    return path.read_bytes(), path.stat().st_mtime_ns
+
+
+def restore(path, data, written):
+    """As from a backup: with its old mtime, and at least one tick of the clock later."""
+
+    def backdate():
+        os.utime(path, ns=(written, written))
+        return path.stat().st_ctime_ns > written
+
+    path.write_bytes(data)
+    until(backdate)
 
 
 def needs(*command):

@@ -2,13 +2,16 @@
 
 import errno
 import os
+import re
 import shutil
 
 import pytest
 
 from parley_client import ParleyError
-from parley_client.store import transcript
+from parley_client.store import journal, transcript
+from tests.store import dotnet
 from tests.store.local import line
+from tests.support import posix_only
 
 
 def test_a_torn_tail_is_closed_off(c, world):
@@ -154,3 +157,31 @@ def test_a_line_torn_just_ahead_of_a_send_does_not_swallow_it(c, monkeypatch):
     seq = c.send("two")
     assert c.log() == [(1, "one"), (seq, "two")]
     assert c.page()["damagedLines"] == [2]
+
+
+def test_a_journal_is_not_applied_to_a_line_that_has_lost_our_keys(c, monkeypatch):
+    for text in ("one", "two"):
+        c.send(text)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(transcript, "write_at", lambda *_: 1 / 0)
+        c.drop(1)
+    # On the same inode, as two rewrites by the .NET tool often leave it.
+    c.path.write_bytes(re.sub(rb',"seq".*"', b"", c.path.read_bytes()))
+    assert c.send("next") == 3
+    assert c.log() == [(1, "one"), (2, "two"), (3, "next")]
+
+
+@posix_only("renaming over an open file")
+def test_a_rewrite_during_a_drop_harms_no_other_message(c, monkeypatch):
+    for text in ("one", "two", "three", "four", "five"):
+        c.send(text)
+    begin = journal.begin
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        begin(*arguments)
+        dotnet.drop(c.path)
+
+    monkeypatch.setattr(journal, "begin", overtaken)
+    c.drop(2)
+    assert c.log() == [(1, "one"), (3, "three"), (4, "four")]

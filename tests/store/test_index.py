@@ -9,7 +9,8 @@ import pytest
 
 from parley_client import ParleyError
 from parley_client.operations import history, pruning
-from tests.store.local import line
+from tests.store.local import line, restore, saved
+from tests.support import posix_only
 
 COUNT = 300
 FILES = ("c.summary", "c.entries", "c.routes")
@@ -91,6 +92,17 @@ def test_a_drop_in_the_saved_part(big):
     check(big, dropped)
     assert big.send("m2", id="k2") == 2
     assert big.send("next") == COUNT + 1
+
+
+@posix_only("time of a file's last change that cannot be set")
+@pytest.mark.parametrize("names", [FILES, FILES[:1]], ids=["whole", "summary"])
+def test_a_copy_from_before_a_drop_is_not_believed(big, tmp_path, names):
+    shutil.copytree(big.state, tmp_path / "backup")
+    big.drop(big.send("wrong"))
+    big.drop(200)
+    for name in names:
+        restore(big.state / name, *saved(tmp_path / "backup" / name))
+    check(big, [200])
 
 
 def test_an_id_belongs_to_its_role_and_content(big):

@@ -1,10 +1,14 @@
 """A process that has had a channel open sees what a new process would see."""
 
+import os
 import shutil
+import time
 
 import pytest
 
+from parley_client.operations import pruning
 from parley_client.store import records
+from parley_client.store.roster import Roster
 from tests.store.local import Local, line
 
 CHANGES = {
@@ -53,3 +57,27 @@ def test_a_hard_linked_copy_of_a_position_stays_as_it_was(c, tmp_path):
     c.send("two")
     c.recv()
     assert (tmp_path / "copy").read_bytes() == before != (c.state / "c.positions").read_bytes()
+
+
+def test_a_first_join_is_forgotten_when_another_process_prunes(world):
+    c, other = Local(world, "a"), Local(world)
+    other.send("x")
+    assert other.do(pruning.prune, days=0)
+    c.join("a")
+    assert list(other.members()) == ["a"]
+
+
+def test_a_roster_that_is_replaced_within_one_tick(c):
+    tick = (int(time.time()) + 60,) * 2  # Still the latest, however slowly this runs.
+    os.utime(c.roster, tick)
+    c.members()
+    c.roster.write_bytes(c.roster.read_bytes().replace(b'"b"', b'"x"'))
+    os.utime(c.roster, tick)
+    assert list(c.members()) == ["a", "x"]
+
+
+def test_a_roster_at_rest_is_read_once(c, monkeypatch):
+    os.utime(c.roster, (1e9, 1e9))
+    c.members()
+    monkeypatch.delattr(Roster, "_replay")
+    assert list(c.members()) == ["a", "b"]
