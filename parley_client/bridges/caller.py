@@ -4,13 +4,13 @@ The rules of identity read a shell's variables. So each call gets those of its s
 """
 
 import os
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextvars import ContextVar
 from typing import Any
 
 from parley_client.errors import ParleyError
-from parley_client.harnesses import claude, identity
+from parley_client.harnesses import identity
+from parley_client.harnesses.claude.home import session_of_process
 from parley_client.harnesses.table import BY_WAKE, HARNESSES
 from parley_client.store import sessions
 from parley_client.store.home import Store
@@ -20,32 +20,28 @@ _CLAUDE, _CODEX = BY_WAKE["claude"], BY_WAKE["codex"]
 _CLAUDE_CLIENT, _CODEX_CLIENT = "claude-code", "codex-mcp-client"
 # Whatever starts us may itself have been started from some agent's shell.
 _INHERITED = [name for each in HARNESSES for name in (*each.sid_variables, each.marker)]
+_SHELL: ContextVar[Mapping[str, str]] = ContextVar("shell", default=os.environ)
 
 
 class Callers:
     def __init__(self, store: Store | None) -> None:
         self._store = store
         self._first_claude_session = identity.session_of(_CLAUDE)
-        self._lock = threading.Lock()
+        identity.read_variables_from(_SHELL.get)
 
     def claude_session(self, client: str) -> str | None:
         """The id that Claude Code had when it started us, if it did."""
         return self._first_claude_session if client == _CLAUDE_CLIENT else None
 
-    @contextmanager
-    def shell(self, client: str, meta: dict[str, Any]) -> Iterator[None]:
-        """One call at a time is inside, so leave before waiting."""
-        variables = self._variables(client, meta)
-        with self._lock:
-            for name in set(_INHERITED) - variables.keys():
-                os.environ.pop(name, None)
-            os.environ.update({k: v for k, v in variables.items() if os.environ.get(k) != v})
-            yield
+    def act_for(self, client: str, meta: dict[str, Any]) -> None:
+        """For the rest of one call, which has a context of its own."""
+        neutral = {name: value for name, value in os.environ.items() if name not in _INHERITED}
+        _SHELL.set(neutral | self._variables(client, meta))
 
     def _variables(self, client: str, meta: dict[str, Any]) -> dict[str, str]:
         if first := self.claude_session(client):
-            pid = identity.owner_of(os.environ.get(_CLAUDE.address_variable, "")) or os.getppid()
-            session = claude.session_of_process(pid) or self._last_heard(first, pid)
+            pid = identity.starter_pid(_CLAUDE)
+            session = session_of_process(pid) or self._last_heard(first, pid)
             return {_CLAUDE.sid_variables[0]: session, _CLAUDE.pid_variable: str(pid)}
         if isinstance(thread := meta.get("threadId"), str):
             return {_CODEX.sid_variables[0]: check_name("session id", thread)}

@@ -37,7 +37,7 @@ class Bridge:
         if not os.path.exists(self._inbox):
             self._inbox = ""
             await self._server.initialized.wait()
-        pid = identity.owner_of(self._inbox) or os.getppid()
+        pid = identity.starter_pid(_HARNESS) if self._inbox else os.getppid()
         place = identity.whereabouts(_HARNESS, self._session, pid)
         try:
             self._register(place)

@@ -1,10 +1,5 @@
 """The MCP tools. Each is a class: its fields are its schema, and its docstring is for the model."""
 
-import json
-import math
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager, closing
-from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import attrs
@@ -12,47 +7,31 @@ import trio
 
 from parley_client.api import presence
 from parley_client.api.session import Session, new_id
-from parley_client.bridges import claude, stdio
-from parley_client.bridges.caller import Callers
-from parley_client.bridges.mcp import Server
 from parley_client.errors import ParleyError
 from parley_client.harnesses import identity
 from parley_client.harnesses.configuring import MCP_LONGEST_WAIT
 from parley_client.operations.inbox import inbox
 from parley_client.operations.membership import members_list
-from parley_client.store.names import check_name
 from parley_client.store.roster import NEVER
-from parley_client.structuring import Mismatch, structure
 from parley_client.transport.router import AnyRouter
 
 # Harnesses cut a long result silently, Codex from about 10 kB for some models.
 _LIMIT = 20
 _MAX_CHARS = 6000
-_TYPES: dict[object, dict[str, Any]] = {
-    str: {"type": "string"},
-    str | None: {"type": "string"},
-    int: {"type": "integer"},
-    int | None: {"type": "integer"},
-    float: {"type": "number"},
-    bool: {"type": "boolean"},
-    list[str]: {"type": "array", "items": {"type": "string"}},
-}
 # What a model does not need of a message, since every character costs it.
 _UNTOLD = ("sid", "id")
 
 
-class _Context(NamedTuple):
+class Context(NamedTuple):
     router: AnyRouter
     sid: str | None
-    shell: Callable[[], AbstractContextManager[None]]
 
     def session(self, channel: str, role: str) -> Session:
-        with self.shell():
-            return Session(self.router, channel, role, self.sid)
+        return Session(self.router, channel, role, self.sid)
 
 
-class _Tool(Protocol):
-    def run(self, context: _Context) -> dict[str, Any]: ...
+class Tool(Protocol):
+    def run(self, context: Context) -> dict[str, Any]: ...
 
 
 def _optional(default: Any, description: str) -> Any:
@@ -67,10 +46,9 @@ class Join:
     role: str
     force: bool = _optional(False, "Take the role from a session that is gone")
 
-    def run(self, context: _Context) -> dict[str, Any]:
-        with context.shell():
-            session = Session(context.router, self.channel, self.role, context.sid)
-            joined = session.join(identity.DETECT if identity.present() else NEVER, self.force)
+    def run(self, context: Context) -> dict[str, Any]:
+        session = context.session(self.channel, self.role)
+        joined = session.join(identity.DETECT if identity.present() else NEVER, self.force)
         then = "listen with recv's wait."
         if joined["wakeable"]:
             then = "carry on or end your turn: a notice will wake you."
@@ -92,7 +70,7 @@ class Send:
     close: bool = _optional(False, "No reply is needed")
     id: str | None = _optional(None, "A repeat with this key stores nothing new")
 
-    def run(self, context: _Context) -> dict[str, Any]:
+    def run(self, context: Context) -> dict[str, Any]:
         session = context.session(self.channel, self.role)
         sent = session.send(
             self.text,
@@ -128,7 +106,7 @@ class Recv:
     limit: int = _optional(_LIMIT, f"Default {_LIMIT}; 0 for all")
     max_chars: int = _optional(_MAX_CHARS, f"Default {_MAX_CHARS}; 0 for all")
 
-    def run(self, context: _Context) -> dict[str, Any]:
+    def run(self, context: Context) -> dict[str, Any]:
         if not 0 <= self.wait <= MCP_LONGEST_WAIT:
             raise ParleyError("usage", f"wait is from 0 to {MCP_LONGEST_WAIT} seconds.")
         if self.sender is not None and not self.wait:
@@ -155,9 +133,8 @@ class Recv:
             for each in messages
             if "cut" in each
         ]
-        advice += [f"For the remaining messages, recv with last_seen {checkpoint}."] * bool(
-            remaining
-        )
+        if remaining:
+            advice.append(f"For the remaining messages, recv with last_seen {checkpoint}.")
         return {
             "messages": [{k: v for k, v in each.items() if k not in _UNTOLD} for each in messages],
             "checkpoint": checkpoint,
@@ -174,7 +151,7 @@ class Members:
 
     channel: str
 
-    def run(self, context: _Context) -> dict[str, Any]:
+    def run(self, context: Context) -> dict[str, Any]:
         members = context.router.call(members_list, channel=self.channel)["members"]
         told = ("role", "owner", "wake", "wakeable", "unread", "lastActivity")
         return {"members": [{k: v for k, v in each.items() if k in told} for each in members]}
@@ -186,13 +163,10 @@ class Inbox:
 
     role: str | None = _optional(None, "Only needed outside Claude Code and Codex")
 
-    def run(self, context: _Context) -> dict[str, Any]:
-        with context.shell():
-            harness = identity.choose().harness
-            sid = identity.session_id(context.sid, harness) or self.role
-            if sid is None:
-                raise ParleyError("no_session", "This client has no session id. Give your role.")
-            presence.announce(context.router, check_name("session id", sid), harness)
+    def run(self, context: Context) -> dict[str, Any]:
+        sid = presence.own_sid(context.router, context.sid, self.role)
+        if sid is None:
+            raise ParleyError("no_session", "This client has no session id. Give your role.")
         return {"roles": context.router.call(inbox, sid=sid)}
 
 
@@ -203,70 +177,14 @@ class Leave:
     channel: str
     role: str
 
-    def run(self, context: _Context) -> dict[str, Any]:
+    def run(self, context: Context) -> dict[str, Any]:
         return {**context.session(self.channel, self.role).leave()}
 
 
-_TOOLS: dict[str, type[_Tool]] = {
+TOOLS: dict[str, type[Tool]] = {
     tool.__name__.lower(): tool for tool in (Join, Send, Recv, Members, Inbox, Leave)
 }
 
 
 def _those_set(**fields: object) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value}
-
-
-def _describe(name: str, tool: Any) -> dict[str, Any]:
-    fields = attrs.fields(tool)
-    schema = {
-        "type": "object",
-        "properties": {each.name: _TYPES[each.type] | dict(each.metadata) for each in fields},
-        "required": [each.name for each in fields if each.default is attrs.NOTHING],
-        "additionalProperties": False,
-    }
-    return {"name": name, "description": tool.__doc__, "inputSchema": schema}
-
-
-class _Toolbox:
-    def __init__(self, router: AnyRouter, sid: str | None) -> None:
-        self.callers = Callers(router.store)
-        self._router = router
-        self._sid = sid
-        # Not trio's own pool: waits that filled it would keep us from reading their cancellation.
-        self._threads = trio.CapacityLimiter(math.inf)
-
-    def listing(self) -> list[dict[str, Any]]:
-        return [_describe(name, tool) for name, tool in _TOOLS.items()]
-
-    def prepare(
-        self, name: str, arguments: object, client: str, meta: dict[str, Any]
-    ) -> Callable[[], Awaitable[str]] | None:
-        if name not in _TOOLS:
-            return None
-        context = _Context(self._router, self._sid, partial(self.callers.shell, client, meta))
-        work = partial(_run, _TOOLS[name], arguments, context)
-        return partial(trio.to_thread.run_sync, work, limiter=self._threads)
-
-
-def _run(tool: type[_Tool], arguments: object, context: _Context) -> str:
-    if not isinstance(arguments, dict):
-        raise ParleyError("usage", "The arguments must be an object.")
-    try:  # Models give null for what they mean to leave out.
-        call = structure({k: v for k, v in arguments.items() if v is not None}, tool)
-    except Mismatch as error:
-        raise ParleyError("usage", f"Wrong arguments: {error}.") from error
-    return json.dumps(call.run(context), ensure_ascii=False, separators=(",", ":"))
-
-
-def serve(router: AnyRouter, sid: str | None) -> None:
-    toolbox = _Toolbox(router, sid)
-    server = Server(toolbox)
-
-    async def wake_claude() -> None:
-        await server.greeted.wait()
-        if router.store and (session := toolbox.callers.claude_session(server.client)):
-            await claude.Bridge(router.store, check_name("session id", session), server).carry()
-        await trio.sleep_forever()
-
-    with closing(router):
-        stdio.run(server.converse, wake_claude)

@@ -7,7 +7,7 @@ from parley_client.transport.router import open_router
 
 def integrations_mcp(run: Invocation) -> None:
     args = run.parse()
-    from parley_client.bridges import tools
+    from parley_client.bridges import toolbox
 
     mention_update_meanwhile(run.output)
-    tools.serve(open_router(lasting=True), args.sid)
+    toolbox.serve(open_router(lasting=True), args.sid)

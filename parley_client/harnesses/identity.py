@@ -1,7 +1,7 @@
 """Which session is calling, judged from the variables that harnesses give their commands."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -18,13 +18,27 @@ class Choice(NamedTuple):
     """The others that this shell shows, if the choice between them was a guess."""
 
 
-def session_of(harness: Harness, env: Mapping[str, str] = os.environ) -> str | None:
+def _own_variables() -> Mapping[str, str]:
+    return os.environ
+
+
+_variables: Callable[[], Mapping[str, str]] = _own_variables
+
+
+def read_variables_from(source: Callable[[], Mapping[str, str]]) -> None:
+    """For a server that acts for several sessions: `source` gives those of the present caller."""
+    global _variables
+    _variables = source
+
+
+def session_of(harness: Harness, env: Mapping[str, str] | None = None) -> str | None:
+    env = _variables() if env is None else env
     return next(filter(None, map(env.get, harness.sid_variables)), None)
 
 
 def present() -> list[Harness]:
     """More than one if a harness was started from another's shell."""
-    env = os.environ
+    env = _variables()
     marked = [h for h in HARNESSES if env.get(h.marker, "").lower() in ("1", "true")]
     return [harness for harness in HARNESSES if harness in marked or session_of(harness)]
 
@@ -47,7 +61,7 @@ def session_id(explicit: str | None, harness: Harness | None) -> str | None:
     """None means that the role stands in for a session id."""
     if explicit is not None:
         return explicit
-    if (given := os.environ.get("PARLEY_ID")) is not None:
+    if (given := _variables().get("PARLEY_ID")) is not None:
         return given.strip() or None
     return harness and session_of(harness)
 
@@ -88,25 +102,39 @@ class Whereabouts(NamedTuple):
     pid: int
 
 
+def _as_pid(digits: str) -> int | None:
+    return int(digits) if digits.isdecimal() and len(digits) < 10 else None
+
+
 def owner_of(address: str) -> int | None:
     """The pid in a socket's name: PID.sock, or PID-SUFFIX.sock if that was taken."""
-    digits = os.path.basename(address).removesuffix(".sock").partition("-")[0]
-    return int(digits) if digits.isdecimal() and len(digits) < 10 else None
+    return _as_pid(os.path.basename(address).removesuffix(".sock").partition("-")[0])
+
+
+def starter_pid(harness: Harness) -> int:
+    """Of the harness that started this server. Its parent may be only a launcher."""
+    return owner_of(_variables().get(harness.address_variable, "")) or os.getppid()
+
+
+def start_mark(address: str) -> str:
+    """How the key of the process that listens at `address` ends. Raises OSError.
+
+    A process makes its socket when it starts, so this is its start time, and one that a sandbox
+    does not hide.
+    """
+    return f"-{os.lstat(address).st_mtime_ns:x}"
 
 
 def whereabouts(harness: Harness, session: str, pid: int | None = None) -> Whereabouts:
     """Where this process's session can be woken. `pid` is the harness's, if the caller knows it."""
-    address = os.environ.get(harness.address_variable, "")
+    address = _variables().get(harness.address_variable, "")
     if pid is None:
-        digits = os.environ.get(harness.pid_variable, "")
-        pid = int(digits) if digits.isdecimal() and len(digits) < 10 else 0
+        pid = _as_pid(_variables().get(harness.pid_variable, ""))
     if not pid:
         return Whereabouts(session, address, 0)
     if owner_of(address) not in (None, pid):
         address = ""  # Inherited from an outer process of the same harness.
     key = f"pid{pid}"
-    # A process makes its socket when it starts, so this is its start time, and one that a
-    # sandbox does not hide.
     with suppress(OSError):
-        key += f"-{os.lstat(address).st_mtime_ns:x}"
+        key += start_mark(address)
     return Whereabouts(key, address, pid)

@@ -10,6 +10,7 @@ from importlib import resources
 
 from parley_client.errors import ParleyError
 from parley_client.harnesses.configuring import files
+from parley_client.harnesses.locations import located
 from parley_client.service import process
 from parley_client.store.home import Store
 
@@ -88,11 +89,8 @@ class Manager(ABC):
 
 def environment() -> dict[str, str]:
     directories = dict.fromkeys(filter(os.path.isabs, os.get_exec_path()))
-    return {"PATH": os.pathsep.join(directories)} | {
-        name: os.path.abspath(os.path.expanduser(value))
-        for name in _LOCATIONS
-        if (value := os.environ.get(name, "").strip())
-    }
+    moved = {name: path for name in _LOCATIONS if (path := located(name))}
+    return {"PATH": os.pathsep.join(directories)} | moved
 
 
 def uid() -> int:

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Iterator
 
 from parley_client.errors import ParleyError
-from parley_client.harnesses.configuring import located
+from parley_client.harnesses.locations import located
 from parley_client.service import process
 from parley_client.service.manager import Manager, call, checked, environment, fill, succeeds, uid
 

@@ -26,6 +26,16 @@ def test_the_handshake_and_its_errors(world):
     assert bridge.hang_up() == 0
 
 
+def test_an_invalid_request_is_refused_under_its_id_if_that_is_valid(world):
+    bridge = Mcp(world, {"CLAUDE_CODE_SESSION_ID": "s1"})
+    wrong_ids = (None, True, 1.5, [1], {"a": 1})
+    cases = [({"id": key, "method": "ping"}, None) for key in wrong_ids]
+    for fields, key in [*cases, ({"id": 5, "method": 7}, 5), ({"id": "k"}, "k")]:
+        bridge.write({"jsonrpc": "2.0"} | fields)
+        answer = bridge.messages.get(timeout=PATIENCE)
+        assert (answer["id"], answer["error"]["code"]) == (key, -32600)
+
+
 @pytest.mark.parametrize("courier", ["bridge", "attached"])
 def test_without_an_inbox_it_notifies_after_the_handshake(world, courier):
     a = Scene(world, courier).a

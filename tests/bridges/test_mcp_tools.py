@@ -7,6 +7,8 @@ import sys
 import pytest
 
 from parley_client.harnesses.configuring import MCP_TOOLS
+from parley_client.store.home import Store
+from parley_client.store.lock import Lock
 from tests.support import PATIENCE, until
 from tests.wake.agents import Claude, Mcp, Piped, member
 
@@ -101,6 +103,44 @@ def test_a_wait_holds_up_no_call_and_ends_when_cancelled(world):
     client.start("last", "recv", **A, last_seen=2, wait=600)
     assert client.hang_up() == 0
     assert client.messages.empty()
+
+
+def test_a_batch_gets_one_answer_without_its_notifications_and_cancelled_calls(world):
+    client = Client(world)
+    world.join("a", "b")
+
+    def call(key, tool, **arguments):
+        params = {"name": tool, "arguments": arguments}
+        return {"jsonrpc": "2.0", "id": key, "method": "tools/call", "params": params}
+
+    cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 3}}
+    client.write(json.dumps([cancel]).encode())
+    batch = [
+        call(1, "recv", **B, last_seen=0, wait=600),
+        call(2, "send", **A, to=["b"], text="Ends the wait."),
+        call(3, "recv", **A, last_seen=0, wait=600),
+        cancel,
+        {"jsonrpc": "2.0", "id": 4, "method": "ping"},
+        7,
+    ]
+    client.write(json.dumps(batch).encode())
+    answers = {each["id"]: each for each in client.messages.get(timeout=PATIENCE)}
+    assert answers.keys() == {1, 2, 4, None}
+    assert "Ends the wait." in answers[1]["result"]["content"][0]["text"]
+    client.write(b"[]")
+    assert client.messages.get(timeout=PATIENCE)["error"]["code"] == -32600
+
+
+def test_a_join_that_waits_for_its_channel_holds_up_no_other_thread(world):
+    client = Client(world, "codex-mcp-client", {"CODEX_HOME": world.home})
+    one, two = ({"threadId": each} for each in THREADS)
+    lock = Lock(Store(str(world.store)).locks, "c.lock")
+    assert lock.acquire(0)
+    client.start("held", "join", meta=one, **A)
+    until((world.store / f"sessions/{THREADS[0]}.json").exists)
+    assert client.use("join", meta=two, channel="d", role="b")["sid"] == THREADS[1]
+    lock.release()
+    assert client.finish("held")["sid"] == THREADS[0]
 
 
 def test_each_codex_thread_is_its_own_session_whatever_was_inherited(world):

@@ -73,9 +73,20 @@ def test_an_error_that_codex_got_past_is_no_failure():
     assert codex.outcome(0, lines(STARTED, retry, COMPLETED), b"").failure is None
 
 
-def test_a_subscriptions_limit_is_a_rate_limit():
-    failed = {"type": "turn.failed", "error": {"message": "You've hit your usage limit."}}
-    assert codex.outcome(1, lines(STARTED, failed), b"").failure == "rate_limit"
+@pytest.mark.parametrize(
+    ("message", "failure"),
+    [
+        ("You've hit your usage limit.", "rate_limit"),
+        ("Your workspace is out of credits.", "rate_limit"),
+        ("Increase your spend cap to continue.", "rate_limit"),
+        ("We're currently experiencing high load.", "rate_limit"),
+        ("Please log out and sign in again.", "login"),
+        ("To use Codex with your ChatGPT plan, upgrade", "login"),
+    ],
+)
+def test_a_subscriptions_refusals_have_no_status_and_are_known_by_their_words(message, failure):
+    failed = {"type": "turn.failed", "error": {"message": message}}
+    assert codex.outcome(1, lines(STARTED, failed), b"").failure == failure
 
 
 def test_only_an_id_is_taken_for_a_thread():

@@ -125,6 +125,12 @@ def test_a_providers_refusal_is_named_alike_by_the_programs_and_the_fakes(
     assert len(agents.calls()) == 2
 
 
+def test_a_worker_without_its_providers_key_is_not_logged_in(world, each_codex):
+    path = world.home / ".codex/config.toml"
+    path.write_text(path.read_text().replace("base_url", 'env_key = "ABSENT"\nbase_url'))
+    assert work(world).failure == "login"
+
+
 def test_a_worker_continues_its_thread(world, model, project, each_codex):
     first = model.script("echo one > src/a.txt", say="Did one.")
     begun = work(world, first.cue)

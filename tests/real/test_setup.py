@@ -57,7 +57,11 @@ def test_codexs_sandbox_names_setup_and_then_lets_the_store_be_written(world, mo
     assert [each["text"] for each in world.recv("b")] == ["Hello."]
 
 
-def test_claude_code_connects_to_the_bridge_until_it_is_removed(world):
+@pytest.mark.parametrize("early_file", [False, True])
+def test_claude_code_connects_to_the_bridge_until_it_is_removed(world, early_file):
+    if early_file:
+        (world.home / ".claude").mkdir()
+        (world.home / ".claude/.config.json").write_text("{}")
     world.run("setup", "claude", "--yes")
     listed = world.spawn("claude", "mcp", "list").finish().out
     assert f"parley: {BIN}/parley integrations mcp" in listed and "Connected" in listed

@@ -72,6 +72,17 @@ def test_it_follows_the_harnesses_own_variables(world):
     }
 
 
+def test_the_server_moves_to_the_early_file_that_claude_code_prefers(world):
+    set_up(world, "claude")
+    save(world, ".claude/.config.json", '{"theme": "dark"}')
+    set_up(world, "claude")
+    assert load(world, ".claude/.config.json")["mcpServers"]["parley"]["command"] == PARLEY
+    assert not (world.home / STATE).exists()  # Claude Code warns if both exist.
+    assert set_up(world, "claude").json == []
+    set_up(world, "--remove")
+    assert load(world, ".claude/.config.json") == {"theme": "dark"}
+
+
 def test_a_name_is_taken_in_any_case_and_an_unknown_one_is_refused(world):
     assert "use one of claude, codex" in world.refusal("setup", "pi", "cursor", "-y")["error"]
     assert snapshot(world) == {}

@@ -9,6 +9,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from parley_client.harnesses import identity
+from parley_client.harnesses.claude import home
 from parley_client.harnesses.table import Unreachable
 from parley_client.store.sessions import Endpoint
 
@@ -61,7 +63,8 @@ def _reach(endpoint: Endpoint, post: Callable[[str], None]) -> None:
 def _inboxes(endpoint: Endpoint) -> Iterator[str]:
     if endpoint.address and _is_inbox(endpoint.address) and not _has_new_owner(endpoint):
         yield endpoint.address
-    yield from _resumed(endpoint.session)
+    # It may have been resumed, and have run no Parley command since.
+    yield from filter(_is_inbox, home.inboxes_of(endpoint.session))
 
 
 def _is_inbox(address: str) -> bool:
@@ -81,41 +84,6 @@ def _is_inbox(address: str) -> bool:
 
 def _has_new_owner(endpoint: Endpoint) -> bool:
     """Whether another Claude Code has since got the same pid, and so the same address."""
-    if endpoint.key.endswith(f"-{os.lstat(endpoint.address).st_mtime_ns:x}"):
+    if endpoint.key.endswith(identity.start_mark(endpoint.address)):
         return False
     return os.lstat(endpoint.address).st_mtime > endpoint.at
-
-
-def config_directory() -> str:
-    return os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
-
-
-def session_of_process(pid: int) -> str | None:
-    """Its id now, which `/clear` and `/resume` change. Claude Code does not document the file."""
-    path = os.path.join(config_directory(), "sessions", f"{pid}.json")
-    with suppress(OSError, ValueError), open(path, "rb") as file:
-        match json.load(file):
-            case {"sessionId": str(session)}:
-                return session
-    return None
-
-
-def _resumed(session: str) -> Iterator[str]:
-    """The inbox of a session that has run no Parley command in its present process."""
-    # Claude Code does not document these files, so they are only a last resort.
-    directory = os.path.join(config_directory(), "sessions")
-    for name in os.listdir(directory) if os.path.isdir(directory) else ():
-        try:
-            if not name.endswith(".json"):
-                continue
-            with open(os.path.join(directory, name), "rb") as file:
-                entry, written = json.load(file), os.fstat(file.fileno()).st_mtime
-        except (OSError, ValueError):
-            continue
-        match entry:
-            case {"sessionId": found, "pid": int(pid), "messagingSocketPath": str(address)}:
-                if found == session and _is_inbox(address):
-                    from parley_client.harnesses.processes import started_by
-
-                    if started_by(pid, written):  # The file outlives a killed session.
-                        yield address

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from parley_client.harnesses.claude.setup import settings_path
+from parley_client.harnesses.claude import setup
 from parley_client.harnesses.outcome import (
     Failure,
     Outcome,
@@ -17,7 +17,7 @@ from parley_client.harnesses.outcome import (
     tokens,
 )
 
-PROGRAM = "claude"
+PROGRAM = setup.PROGRAM
 
 _BY_SUBTYPE: dict[str, Failure] = {
     "error_max_budget_usd": "budget",
@@ -38,6 +38,7 @@ def arguments(
     It can read its working directory and the `readable` ones. `budget` is in US dollars, and above
     zero. Claude Code refuses a `schema` that names a draft later than 7.
     """
+    settings = setup.settings_path()
     return [
         PROGRAM,
         "-p",
@@ -49,7 +50,7 @@ def arguments(
         "--safe-mode",  # No hooks, MCP servers or CLAUDE.md, which a worker may have written.
         "--restricted",  # No inbox: a message would start a second turn, whose answer wins.
         # That also ignores every settings file, and the user's may name the provider and its key.
-        *([f"--settings={settings_path()}"] if os.path.isfile(settings_path()) else []),
+        *([f"--settings={settings}"] if os.path.isfile(settings) else []),
         "--no-session-persistence",
         *(f"--add-dir={each}" for each in readable),
         *([] if budget is None else [f"--max-budget-usd={budget}"]),

@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from parley_client.harnesses.claude import home
 from parley_client.harnesses.configuring import (
     MCP_ARGUMENTS,
     MCP_NAME,
@@ -14,10 +15,10 @@ from parley_client.harnesses.configuring import (
     SharedFile,
     Site,
     Value,
-    located,
     runs_parley,
 )
 from parley_client.harnesses.configuring.skill import skill
+from parley_client.harnesses.locations import located
 
 PROGRAM = "claude"
 OLDEST_TESTED = "2.1.358"
@@ -32,7 +33,7 @@ _BRIDGE = ["integrations", "claude"]
 
 
 def directory() -> str:
-    return located("CLAUDE_CONFIG_DIR", "~/.claude")
+    return home.directory()
 
 
 def files(site: Site) -> list[SharedFile | OwnFile]:
@@ -42,12 +43,20 @@ def files(site: Site) -> list[SharedFile | OwnFile]:
         Item(("sandbox", "filesystem", "allowWrite"), site.store),
     ]
     server = {"type": "stdio", "command": site.command, "args": MCP_ARGUMENTS}
-    state = os.path.join(located("CLAUDE_CONFIG_DIR", "~"), ".claude.json")
+    state, *ignored = _state_paths()
     return [
         SharedFile(settings_path(), lambda _: settings, _obstacles),
         SharedFile(state, lambda _: [Value(("mcpServers", MCP_NAME), server, _is_bridge)]),
+        *(SharedFile(each, lambda _: []) for each in ignored),  # Takes out what we once added.
         *skill(directory()),
     ]
+
+
+def _state_paths() -> list[str]:
+    """Claude Code reads only the first. Where early versions left their file, that one wins."""
+    early = os.path.join(directory(), ".config.json")
+    usual = os.path.join(located("CLAUDE_CONFIG_DIR", "~"), ".claude.json")
+    return [early, usual] if os.path.exists(early) else [usual]
 
 
 def settings_path() -> str:

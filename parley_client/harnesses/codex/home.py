@@ -7,31 +7,38 @@ import stat
 import struct
 import sys
 
+from parley_client.harnesses.locations import located
 from parley_client.harnesses.table import Unreachable
 from parley_client.store.sessions import Endpoint
 
+_DEFAULT = "~/.codex"
 _SOCKET = "app-server-control/app-server-control.sock"
 # Newer versions make that a link into here, whatever TMPDIR says.
 SOCKET_DIRECTORY = ""
 if sys.platform != "win32":
     SOCKET_DIRECTORY = f"/tmp/codex-daemon-{os.getuid()}"
-_THREAD_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+THREAD_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _LOCKS = "thread-writer-locks"
 _ON_WINDOWS = "Codex cannot be woken on Windows; have it use `recv --wait`, or run both in WSL"
 
 
+def directory() -> str:
+    """The home that `codex` uses when this process runs it."""
+    return located("CODEX_HOME", _DEFAULT)
+
+
 def own_home() -> str:
-    """The one that `codex` uses when this process runs it."""
-    return os.path.realpath(os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex"))
+    """`directory()` in the form that `locate` gives."""
+    return os.path.realpath(directory())
 
 
 def locate(endpoint: Endpoint) -> tuple[str, str]:
     """The session's home and thread id. Any agent can write an endpoint, so both are checked."""
-    if not _THREAD_ID.fullmatch(endpoint.session):
+    if not THREAD_ID.fullmatch(endpoint.session):
         raise Unreachable("its session id is not a Codex thread id; join again from that session")
     if not endpoint.address and not endpoint.at:  # It joined through the .NET tool.
         return own_home(), endpoint.session
-    home = endpoint.address or os.path.expanduser("~/.codex")
+    home = endpoint.address or os.path.expanduser(_DEFAULT)
     if not (os.path.isabs(home) and home.isprintable() and os.path.isdir(home)):
         raise Unreachable("its CODEX_HOME is not the absolute path of a directory")
     return os.path.realpath(home), endpoint.session
@@ -47,12 +54,12 @@ def connect(home: str, patience: float) -> socket.socket | None:
         file = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    directory = os.path.dirname(path)
-    placed = path == named or directory == os.path.realpath(SOCKET_DIRECTORY)
+    parent = os.path.dirname(path)
+    placed = path == named or parent == os.path.realpath(SOCKET_DIRECTORY)
     # A second name would be a hard link, which can put any service's socket in the right place.
     if not (placed and stat.S_ISSOCK(file.st_mode) and file.st_nlink == 1):
         raise Unreachable("what its CODEX_HOME names as the app-server's socket is not Codex's")
-    if {file.st_uid, os.lstat(directory).st_uid} != {os.getuid()}:
+    if {file.st_uid, os.lstat(parent).st_uid} != {os.getuid()}:
         raise Unreachable("its Codex app-server belongs to another user")
     connection = socket.socket(socket.AF_UNIX)
     try:

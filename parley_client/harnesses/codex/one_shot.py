@@ -9,7 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from parley_client.harnesses.codex.setup import config_path
+from parley_client.harnesses.codex import setup
+from parley_client.harnesses.codex.home import THREAD_ID
 from parley_client.harnesses.configuring import MCP_ARGUMENTS, MCP_NAME
 from parley_client.harnesses.outcome import (
     Failure,
@@ -21,7 +22,7 @@ from parley_client.harnesses.outcome import (
     tokens,
 )
 
-PROGRAM = "codex"
+PROGRAM = setup.PROGRAM
 DEFAULT_MODEL = "gpt-5.6-terra"
 
 _SETTINGS = (
@@ -30,11 +31,15 @@ _SETTINGS = (
     'approval_policy="never"',
     "features.unbounded_connection_retries=false",  # Or it waits for a dead provider for ever.
 )
-# `resume` takes any other word for a name, and silently starts a new thread.
-_THREAD = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # Codex reports a failure in words alone.
 _STATUS = re.compile(r"\bstatus:? (\d{3})\b")
-_LIMIT = re.compile(r"usage limit|rate.limit|quota exceeded|at capacity|high demand", re.I)
+_BY_WORDS: dict[Failure, str] = {
+    "rate_limit": (
+        "usage limit|rate.limit|quota exceeded|out of credits|spend cap|at capacity"
+        "|high (demand|load)"
+    ),
+    "login": "sign in again|missing environment variable|with your ChatGPT plan",
+}
 
 
 def arguments(
@@ -70,7 +75,7 @@ def _without_our_tools() -> str:
     # Codex refuses an entry with no command, so this one is whole even if set-up has made none.
     servers = {MCP_NAME: '{command="parley",enabled=false}'}
     with suppress(OSError, ValueError, AttributeError, TypeError):  # Codex refuses such a file.
-        config = tomllib.loads(Path(config_path()).read_text("utf-8-sig"))
+        config = tomllib.loads(Path(setup.config_path()).read_text("utf-8-sig"))
         for name, server in config.get("mcp_servers", {}).items():
             if name == MCP_NAME or " ".join(MCP_ARGUMENTS) in " ".join(server.get("args", ())):
                 servers[name] = "{enabled=false}"
@@ -84,8 +89,10 @@ def outcome(code: int | None, stdout: bytes, stderr: bytes) -> Outcome:
     completed, error = False, None
     for event in objects(stdout):
         match event:
-            case {"type": "thread.started", "thread_id": str(thread)} if _THREAD.fullmatch(thread):
-                found = found._replace(thread=thread)
+            case {"type": "thread.started", "thread_id": str(thread)}:
+                # `resume` takes any other word for a name, and silently starts a new thread.
+                if THREAD_ID.fullmatch(thread):
+                    found = found._replace(thread=thread)
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
                 found = found._replace(answer=text)
             case {"type": "turn.completed"}:
@@ -108,7 +115,8 @@ def _with_usage(found: Outcome, usage: Any) -> Outcome:
 
 
 def _failure(message: str) -> Failure:
-    if _LIMIT.search(message):
-        return "rate_limit"
+    for failure, words in _BY_WORDS.items():
+        if re.search(words, message, re.IGNORECASE):
+            return failure
     status = _STATUS.search(message)
     return failure_of_status(status and int(status[1]))

@@ -4,6 +4,7 @@ import json
 import os
 from typing import Any
 
+from parley_client.harnesses.codex import home
 from parley_client.harnesses.configuring import (
     MCP_ARGUMENTS,
     MCP_LONGEST_WAIT,
@@ -15,7 +16,6 @@ from parley_client.harnesses.configuring import (
     SharedFile,
     Site,
     Value,
-    located,
     runs_parley,
 )
 from parley_client.harnesses.configuring.skill import skill
@@ -37,7 +37,7 @@ _PASSED_ON = [
 
 
 def directory() -> str:
-    return located("CODEX_HOME", "~/.codex")
+    return home.directory()
 
 
 def files(site: Site) -> list[SharedFile | OwnFile]:

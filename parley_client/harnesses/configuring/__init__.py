@@ -1,6 +1,5 @@
 """What a harness's `setup` module says, as data. The rest of this package turns that into edits."""
 
-import os
 import shutil
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -101,7 +100,3 @@ def runs_parley(server: Any, *arguments: list[str]) -> bool:
         case {"command": str(command), "args": list(args)}:
             return args[:2] in arguments and shutil.which(command) is not None
     return False
-
-
-def located(variable: str, default: str) -> str:
-    return os.path.abspath(os.path.expanduser(os.environ.get(variable, "").strip() or default))

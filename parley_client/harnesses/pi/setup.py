@@ -2,8 +2,9 @@
 
 import os
 
-from parley_client.harnesses.configuring import OwnFile, Site, located
+from parley_client.harnesses.configuring import OwnFile, Site
 from parley_client.harnesses.configuring.script import script
+from parley_client.harnesses.locations import located
 
 PROGRAM = "pi"
 OLDEST_TESTED = "0.84.1"

@@ -1,0 +1,83 @@
+"""`parley integrations mcp`: describes the tools to a client, and runs its calls."""
+
+import json
+import math
+from contextlib import closing
+from typing import Any
+
+import attrs
+import trio
+
+from parley_client.bridges import claude, stdio
+from parley_client.bridges.caller import Callers
+from parley_client.bridges.mcp import Server
+from parley_client.bridges.tools import TOOLS, Context, Tool
+from parley_client.errors import ParleyError
+from parley_client.store.names import check_name
+from parley_client.structuring import Mismatch, structure
+from parley_client.transport.router import AnyRouter
+
+_TYPES: dict[object, dict[str, Any]] = {
+    str: {"type": "string"},
+    str | None: {"type": "string"},
+    int: {"type": "integer"},
+    int | None: {"type": "integer"},
+    float: {"type": "number"},
+    bool: {"type": "boolean"},
+    list[str]: {"type": "array", "items": {"type": "string"}},
+}
+
+
+class _Toolbox:
+    def __init__(self, router: AnyRouter, sid: str | None) -> None:
+        self.callers = Callers(router.store)
+        self._context = Context(router, sid)
+        # Not trio's own pool: waits that filled it would keep us from reading their cancellation.
+        self._threads = trio.CapacityLimiter(math.inf)
+
+    def listing(self) -> list[dict[str, Any]]:
+        return [_describe(name, tool) for name, tool in TOOLS.items()]
+
+    async def call(
+        self, name: str, arguments: object, client: str, meta: dict[str, Any]
+    ) -> str | None:
+        def run() -> str:
+            self.callers.act_for(client, meta)
+            result = _parse(name, arguments).run(self._context)
+            return json.dumps(result, ensure_ascii=False, separators=(",", ":"))
+
+        return await trio.to_thread.run_sync(run, limiter=self._threads) if name in TOOLS else None
+
+
+def _describe(name: str, tool: Any) -> dict[str, Any]:
+    fields = attrs.fields(tool)
+    schema = {
+        "type": "object",
+        "properties": {each.name: _TYPES[each.type] | dict(each.metadata) for each in fields},
+        "required": [each.name for each in fields if each.default is attrs.NOTHING],
+        "additionalProperties": False,
+    }
+    return {"name": name, "description": tool.__doc__, "inputSchema": schema}
+
+
+def _parse(name: str, arguments: object) -> Tool:
+    if not isinstance(arguments, dict):
+        raise ParleyError("usage", "The arguments must be an object.")
+    try:  # Models give null for what they mean to leave out.
+        return structure({k: v for k, v in arguments.items() if v is not None}, TOOLS[name])
+    except Mismatch as error:
+        raise ParleyError("usage", f"Wrong arguments: {error}.") from error
+
+
+def serve(router: AnyRouter, sid: str | None) -> None:
+    toolbox = _Toolbox(router, sid)
+    server = Server(toolbox)
+
+    async def wake_claude() -> None:
+        await server.greeted.wait()
+        if router.store and (session := toolbox.callers.claude_session(server.client)):
+            await claude.Bridge(router.store, check_name("session id", session), server).carry()
+        await trio.sleep_forever()
+
+    with closing(router):
+        stdio.run(server.converse, wake_claude)
