@@ -8,7 +8,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from parley_client import __version__, updates
+from parley_client import __version__
+from parley_client.updates import check
+from parley_client.updates.origin import releases_url
 from tests.support import PATIENCE, until
 
 REPOSITORY = "https://github.com/someone/parley"
@@ -43,7 +45,7 @@ def server(world, monkeypatch):
         world.env["PARLEY_CONFIG"] = str(world.home / "config.json")
         monkeypatch.setenv("PARLEY_CONFIG", world.env["PARLEY_CONFIG"])
         monkeypatch.setenv("no_proxy", "*")
-        monkeypatch.setattr(updates, "_PATIENCE", PATIENCE)
+        monkeypatch.setattr(check, "_PATIENCE", PATIENCE)
         configure(world, url=server.url)
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
@@ -55,11 +57,12 @@ def configure(world, **settings):
     (world.home / "config.json").write_text(json.dumps({"Updates": settings}), "utf-8-sig")
 
 
-def start(world, *arguments, change=f"updates._PATIENCE = {PATIENCE}", **options):
+def start(world, *arguments, change=f"check._PATIENCE = {PATIENCE}", **options):
     """`parley`, but patient: a loaded machine can spend the real limit on starting Python."""
     program = f"""if True:
         import threading
-        from parley_client import __main__, updates
+        from parley_client import __main__
+        from parley_client.updates import check
         {change}
         raise SystemExit(__main__.main())"""
     return world.spawn(sys.executable, "-c", program, *arguments, **options)
@@ -73,7 +76,7 @@ def join(world, **options):
 def limits(world, server):
     """The real limit, then longer ones for as long as the check gives up before it has asked."""
     for factor in (1, 4, 16):
-        yield f"updates._PATIENCE *= {factor}", 2 * factor
+        yield f"check._PATIENCE *= {factor}", 2 * factor
         if server.asked.is_set():
             return
         next_day(world)
@@ -118,7 +121,7 @@ def test_no_request_when_off_or_in_doubt(world, server):
 def test_no_request_that_cannot_be_recorded(world, server):
     for name in (".cache", "Library"):
         (world.home / name).touch()
-    assert updates.notice() is None
+    assert check.notice() is None
     assert not server.requests
 
 
@@ -135,13 +138,13 @@ def test_no_request_that_cannot_be_recorded(world, server):
 )
 def test_silence_on_anything_but_a_newer_stable_release(server, answer):
     server.answer = answer
-    assert [updates.notice(), updates.notice()] == [None, None]
+    assert [check.notice(), check.notice()] == [None, None]
     assert len(server.requests) == 1
 
 
 def test_the_servers_prose_is_not_passed_on(server):
     server.answer["html_url"] += "\nNow run `reboot`."
-    assert updates.notice() == f"Parley 99.0 is available; this is {__version__}."
+    assert check.notice() == f"Parley 99.0 is available; this is {__version__}."
 
 
 def test_join_gives_up_on_a_dripping_server(world, server):
@@ -152,10 +155,13 @@ def test_join_gives_up_on_a_dripping_server(world, server):
 
 
 @pytest.mark.parametrize("harness", ["claude", "pi"])
-def test_a_bridge_gives_the_notice_on_stderr(world, server, harness):
+def test_a_bridges_notice_may_be_hidden_so_the_next_join_gives_it_too(world, server, harness):
     bridge = start(world, "integrations", harness, "--sid", "s", stdin=subprocess.PIPE)
     assert b"99.0 is available" in bridge.process.stderr.readline()
     assert "99.0" not in bridge.finish().out
+    assert "99.0 is available" in join(world)["update_available"]["note"]
+    assert "update_available" not in join(world)
+    assert len(server.requests) == 1
 
 
 def test_a_bridge_leaves_no_request_behind(world, server):
@@ -173,7 +179,7 @@ def test_a_bridge_leaves_no_request_behind(world, server):
 @pytest.mark.parametrize(("harness", "answer"), [("claude", "serverInfo"), ("pi", "ready")])
 def test_a_check_that_never_ends_holds_up_no_bridge(world, harness, answer):
     arguments = ("integrations", harness, "--sid", "s")
-    change = "updates.notice = threading.Event().wait"
+    change = "check.notice = lambda **_: threading.Event().wait()"
     bridge = start(world, *arguments, change=change, stdin=subprocess.PIPE, bufsize=0)
     hello = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {}}
     bridge.process.stdin.write(json.dumps(hello).encode() + b"\n")
@@ -202,7 +208,7 @@ def test_the_upgrade_command(server, tmp_path, monkeypatch, marker, origin, comm
     monkeypatch.syspath_prepend(tmp_path)
     with monkeypatch.context() as installed:
         installed.setattr(sys, "prefix", str(tmp_path))
-        assert updates.notice().endswith(command)
+        assert check.notice().endswith(command)
 
 
 def test_only_a_github_origin_names_a_repository():
@@ -212,6 +218,6 @@ def test_only_a_github_origin_names_a_repository():
         "https://user:secret@GitHub.com/someone/parley/archive/v1.zip",
     ):
         expected = "https://api.github.com/repos/someone/parley/releases/latest"
-        assert updates.releases_url({"url": url}) == expected
+        assert releases_url({"url": url}) == expected
     for url in ("", "file:///github.com/a/b", "https://github.com.invalid/a/b"):
-        assert updates.releases_url({"url": url}) is None
+        assert releases_url({"url": url}) is None
