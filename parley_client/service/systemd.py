@@ -43,7 +43,7 @@ class Systemd(Manager):
 
     def disable(self) -> None:
         succeeds(*_SYSTEMCTL, "reset-failed", self._unit)
-        call(*_SYSTEMCTL, "disable", self._unit)
+        self._order("disable")
 
     def uninstall(self) -> None:
         super().uninstall()
@@ -51,10 +51,16 @@ class Systemd(Manager):
 
     def start(self) -> None:
         succeeds(*_SYSTEMCTL, "reset-failed", self._unit)  # Or it may refuse: too many starts.
-        call(*_SYSTEMCTL, "start", self._unit)
+        self._order("start")
 
     def stop(self) -> None:
-        call(*_SYSTEMCTL, "stop", self._unit)
+        self._order("stop")
+
+    def _order(self, verb: str) -> None:
+        # If the file was only linked, the user's `systemctl disable` has made the manager lose it.
+        if not succeeds(*_SYSTEMCTL, "cat", self._unit):
+            call(*_SYSTEMCTL, "link", self.path)
+        call(*_SYSTEMCTL, verb, self._unit)
 
     def logs(self, limit: int, *, follow: bool) -> Iterator[str]:
         # Not --user, which finds nothing unless the journal is persistent. And not --user-unit,

@@ -14,7 +14,7 @@ from parley_client.errors import ParleyError
 from parley_client.service.launchd import Launchd
 from parley_client.service.logon_task import LogonTask
 from parley_client.store.home import Store
-from tests.support import until
+from tests.support import REPOSITORY, until
 
 AWKWARD = "a b %TEMP% <&> é @NAME@"
 
@@ -56,6 +56,12 @@ def test_the_plist(world, store):
     daemon = world.spawn(*plist["ProgramArguments"], **options).process
     until(lambda: world.status()["pid"] == daemon.pid)
     assert "already running" in world.spawn(*plist["ProgramArguments"], **options).finish(0).err
+
+
+@pytest.mark.parametrize("name", ["systemd/parleyd.service", "launchd/parleyd.plist"])
+def test_the_top_level_file_is_the_one_that_is_installed_and_no_copy(name):
+    shown = REPOSITORY / name
+    assert shown.samefile(REPOSITORY / "parley_client/service" / shown.name)
 
 
 def launchctl(world, monkeypatch, script):

@@ -88,6 +88,37 @@ def test_an_upgrade_restarts_it_and_a_second_daemon_does_not(world, code):
     assert (systemd.show("ExecMainStatus"), systemd.show("SubState")) == ("3", "failed")
 
 
+@pytest.mark.faults
+def test_a_unit_that_the_manager_no_longer_knows_can_be_started_and_uninstalled(world):
+    systemd = boot(world)
+    env = {"XDG_CONFIG_HOME": world.home / "only-in-the-shell"}
+    path = Path(systemd.daemon("install", env=env)[0]["path"])
+
+    def forget():
+        systemd.daemon("stop", env=env)
+        systemd.run("systemctl", "--user", "disable", systemd.unit)  # Also removes its link.
+        assert systemd.show("LoadState") == "not-found"
+
+    forget()
+    assert systemd.daemon("restart", env=env)[0]["pid"] == int(systemd.show("MainPID"))
+    assert systemd.show("UnitFileState") != "enabled"
+    forget()
+    systemd.daemon("uninstall", env=env)
+    assert not path.exists()
+
+
+@pytest.mark.faults
+def test_the_configuration_directory_may_be_a_link(world):
+    (world.home / "dotfiles").mkdir()
+    (world.home / ".config").symlink_to("dotfiles")
+    systemd = boot(world)
+    for _ in ("new", "again"):
+        systemd.daemon("install")
+        assert (systemd.show("SubState"), systemd.show("UnitFileState")) == ("running", "enabled")
+    systemd.daemon("uninstall")
+    assert not list((world.home / "dotfiles").rglob("parleyd*"))
+
+
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
 @pytest.mark.parametrize("directory", ["my 100%n $venv", "o'brien"])
 def test_systemd_accepts_the_unit_wherever_python_is(awkward, directory):
