@@ -8,6 +8,7 @@ from parley_client.cli.invocation import Invocation
 from parley_client.cli.output import is_terminal
 from parley_client.errors import ParleyError
 from parley_client.operations.sending import MAX_BODY, Sent, body_too_large, check_addressing
+from parley_client.store.records import refuse_utf16
 
 # argparse would take a body such as "--close" or "--" for syntax, so it gets the body behind this.
 # No real argument can hold it.
@@ -117,7 +118,11 @@ def _body(run: Invocation) -> str:
             data = _read(sys.stdin.fileno(), most + 1)
         if len(data) > most:
             raise body_too_large()
-    return data.decode("utf-8", "replace")
+    refuse_utf16(data, "The body")
+    text = data.decode("utf-8", "replace")
+    if "\ufffd" in text and text.encode() != data:  # Not refused: a cut log may end mid-character.
+        run.output.note("not_utf8", "The body is not UTF-8, so some characters became U+FFFD.")
+    return text
 
 
 def _read(fd: int, limit: int) -> bytes:

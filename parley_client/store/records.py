@@ -8,7 +8,10 @@ import json
 import time
 from typing import Any, NoReturn, NotRequired, TypedDict
 
+from parley_client.errors import ParleyError
+
 BOM = b"\xef\xbb\xbf"
+_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 Record = dict[str, Any]
 
@@ -47,6 +50,12 @@ _parse = json.JSONDecoder(parse_constant=_refuse).raw_decode
 # Python refuses integers of thousands of digits. None of that size means anything to us.
 _parse_slowly = json.JSONDecoder(parse_constant=_refuse, parse_int=lambda s: int(s[:99])).raw_decode
 _serialize = json.JSONEncoder(separators=(",", ":")).encode
+
+
+def refuse_utf16(start: bytes, name: str) -> None:
+    """None of its lines would decode, and it could not be converted back once appended to."""
+    if start.startswith(_UTF16_MARKS):
+        raise ParleyError("bad_encoding", f"{name} is in UTF-16. Save it as UTF-8.")
 
 
 def decode_object(line: bytes) -> Record | None:

@@ -50,7 +50,9 @@ class Roster:
         """For each vacant role, the event that vacated it."""
         self.damaged_lines: list[int] = []
         self._fingerprint = self._lasting_fingerprint()
-        lines = store.channels.read(channel + ROSTER).removeprefix(records.BOM).splitlines()
+        data = store.channels.read(channel + ROSTER)
+        records.refuse_utf16(data, channel + ROSTER)
+        lines = data.removeprefix(records.BOM).splitlines()
         for number, line in enumerate(lines, 1):
             event = records.decode_object(line)
             if event and is_name(event.get("role")) and is_name(event.get("sid")):

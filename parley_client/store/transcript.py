@@ -255,6 +255,8 @@ class Transcript:
         size = _CHUNK
         while True:
             data = self._read(self.index.end, min(size, max(0, self._size - self.index.end)))
+            if not self.index.end:
+                records.refuse_utf16(data, self._name)
             complete = data.rfind(b"\n") + 1
             if len(data) < size:
                 break
