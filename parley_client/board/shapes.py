@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from parley_client import handwritten
 from parley_client.errors import ParleyError
 
 Schema = dict[str, Any]
@@ -57,21 +58,9 @@ def decode(document: object, what: str) -> Any:
     if len(document) > MAX_BYTES:
         raise Invalid(what, [f"it is over {MAX_BYTES // 2**20} MiB"])
     try:
-        if isinstance(document, bytes):
-            document = document.decode(json.detect_encoding(document))
-        if not (text := document.removeprefix("\ufeff")).strip():
-            raise ValueError("it is empty")
-        return json.loads(text, object_pairs_hook=_without_repeats)
-    except UnicodeDecodeError as error:
-        problem = f"byte {error.start} is not valid text: save the file as UTF-8"
-    except json.JSONDecodeError as error:
-        problem = f"it is not JSON: {error.msg}, line {error.lineno} column {error.colno}"
-        problem += _hint(error)
-    except RecursionError:
-        problem = "it is nested too deeply"
-    except ValueError as error:
-        problem = str(error)
-    raise Invalid(what, [problem])
+        return handwritten.load(document)
+    except handwritten.Unreadable as error:
+        raise Invalid(what, [str(error)]) from None
 
 
 def mismatches(value: Any, schema: Schema, where: str = "") -> Iterator[str]:
@@ -104,25 +93,3 @@ def quoted(value: str | int) -> str:
     if isinstance(value, str) and len(value) > 80:
         value = value[:77] + "..."
     return json.dumps(value, ensure_ascii=not str(value).isprintable())
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:  # A reader would believe the first, and `json` the last.
-            raise ValueError(f"the key {quoted(key)} appears twice in one object")
-        found[key] = value
-    return found
-
-
-def _hint(error: json.JSONDecodeError) -> str:
-    rest = error.doc[error.pos :]
-    if rest.startswith(("//", "/*", "#")):
-        return " (JSON has no comments)"
-    if rest.startswith("```"):
-        return " (remove the Markdown fence)"
-    if rest.startswith(("'", "“", "”")):
-        return " (use straight double quotes)"
-    if rest.startswith(("]", "}")) and error.doc[: error.pos].rstrip().endswith(","):
-        return " (remove the trailing comma)"
-    return ""

@@ -4,10 +4,10 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import attrs
 
+from parley_client import handwritten
 from parley_client.errors import ParleyError
 from parley_client.repo import commands
 from parley_client.repo.git import git, line, names
@@ -91,9 +91,9 @@ def _parse(data: bytes) -> tuple[Policy, set[str]]:
     if len(data) > _LARGEST:
         raise _bad(f"it is larger than {_LARGEST // 1024} KiB")
     try:
-        given = json.loads(data, object_pairs_hook=_folded)  # From bytes, it reads any BOM.
-    except (ValueError, RecursionError) as error:
-        raise _bad(f"it is not JSON ({error})") from None
+        given = handwritten.load(data, fold_case=True)
+    except handwritten.Unreadable as error:
+        raise _bad(str(error)) from None
     if not isinstance(given, dict):
         raise _bad("it is not a JSON object")
     if given.get("require_reviewer") is not False:  # What cannot be read is no leave to skip it.
@@ -111,15 +111,6 @@ def _parse(data: bytes) -> tuple[Policy, set[str]]:
         except ParleyError as error:
             raise ParleyError("bad_policy", f"{FILE}: {error}") from None
     return policy, set(given)
-
-
-def _folded(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key.lower() in found:
-            raise _bad(f"{key[:100]!r} is given twice")
-        found[key.lower()] = value
-    return found
 
 
 def _bad(problem: str) -> ParleyError:

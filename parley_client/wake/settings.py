@@ -27,6 +27,8 @@ def read() -> Settings:
     settings = Settings(**(config.section("wake", _Section) or {}))
     if min(settings.limit, settings.window_seconds, *settings.repeat_seconds) <= 0:
         raise config.invalid('in "wake", the limit and all times must be above 0')
+    if settings.grace_seconds < 0:
+        raise config.invalid('in "wake", "grace_seconds" cannot be negative')
     return settings
 
 
