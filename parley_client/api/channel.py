@@ -123,9 +123,10 @@ class Channel:
         self, after: int, *, sender: str | None = None, to: str | None = None
     ) -> Iterator[Message]:
         """Every message after a seq, whoever it is for, as it arrives."""
+        ts = None
         while True:
-            for message in self._next_page(after, sender, to):
-                after = message.seq
+            for message in self._next_page(after, ts, sender, to):
+                after, ts = message.seq, message.ts
                 yield message
 
     def members(self) -> list[Member]:
@@ -151,11 +152,13 @@ class Channel:
         )
         return seats is not None
 
-    def _next_page(self, after: int, sender: str | None, to: str | None) -> list[Message]:
+    def _next_page(
+        self, after: int, ts: str | None, sender: str | None, to: str | None
+    ) -> list[Message]:
         channel = self._session.channel
         page = cancellably(
             lambda span: self._router.wait(
-                span, messages_wait, channel=channel, after=after, sender=sender, to=to
+                span, messages_wait, channel=channel, after=after, after_ts=ts, sender=sender, to=to
             ),
             None,
             self._check_cancelled,

@@ -84,7 +84,8 @@ class TrioChannel:
         self, after: int, *, sender: str | None = None, to: str | None = None
     ) -> AsyncGenerator[Message, None]:
         """Every message after a seq, whoever it is for, as it arrives."""
+        ts = None
         while True:
-            for message in await self._next_page(after, sender, to):
-                after = message.seq
+            for message in await self._next_page(after, ts, sender, to):
+                after, ts = message.seq, message.ts
                 yield message

@@ -54,13 +54,13 @@ def messages_log(run: Invocation) -> None:
     router = run.router()
     filters = {"sender": args.sender, "to": args.to, "since": args.since}
     printer = Printer(run.output, lambda message: preview(args.channel, message))
-    earlier = last = 0
+    earlier, last = 0, (0, "")
     if args.follow:  # From the end even if nothing passes the filters, or a prune would go unseen.
         for message in router.call(history.messages_log, channel=args.channel, limit=1)["messages"]:
-            last = message["seq"]
+            last = message["seq"], message["ts"]
     for page in log_pages(router, args.channel, args.limit, **filters):
         earlier = earlier if printer.count else page["earlier"]
-        last = max(last, page["messages"][-1]["seq"]) if page["messages"] else last
+        last = max([last, *((each["seq"], each["ts"]) for each in page["messages"][-1:])])
         printer.page(page["messages"], page["damagedLines"])
     printer.report_damage(args.channel)
     if earlier:
@@ -70,11 +70,12 @@ def messages_log(run: Invocation) -> None:
         such = "such " * any(value is not None for value in filters.values())
         run.output.note("no_messages", f"{args.channel} has no {such}messages.")
     while args.follow:
-        new = router.wait(None, history.messages_wait, channel=args.channel, after=last, **filters)
+        where = {"channel": args.channel, "after": last[0], "after_ts": last[1]}
+        new = router.wait(None, history.messages_wait, **where, **filters)
         if new:
             printer.page(new["messages"], new["damagedLines"])
             printer.report_damage(args.channel)
-            last = new["messages"][-1]["seq"]
+            last = new["messages"][-1]["seq"], new["messages"][-1]["ts"]
 
 
 def messages_show(run: Invocation) -> None:

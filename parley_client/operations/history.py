@@ -50,18 +50,21 @@ def messages_wait(
     *,
     channel: str,
     after: int,
+    after_ts: str | None = None,
     sender: str | None = None,
     to: str | None = None,
     since: float | None = None,
 ) -> Log | None:
-    """Wait for messages after a seq, whoever they are for. Refuses a seq past the end."""
+    """Wait for messages after a seq, whoever they are for. `after_ts` is that seq's time."""
     wanted = _between(sender, to)
     with open_channel(store, channel) as files:
         # Waiting on would silently skip the messages that take these numbers again.
-        if after > files.transcript.last_seq and after > files.highest_seq():
+        is_past = after > files.transcript.last_seq and after > files.highest_seq()
+        same_seq = after_ts and next(files.transcript.select(lambda _: True, after - 1), None)
+        if is_past or (same_seq and same_seq["seq"] == after and same_seq["ts"] != after_ts):
             raise ParleyError(
                 "no_such_message",
-                f"{channel} ends before #{after}; it may have been pruned. "
+                f"#{after} is not in {channel}; it may have been pruned. "
                 f"See: parley messages log {channel}",
             )
         page = _page(files, wanted, 0, after, None, since)

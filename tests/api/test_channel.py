@@ -135,6 +135,21 @@ def test_looking_spans_pages_and_moves_no_position(pair, routed):
     ]
 
 
+def test_a_follower_ends_if_its_channel_was_pruned_and_refilled_meanwhile(pair, routed):
+    a, _ = pair
+    a.send("old", to="b")
+    a.send("dropped once seen", to="b")
+    followed = a.follow(0)
+    assert [next(followed).seq, next(followed).seq] == [1, 2]
+    routed.run("drop", "c", "--as", "a", "-y")
+    a.send("still the same channel", to="b")
+    assert next(followed).seq == 3
+    routed.run("admin", "prune", "--days", 0, "-y")
+    append(routed, ["new"] * 5)
+    with pytest.raises(ParleyError, match="pruned"):
+        next(followed)
+
+
 def test_export_is_the_commands(pair, routed):
     assert parley_client.export("c", home=routed.store) == ""
     append(routed, ["``` *step*"] * 520)
