@@ -10,10 +10,12 @@ from parley_client.errors import ParleyError
 from parley_client.service import process
 from parley_client.store import daemon_record
 from parley_client.store.home import Store
+from parley_client.store.lock import Lock
 from parley_client.version import __version__
 
 # A client's probe holds the lock for an instant, and must not pass for a running daemon.
 _LOCK_PATIENCE = 0.3
+_SUCCESSOR_PATIENCE = 30.0
 
 
 class _Parser(argparse.ArgumentParser):
@@ -83,6 +85,13 @@ def _run(store: Store, manager: str | None) -> int:
     if end is End.ASKED or (end is End.DISPLACED and manager in (None, "self")):
         return 0
     if manager == "self":
-        lock.release()
-        process.spawn(store)
+        _hand_over(store, lock)
     return process.EXIT_RESTART
+
+
+def _hand_over(store: Store, lock: Lock) -> None:
+    """With no moment in which `daemon stop` could take the daemon for gone."""
+    process.handover_lock(store).acquire_if_possible(_LOCK_PATIENCE)
+    lock.release()
+    successor = process.spawn(store)
+    process.until(lambda: lock.is_taken() or successor.poll() is not None, _SUCCESSOR_PATIENCE)

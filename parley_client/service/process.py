@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from parley_client.store.home import Store
+from parley_client.store.lock import Lock
 from parley_client.trace import log_directory
 
 EXIT_ALREADY_RUNNING = 3
@@ -38,6 +39,11 @@ def spawn(store: Store, manager: str = "self") -> "subprocess.Popen[bytes]":
             start_new_session=True,
             creationflags=flags,
         )
+
+
+def handover_lock(store: Store) -> Lock:
+    """Held by a detached daemon from before it frees its own lock until its successor has that."""
+    return Lock(store.locks, "daemon.handover")
 
 
 def runs_as(child: "subprocess.Popen[bytes]", pid: int) -> bool:

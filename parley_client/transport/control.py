@@ -78,13 +78,21 @@ def stop(store: Store) -> Status:
                 _ask(record, "daemon.stop")
                 until(lambda: not lock.is_taken(), _STOP_PATIENCE)
         manager.stop()
-    until(lambda: not lock.is_taken() or daemon_record.read(store) is not None, _STOP_PATIENCE)
-    if record := _serving(store):
-        try:
-            _ask(record, "daemon.stop")
-        except OSError:
-            _kill(store, record.pid)
-    if not until(lambda: not lock.is_taken(), _STOP_PATIENCE):
+    asked = set()
+
+    def is_gone() -> bool:
+        if (record := _serving(store)) and record.pid not in asked:
+            asked.add(record.pid)
+            try:
+                _ask(record, "daemon.stop")
+            except OSError:
+                if _serving(store) == record:  # Otherwise it was already on its way out.
+                    _kill(store, record.pid)
+        # The first again, since a handover may end between two looks.
+        return not any(each.is_taken() for each in (lock, process.handover_lock(store), lock))
+
+    # For a daemon, the killing of it, and its successor.
+    if not until(is_gone, 3 * _STOP_PATIENCE):
         raise ParleyError("daemon_failed", "The daemon is still running. End its process by hand.")
     return status(store)
 
