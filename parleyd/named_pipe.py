@@ -1,6 +1,7 @@
 """The daemon's address on Windows: a named pipe that only its own user can open, and only here."""
 
 import ctypes
+import logging
 import os
 import sys
 from collections.abc import Awaitable, Callable
@@ -16,6 +17,8 @@ from parleyd.peer import Admission, Peer
 
 assert sys.platform == "win32"
 
+log = logging.getLogger(__name__)
+
 _DUPLEX = 3
 _FIRST_INSTANCE = 0x80000  # Fail if somebody else already has the name.
 _REJECT_REMOTE_CLIENTS = 8
@@ -23,6 +26,7 @@ _UNLIMITED_INSTANCES = 255
 _BUFFER = 1 << 16
 # A client came before we asked for one, and in the first case has left again.
 _ALREADY_CONNECTED = (232, 535)
+_RETRY_PAUSE = 0.1
 
 
 class Listener:
@@ -55,10 +59,22 @@ class Listener:
 
         async with trio.open_nursery() as nursery:
             while True:
-                await _await_client(self._vacant)
-                # Each client takes an instance, and the name lasts only while there is one.
+                try:
+                    await _await_client(self._vacant)
+                except OSError as error:
+                    await _pause_after(error)
+                    win32.CloseHandle(await self._replace_vacant())
+                else:
+                    nursery.start_soon(attend, _Stream(await self._replace_vacant()))
+
+    async def _replace_vacant(self) -> int:
+        """Returns the old one. Each client takes an instance, and the name needs one to last."""
+        while True:
+            try:
                 taken, self._vacant = self._vacant, self._new_instance()
-                nursery.start_soon(attend, _Stream(taken))
+                return taken
+            except OSError as error:
+                await _pause_after(error)
 
     def _new_instance(self, flags: int = 0) -> int:
         handle: int = win32.CreateNamedPipe(
@@ -72,6 +88,11 @@ class Listener:
             ctypes.byref(self._security),
         )
         return handle
+
+
+async def _pause_after(error: OSError) -> None:
+    log.warning("Cannot accept a client: %s", error)
+    await trio.sleep(_RETRY_PAUSE)
 
 
 async def _await_client(handle: int) -> None:

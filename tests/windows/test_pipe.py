@@ -3,7 +3,7 @@
 import ctypes
 import json
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from ctypes import byref, c_void_p, wintypes
 
 import pytest
@@ -13,7 +13,7 @@ from parley_client.transport import named_pipe
 from parley_client.transport.link import Link, is_daemon_address
 from tests.daemon.wire import Wire, request, send_request, start_altered_daemon, start_waiter
 from tests.store.local import numbered
-from tests.support import PATIENCE
+from tests.support import PATIENCE, until
 
 SEND = ("send", "c", "--as", "a", "--to", "b", "-m", "x")
 REQUIRE = {"PARLEY_DAEMON": "require"}
@@ -124,3 +124,28 @@ def test_start_and_stop_hand_a_waiter_back(c, world):
     assert world.status()["running"] is False
     c.send("x")
     assert numbered(waiter.finish().json) == [(1, "x")]
+
+
+@pytest.mark.parametrize("call", ["ConnectNamedPipe", "CreateNamedPipe"])
+def test_a_failure_to_accept_does_not_end_the_daemon(world, call):
+    fail = f"""
+import itertools
+from parley_client import win32
+real, calls = win32.{call}, itertools.count()
+def failing(*arguments):
+    if next(calls) in (1, 2):
+        raise OSError(0, "No system resources", None, 1450)
+    return real(*arguments)
+win32.{call} = failing
+"""
+    start_altered_daemon(world, fail)
+
+    def is_served():
+        assert world.daemon.poll() is None
+        with suppress(OSError), Wire(world) as wire:
+            return wire.ask(request("daemon.status"))
+
+    for _ in range(4):
+        until(is_served)
+    assert world.stop_daemon() == 0
+    assert world.daemon.stderr.read().count(b"Cannot accept") == 2
