@@ -1,9 +1,15 @@
 """Ends a blocking pause when a channel's files change. `changes` does the like for trio tasks."""
 
 import time
+from contextlib import suppress
+from weakref import WeakSet
 
 from parley_client.following.watch import Watch
 from parley_client.store.home import Store, channel_of
+
+# Linux gives a user 128 watchers in all, and without one the daemon cannot start.
+_MOST_WATCHING = 8
+_watching: "WeakSet[Bell]" = WeakSet()
 
 
 class Bell:
@@ -18,9 +24,12 @@ class Bell:
 
     def pause(self, channel: str, seconds: float) -> None:
         if self._watch is None:
-            try:
-                self._watch = Watch(self._path)
-            except OSError:
+            _watching.add(self)
+            if len(_watching) <= _MOST_WATCHING:
+                with suppress(OSError):
+                    self._watch = Watch(self._path)
+            if self._watch is None:
+                _watching.discard(self)
                 time.sleep(seconds)
             return  # A change just now was not seen.
         deadline = time.monotonic() + seconds
@@ -30,5 +39,6 @@ class Bell:
             seconds = deadline - time.monotonic()
 
     def close(self) -> None:
+        _watching.discard(self)
         if self._watch:
             self._watch.close()

@@ -1,11 +1,11 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
-from parley_client.following import observer, watch
+from parley_client.following import bell, observer, watch
 from parley_client.following.bell import Bell
 from parley_client.store.home import Store
 from tests.support import PATIENCE, until
@@ -45,8 +45,20 @@ def test_a_write_that_overflowed_the_queue_is_seen(tmp_path):
 
 def test_an_append_ends_a_bells_pause(world):
     world.channels.mkdir(parents=True)
-    with ThreadPoolExecutor() as pool, closing(Bell(Store(str(world.store)))) as bell:
-        bell.pause("C", 0)
-        paused = pool.submit(bell.pause, "C", 2 * PATIENCE)
+    with ThreadPoolExecutor() as pool, closing(Bell(Store(str(world.store)))) as one:
+        one.pause("C", 0)
+        paused = pool.submit(one.pause, "C", 2 * PATIENCE)
         (world.channels / "c.jsonl").write_text("{}\n")
         paused.result(PATIENCE)
+
+
+def test_many_bells_leave_watchers_for_other_programs(world, monkeypatch):
+    world.channels.mkdir(parents=True)
+    made = []
+    monkeypatch.setattr(bell, "Watch", lambda path: made.append(watch.Watch(path)) or made[-1])
+    for generation in (1, 2):
+        with ExitStack() as stack:
+            for _ in range(200):
+                stack.enter_context(closing(Bell(Store(str(world.store))))).pause("c", 0)
+        assert generation <= len(made) <= 8 * generation
+    assert len(made) > 8
