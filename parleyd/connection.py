@@ -5,13 +5,11 @@ from contextlib import aclosing, nullcontext
 
 import trio
 
-from parley_client.operations.sending import MAX_BODY
 from parleyd.methods import Methods
 from parleyd.outbox import Outbox
 from parleyd.peer import STALL_PATIENCE, Peer
-from parleyd.rpc import INVALID_REQUEST, Line, failure
+from parleyd.rpc import INVALID_REQUEST, MAX_LINE, Line, failure
 
-MAX_LINE = 6 * MAX_BODY + (1 << 20)  # JSON spends up to six bytes on one.
 _MAX_WAITS = 64
 
 _HANG_UP_CHECK = 5.0

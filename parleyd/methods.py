@@ -168,6 +168,7 @@ class Methods:
 
         def work() -> Any:
             with queue.turn:
+                trio.from_thread.check_cancelled()  # A stop waits for one write, not for the next.
                 if not caller.is_waiting():
                     return None
                 result = perform(operation, self._store, arguments)

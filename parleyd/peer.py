@@ -2,9 +2,12 @@
 
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import trio
+
+from parleyd.rpc import INVALID_REQUEST, failure
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +31,15 @@ class Admission:
 
     async def admit(self, peer: Peer) -> None:
         if self._connections >= MAX_CONNECTIONS:
-            log.warning("Refused a connection: the limit is %d", MAX_CONNECTIONS)
+            reason = f"The limit is {MAX_CONNECTIONS} connections"
+            log.warning("Refused a connection. %s", reason)
+            with suppress(trio.BrokenResourceError):
+                await peer.stream.send_all(failure(INVALID_REQUEST, reason).encode() + b"\n")
             return
         self._connections += 1
         try:
             await self._handler(peer)
+        except* Exception:  # Such as no memory for its answers. The other clients are served on.
+            log.exception("A connection failed")
         finally:
             self._connections -= 1

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from jsonrpc_base import ProtocolError, Request, Response
 
 from parley_client.errors import ParleyError
+from parley_client.operations.sending import MAX_BODY
 from parley_client.store.records import BOM
 from parley_client.structuring import Mismatch
 from parley_client.trace import trace
@@ -23,7 +24,10 @@ METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 
+MAX_LINE = 6 * MAX_BODY + (1 << 20)  # JSON spends up to six bytes on one.
 _MAX_BATCH = 100
+# Bytes of a line outside its strings. Parsing them takes twenty times the memory, and stalls all.
+_MAX_STRUCTURE = 1 << 20
 
 
 def failure(code: int, message: str, request_id: object = None, parley_code: str = "") -> str:
@@ -40,15 +44,29 @@ def _refuse(constant: str) -> NoReturn:
 _decode = json.JSONDecoder(parse_constant=_refuse).decode
 
 
+def _is_too_intricate(data: bytes) -> bool:
+    if len(data) <= _MAX_STRUCTURE:
+        return False
+    parts = data.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', _MAX_STRUCTURE)
+    return len(parts) + sum(map(len, parts[::2])) > _MAX_STRUCTURE
+
+
 class Line:
     """A request or a batch."""
 
     def __init__(self, data: bytes) -> None:
         self._calls: list[Any] = []
         self._refusal: str | None = None
+        if _is_too_intricate(data):
+            reason = f"A line's limit is {_MAX_STRUCTURE >> 20} MiB outside its strings"
+            self._refusal = failure(INVALID_REQUEST, reason)
+            return
         try:
             value = _decode(data.removeprefix(BOM).decode())
-        except (ValueError, RecursionError):
+        except RecursionError:
+            self._refusal = failure(PARSE_ERROR, "Parse error: nested too deeply")
+            return
+        except ValueError:
             self._refusal = failure(PARSE_ERROR, "Parse error: send one JSON value per line")
             return
         self._is_batch = isinstance(value, list)
@@ -62,8 +80,7 @@ class Line:
         return any(isinstance(call, dict) and waits(call.get("method")) for call in self._calls)
 
     def refuse(self, reason: str) -> str:
-        request_id = None if self._is_batch else self._calls[0].get("id")
-        return failure(INVALID_REQUEST, reason, request_id if _is_id(request_id) else None)
+        return failure(INVALID_REQUEST, reason, None if self._is_batch else _id_of(self._calls[0]))
 
     async def answer(
         self, methods: Methods, has_gone: Callable[[], bool], send_early: Callable[[str], None]
@@ -73,7 +90,13 @@ class Line:
             return self._refusal
         if not self._is_batch:
             return await _answer(self._calls[0], methods, has_gone, send_early)
-        answers = [await _answer(call, methods, has_gone) for call in self._calls]
+        answers: list[str | None] = []
+        for call in self._calls:
+            if sum(map(len, filter(None, answers))) > MAX_LINE and _id_of(call) is not None:
+                reason = f"Not run: a batch's answers have passed {MAX_LINE >> 20} MiB"
+                answers.append(failure(INVALID_REQUEST, reason, _id_of(call)))
+            else:
+                answers.append(await _answer(call, methods, has_gone))
         joined = ",".join(filter(None, answers))
         return f"[{joined}]" if joined else None
 
@@ -91,8 +114,7 @@ async def _answer(
             except ProtocolError as error:
                 return failure(INVALID_REQUEST, f"Invalid Request: {error}", call.get("id"))
         case _:
-            known = call.get("id") if isinstance(call, dict) and _is_id(call.get("id")) else None
-            return failure(INVALID_REQUEST, "Invalid Request", known)
+            return failure(INVALID_REQUEST, "Invalid Request", _id_of(call))
     is_notification = "id" not in call
     trace(f"Call of {request.method!r:.40}")
     is_answered = is_notification
@@ -117,6 +139,10 @@ async def _answer(
         log.exception("%s failed", request.method)
         answer = failure(INTERNAL_ERROR, "Internal error; see the daemon's log", request.msg_id)
     return None if is_answered else answer
+
+
+def _id_of(call: object) -> object:
+    return call.get("id") if isinstance(call, dict) and _is_id(call.get("id")) else None
 
 
 def _is_id(value: object) -> bool:

@@ -95,7 +95,8 @@ class Waker:
         except Exception as failure:
             error = f"{failure!r:.200}"
         finally:
-            with trio.move_on_after(_FAREWELL, shield=True), suppress(ParleyError):
+            # Unsettled, it is taken again when its lease ends.
+            with trio.move_on_after(_FAREWELL, shield=True), suppress(Exception):
                 await self._perform(notices.settle, delivery=delivery, error=error)
         self._changes.announce(delivery.channel)
 

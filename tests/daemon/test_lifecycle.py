@@ -2,12 +2,16 @@ import os
 import shutil
 import signal
 import socket
+import sys
+import time
 from pathlib import Path
 
 import psutil
 import pytest
 
 from parley_client import __version__
+from parley_client.store.home import Store
+from parley_client.transport import control
 from tests.daemon.wire import (
     Wire,
     at_first_append,
@@ -84,6 +88,40 @@ def test_stop_ends_a_stopped_daemon(world):
     assert daemon.wait(PATIENCE) == 0
 
 
+SLOW_HANDOVER = """
+import sys, time
+from parley_client.service import process
+from parleyd import upgrades
+
+async def upgraded(*_):
+    pass
+
+def spawn(store, spawn=process.spawn):
+    open("handing over", "w").close()
+    while not os.path.exists("go on"):
+        time.sleep(0.01)
+    return spawn(store)
+
+upgrades.wait_for_upgrade, process.spawn = upgraded, spawn
+sys.argv[1:] = ["--manager", "self"]
+from parleyd.main import main
+raise SystemExit(main())
+"""
+
+
+def test_a_stop_between_a_daemon_and_its_successor_sticks(world, monkeypatch):
+    old = world.spawn(sys.executable, "-c", "import os" + SLOW_HANDOVER)
+    until((world.home / "handing over").exists)
+    go_on, sleep = (world.home / "go on").touch, time.sleep
+    # The handover goes on only once `stop` has looked and found nobody to ask.
+    monkeypatch.setattr(time, "sleep", lambda seconds: go_on() or sleep(seconds))
+    control.stop(Store(str(world.store)))
+    go_on()
+    old.finish(75)
+    until(lambda: "serves" in world.run("daemon", "logs").out, "the successor")
+    assert world.status()["running"] is False
+
+
 def test_a_request_to_stop_is_answered(world):
     for _ in range(3):
         daemon = world.start_daemon()
@@ -100,6 +138,36 @@ def test_sigterm_finishes_and_confirms_a_write_in_flight(c, world):
         assert wire.ask(send_request("x"))["result"]["seq"] == 1
     assert world.daemon.wait(PATIENCE) == 0
     assert c.log() == [(1, "x")]
+
+
+def test_a_stop_does_not_wait_for_writes_that_have_not_begun(c, world):
+    start_altered_daemon(world, "import parley_client.store.channel as c; c.WRITER_PATIENCE = 600")
+    daemon = psutil.Process(world.daemon.pid)
+    with Wire(world) as first, Wire(world) as second, Wire(world) as idle:
+        with c.locked():
+            first.write(send_request("first"))
+            until(lambda: str(c.lock) in [file.path for file in daemon.open_files()])
+            second.write(send_request("second"))
+            for _ in range(20):  # Turns of the event loop, in which it gets a thread.
+                idle.ask(request("daemon.status"))
+            daemon.terminate()
+            assert idle.read() is None
+        assert (first.read()["result"]["seq"], second.read()) == (1, None)
+    assert (world.daemon.wait(PATIENCE), c.log()) == (0, [(1, "first")])
+
+
+def test_a_connection_that_fails_ends_no_other(world):
+    fail = """
+from parleyd import connection
+Line = connection.Line
+connection.Line = lambda data: bytearray(1 << 60) if data == b"fail" else Line(data)
+"""
+    start_altered_daemon(world, fail)
+    with Wire(world) as bystander, Wire(world) as failing:
+        assert failing.ask(b"fail") is None
+        assert bystander.ask(request("daemon.status"))["result"]
+    assert world.stop_daemon() == 0
+    assert b"MemoryError" in world.daemon.stderr.read()
 
 
 def test_sigterm_hands_waiters_back_and_waits_for_no_client(c, world):

@@ -4,12 +4,16 @@ import os
 import re
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from parley_client import Channel, trace
+from parley_client.transport import router
 from tests.daemon.wire import (
     Wire,
     at_first_append,
+    await_waiters,
     send_request,
     start_altered_daemon,
     start_waiter,
@@ -33,6 +37,22 @@ def test_a_wait_outlives_the_daemon(c, world, how):
         assert world.send("a", "b", "y", env={"PARLEY_DAEMON": "require"}) == 2
         assert world.stop_daemon() == 0
         assert c.log() == [(1, "x"), (2, "y")]
+
+
+def test_a_direct_wait_returns_to_each_new_daemon(c, world, monkeypatch):
+    steps = []
+    monkeypatch.setattr(router, "_DIRECT_SPELL", 0.1)
+    monkeypatch.setattr(trace, "listeners", [steps.append])
+    with Channel("c", "b", home=world.store) as b, ThreadPoolExecutor() as pool:
+        mail = pool.submit(b.wait, 0, timeout=PATIENCE)
+        until(lambda: "recv.wait: direct" in steps)
+        world.start_daemon()
+        await_waiters(world, 1)
+        world.stop_daemon(KILL)
+        world.start_daemon()
+        await_waiters(world, 1)
+        c.send("x")
+        assert [each.text for each in mail.result()] == ["x"]
 
 
 @posix_only("SIGSTOP")
