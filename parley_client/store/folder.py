@@ -20,7 +20,7 @@ if sys.platform == "win32":
 else:
     from parley_client.store import posix as system
 
-__all__ = ["Folder", "read_at", "system", "write_at"]
+__all__ = ["MAX_READ", "Folder", "read_at", "system", "write_at"]
 
 T = TypeVar("T")
 
@@ -28,6 +28,8 @@ read_at = system.read_at
 
 # A write within one page of a file is made whole or not at all, even if its process is killed.
 _PAGE = 4096
+# The most of a store's file that is held in memory at once. Our longest line has 49 MiB.
+MAX_READ = 64 << 20
 
 
 class Folder:
@@ -67,13 +69,15 @@ class Folder:
         finally:
             os.close(fd)
 
-    def read(self, name: str) -> bytes:
+    def read(self, name: str, limit: int | None = None) -> bytes:
         """The whole file; an absent one is empty."""
         try:
             fd, file = self.open_and_stat(name)
         except FileNotFoundError:
             return b""
         try:
+            if limit and file.st_size > limit:
+                raise self.too_large(name, "is", limit)
             return read_at(fd, 0, file.st_size)
         finally:
             os.close(fd)
@@ -81,7 +85,7 @@ class Folder:
     def read_side_file(self, name: str) -> bytes:
         """One of our own. They can all be done without, so one that cannot be read is empty."""
         try:
-            return self.read(name)
+            return self.read(name, MAX_READ)
         except (OSError, ParleyError):
             return b""
 
@@ -193,6 +197,10 @@ class Folder:
 
     def _path_of(self, name: str) -> str:
         return self.path + os.sep + name
+
+    def too_large(self, name: str, verb: str, limit: int) -> ParleyError:
+        cause = f"{self._path_of(name)} {verb} over the limit of {limit >> 20} MiB"
+        return ParleyError("unsafe_store", f"{cause}. Shorten it or move it away.")
 
     def _irregular(self, name: str) -> ParleyError:
         return ParleyError(

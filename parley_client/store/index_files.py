@@ -53,7 +53,7 @@ class IndexFiles:
         While the summary is unchanged, they are the same object each time.
         """
         try:
-            source = self._folder.read(self._summary)
+            source = self._folder.read_side_file(self._summary)
             if source != self._source:
                 checksum, _, body = source.partition(b" ")
                 self._totals = json.loads(body) if checksum == b"%08x" % crc32(body) else None

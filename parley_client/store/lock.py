@@ -62,7 +62,9 @@ class Lock:
 
     def read(self, size: int) -> bytes:
         """The start of the file, whether or not we hold it."""
-        return self.folder.read(self.name)[:size] if self.fd is None else read_at(self.fd, 0, size)
+        if self.fd is None:
+            return self.folder.read_side_file(self.name)[:size]
+        return read_at(self.fd, 0, size)
 
     def is_taken(self) -> bool:
         """Whether a live process holds it. Unlike a pid, this is also true inside a sandbox."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from parley_client.errors import ParleyError
 from parley_client.store import records
+from parley_client.store.folder import MAX_READ
 from parley_client.store.home import ROSTER, Store
 from parley_client.store.names import check_name, is_name
 from parley_client.store.records import Record
@@ -50,7 +51,7 @@ class Roster:
         """For each vacant role, the event that vacated it."""
         self.damaged_lines: list[int] = []
         self._fingerprint = self._lasting_fingerprint()
-        data = store.channels.read(channel + ROSTER)
+        data = store.channels.read(channel + ROSTER, MAX_READ)
         records.refuse_utf16(data, channel + ROSTER)
         lines = data.removeprefix(records.BOM).splitlines()
         for number, line in enumerate(lines, 1):

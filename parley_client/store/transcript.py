@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from parley_client.errors import ParleyError
 from parley_client.store import journal, records
-from parley_client.store.folder import read_at, write_at
+from parley_client.store.folder import MAX_READ, read_at, write_at
 from parley_client.store.home import TRANSCRIPT, Store
 from parley_client.store.index import Index, RouteFilter
 from parley_client.store.index_files import IndexFiles
@@ -260,6 +260,8 @@ class Transcript:
             complete = data.rfind(b"\n") + 1
             if len(data) < size:
                 break
+            if not complete and size >= MAX_READ:
+                raise self._store.channels.too_large(self._name, "has a line", MAX_READ)
             self._basis = None  # Too much to check at each opening.
             self.index.add(data[:complete])
             size = _CHUNK if complete else size * 4
