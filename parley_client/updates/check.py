@@ -41,7 +41,7 @@ def notice(*, will_be_seen: bool = True) -> str | None:
     A notice that may not be seen is kept for the next caller.
     """
     began = time.monotonic()
-    settings = _settings()
+    settings = read_settings()
     try:
         url = settings.check and (settings.url or origin.releases_url(origin.read()))
         return _check(url, began + _PATIENCE, will_be_seen) if url else None
@@ -50,7 +50,7 @@ def notice(*, will_be_seen: bool = True) -> str | None:
         return None
 
 
-def _settings() -> Settings:
+def read_settings() -> Settings:
     try:
         section = config.read().get("updates")
     except ParleyError:
