@@ -12,9 +12,13 @@ from parley_client.errors import ParleyError
 
 # Far beyond any command that a person would review.
 LONGEST = 2000
+# Programs that start one another, as in `uv run python -m pytest`. Each can double our work.
+_DEEPEST = 6
 
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
 _CONTROL = re.compile(r"[;&|<>()`$]|(?:^|\s)[#~]")
+# What a word processor makes of quotes and hyphens. The program would get them as text.
+_TYPOGRAPHIC = re.compile(r"(?:^|[\s=])[“”„‘’–—]")
 _VERSION = re.compile(r"-?[\d.]*(\.exe)?$")
 
 _REFUSED_PROGRAMS = {
@@ -83,16 +87,22 @@ def split(text: str) -> list[str]:
     """Like `parse`, but for the operator's own command: any program, and still no shell."""
     if len(text) > LONGEST:
         raise _refusal(text, f"it is longer than {LONGEST} characters")
-    if not text.strip().replace("\t", " ").isprintable():
-        raise _refusal(text, "it holds a line break or another control character")
+    if hidden := next((c for c in text.strip() if c != "\t" and not c.isprintable()), None):
+        kind = "a line break, a control character or an invisible one"
+        raise _refusal(text, f"it holds {kind} (U+{ord(hidden):04X})")
     try:
         words = shlex.split(text.strip())
     except ValueError:
         raise _refusal(text, "a quote or a backslash is left open") from None
     if not words or not words[0]:
         raise _refusal(text, "it is empty")
-    expanding = [part for part in _QUOTED.findall(text) if part.startswith('"')]
-    if _CONTROL.search(_QUOTED.sub("_", text)) or re.search(r"`|\$[\w({]", "".join(expanding)):
+    quoted, bare = _QUOTED.findall(text), _QUOTED.sub("_", text)
+    if any(re.fullmatch(r"\\\w", part) for part in quoted):
+        raise _refusal(text, "a backslash outside quotes would vanish, so write paths with /")
+    if _TYPOGRAPHIC.search(bare):
+        raise _refusal(text, "it has a curly quote or a long dash, where a plain one is needed")
+    expanding = [part for part in quoted if part.startswith('"')]
+    if _CONTROL.search(bare) or re.search(r"`|\$[\w({]", "".join(expanding)):
         raise _refusal(text, "it uses shell syntax, and no shell runs it (single quotes keep text)")
     if re.match(r"\w+=", words[0]):
         raise _refusal(text, "it sets a variable, which needs a shell")
@@ -117,7 +127,9 @@ def _prose(words: list[str]) -> str | None:
     return None
 
 
-def _problem(words: list[str]) -> str | None:
+def _problem(words: list[str], depth: int = 1) -> str | None:
+    if depth > _DEEPEST:
+        return f"it starts more than {_DEEPEST} programs, one inside the other"
     name = _VERSION.sub("", os.path.basename(words[0]).lower(), count=1)
     arguments = words[1:]
     if why := _WHY_REFUSED.get(name):
@@ -126,9 +138,9 @@ def _problem(words: list[str]) -> str | None:
         return _git_problem(arguments)
     if name == "find" and any(map(_FIND_ACTION.fullmatch, arguments)):
         return "this form of find runs a command or changes files"
-    if name in _INTERPRETERS and (problem := _interpreter_problem(name, arguments)):
+    if name in _INTERPRETERS and (problem := _interpreter_problem(name, arguments, depth)):
         return problem
-    return _package_problem(name, arguments) if _PACKAGE_TOOLS.fullmatch(name) else None
+    return _package_problem(name, arguments, depth) if _PACKAGE_TOOLS.fullmatch(name) else None
 
 
 def _git_problem(arguments: list[str]) -> str | None:
@@ -140,14 +152,14 @@ def _git_problem(arguments: list[str]) -> str | None:
     return None
 
 
-def _interpreter_problem(name: str, arguments: list[str]) -> str | None:
+def _interpreter_problem(name: str, arguments: list[str], depth: int) -> str | None:
     inline, valued = _INTERPRETERS[name]
     rest = iter(arguments)
     for argument in rest:
         if argument == "-" or re.fullmatch(inline, argument):
             return f"it gives {name} inline code"
         if name.startswith("py") and (module := re.fullmatch(r"-[bBEIOPqsSu]*m(.*)", argument)):
-            return _problem([(module[1] or next(rest, "")).partition(".")[0], *rest])
+            return _problem([(module[1] or next(rest, "")).partition(".")[0], *rest], depth + 1)
         if argument in valued.split():
             next(rest, None)
         elif not argument.startswith("-"):
@@ -155,7 +167,7 @@ def _interpreter_problem(name: str, arguments: list[str]) -> str | None:
     return None
 
 
-def _package_problem(name: str, arguments: list[str]) -> str | None:
+def _package_problem(name: str, arguments: list[str], depth: int) -> str | None:
     own = list(takewhile("--".__ne__, arguments))
     verbs = [each for each in own if not each.startswith("-")]
     if not verbs:
@@ -167,7 +179,7 @@ def _package_problem(name: str, arguments: list[str]) -> str | None:
             return f"{name} would install packages"
         # Which options take a value is the tool's business, so try the next word as well.
         starts = range(len(options), min(len(inner), len(options) + 1 + bool(options)))
-        return next(filter(None, (_problem(inner[start:]) for start in starts)), None)
+        return next(filter(None, (_problem(inner[start:], depth + 1) for start in starts)), None)
     for position, verb in enumerate(verbs):
         if position == 0 and verb == "test" and name not in _TASK_RUNNERS:
             break  # The rest names tests.

@@ -17,6 +17,7 @@ uv run pytest -k install
 bundle exec rspec
 bash -e scripts/check.sh -c
 ./check
+pytest 'tests\\unit' -k '“a” – b' it’s.py
 test -f README.md
 git --no-pager diff --check
 node --test tests/a.mjs
@@ -28,6 +29,10 @@ REFUSED = {
         *('a "$(b)"', "a ~/x", "a # why", "(a)"),
     ],
     "control character": ["a\nb", "a\0", "a \x1b[2J"],
+    "U.00A0": ["make\xa0test"],
+    "curly quote": ["pytest -k “a and b”", "pytest --deselect=‘x’", "pytest –k x"],
+    "write paths with /": [r"pytest tests\unit", r".\.venv\Scripts\pytest"],
+    "one inside the other": ["uv run" + " -a uv -/uv run" * 100, "py" + " -mpy" * 399],
     "left open": ["a 'b"],
     "empty": ["", "  ", "''"],
     "longer than": ["a " * 2000],
