@@ -4,6 +4,7 @@ import json
 import os
 import signal
 from collections.abc import Awaitable, Callable
+from typing import NoReturn
 
 import trio
 
@@ -36,21 +37,31 @@ class Stdio:
 
     async def read_each(self, handle: Callable[[object], Awaitable[None]]) -> None:
         line = bytearray()
-        while data := await trio.to_thread.run_sync(os.read, 0, 1 << 16, abandon_on_cancel=True):
-            *ends, rest = data.split(b"\n")
+        while True:
+            data = await trio.to_thread.run_sync(os.read, 0, 1 << 16, abandon_on_cancel=True)
+            *ends, rest = (data or b"\n").split(b"\n")  # The last line may lack its newline.
             for end in ends:
-                if whole := bytes(line + end).strip():
-                    await handle(_parse(whole))
+                line += end
+                if line.strip():
+                    await handle(_parse(line))
                 line.clear()
+            if not data:
+                return
             if len(line) <= _MAX_LINE:
                 line += rest
 
 
-def _parse(line: bytes) -> object:
+def _parse(line: bytearray) -> object:
+    if len(line) > _MAX_LINE:
+        return MALFORMED
     try:
-        return json.loads(line) if len(line) <= _MAX_LINE else MALFORMED
+        return json.loads(line.decode("utf-8-sig"), parse_constant=_refuse)
     except (ValueError, RecursionError):
         return MALFORMED
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(constant)
 
 
 def _first_leaf(error: Exception) -> Exception:
