@@ -41,4 +41,5 @@ def structure(data: object, wanted: type[T], *, forbid_extra_keys: bool = True) 
     try:
         return _CONVERTERS[forbid_extra_keys].structure(data, wanted)
     except (cattrs.BaseValidationError, TypeError, ValueError) as error:
-        raise Mismatch("; ".join(cattrs.transform_error(error))[:300]) from error
+        told = "; ".join(cattrs.transform_error(error))[:300]  # It quotes unknown keys as they are.
+        raise Mismatch("".join(c if c.isprintable() else ascii(c)[1:-1] for c in told)) from error

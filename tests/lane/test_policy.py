@@ -34,6 +34,7 @@ def test_only_a_plain_false_turns_review_off(value):
         ("", "not JSON"),
         ("[]", "not a JSON object"),
         ('{"gates": []}', "gates"),
+        (r'{"a\n\ud800": []}', r"a\\n\\ud800"),
         ('{"gate": "make"}', "gate"),
         ('{"gate": [], "GATE": []}', "twice"),
         ('{"setup": ["a && b"]}', "shell syntax"),
