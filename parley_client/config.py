@@ -9,6 +9,8 @@ from parley_client.errors import ParleyError
 
 T = TypeVar("T")
 
+KEYS = ("trace", "updates", "wake")
+
 
 def path() -> str:
     # Every call reads this file, and importing platformdirs costs as much as a whole call.

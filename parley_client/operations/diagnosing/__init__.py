@@ -9,6 +9,7 @@ from parley_client.errors import ParleyError
 from parley_client.operations.diagnosing import installation, storage
 from parley_client.operations.diagnosing.finding import BROKEN, OK, WARNING, Finding
 from parley_client.store.home import Store
+from parley_client.updates import check as updates
 from parley_client.version import __version__
 from parley_client.wake import settings
 
@@ -30,9 +31,14 @@ def findings(store: Store, daemon: Mapping[str, Any]) -> Iterator[Finding]:
 def _config() -> Finding:
     try:
         settings.read()
+        updates.read_settings()
         tracing = trace.is_wanted()
+        unknown = [key for key in config.read() if key not in config.KEYS]
     except ParleyError as error:
         return Finding("config", BROKEN, error.message, "Correct the file, or delete it.")
+    if unknown:
+        detail = f'{config.path()} has the key "{unknown[0]:.80}", which has no effect.'
+        return Finding("config", WARNING, detail, f"The keys are {', '.join(config.KEYS)}.")
     state = f"on, into {trace.log_directory()}" if tracing else "off"
     return Finding("config", OK, f"No mistake in {config.path()}. Tracing is {state}.")
 
