@@ -14,7 +14,7 @@ from parley_client.store import daemon_record
 from parley_client.store.home import Store
 from parley_client.store.lock import Lock
 from parley_client.version import __version__
-from parleyd import readiness, upgrades
+from parleyd import memory, readiness, upgrades
 from parleyd.connection import serve_connection
 from parleyd.listener import Listener
 from parleyd.methods import Methods
@@ -32,6 +32,7 @@ class End(enum.Enum):
 
 
 def run(store: Store, lock: Lock) -> End:
+    memory.return_large_blocks()
     store.channels.create()
     with ExitStack() as stack:
         listener = stack.enter_context(Listener(store))
