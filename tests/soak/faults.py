@@ -1,0 +1,77 @@
+"""What goes wrong. Each fault lasts for a `with` block, and counts only if it took effect."""
+
+import errno
+import os
+import signal
+import subprocess
+from collections import Counter
+from contextlib import contextmanager, suppress
+
+from parley_client.store.index_files import SUFFIXES
+
+ENDING_THE_DAEMON = ("killed", "stopped")
+NAMES = (*ENDING_THE_DAEMON, "frozen", "index_deleted", "disk_full")
+
+
+def mount_disk(path, size):
+    path.mkdir()
+    options = f"size={size},mode=700"
+    subprocess.run(["mount", "-t", "tmpfs", "-o", options, "parley", path], check=True)
+
+
+@contextmanager
+def filled(directory):
+    filler = directory / "filler"
+    with filler.open("wb", buffering=0) as file:
+        try:
+            while True:
+                file.write(bytes(1 << 20))
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+    yield
+    filler.unlink()
+
+
+class Faults:
+    def __init__(self, world, doubts):
+        self._world = world
+        self._doubts = doubts
+        self.struck = Counter(dict.fromkeys(NAMES, 0))
+
+    @contextmanager
+    def killed(self):
+        self.struck["killed"] += self._world.stop_daemon(signal.SIGKILL) == -signal.SIGKILL
+        yield
+        self._world.start_daemon()
+
+    @contextmanager
+    def stopped(self):
+        assert self._world.stop_daemon() == 0
+        self.struck["stopped"] += 1
+        yield
+        self._world.start_daemon()
+
+    @contextmanager
+    def frozen(self):
+        self._world.daemon.send_signal(signal.SIGSTOP)
+        _, status = os.waitpid(self._world.daemon.pid, os.WUNTRACED)
+        self.struck["frozen"] += os.WIFSTOPPED(status)
+        yield
+        self._world.daemon.send_signal(signal.SIGCONT)
+
+    @contextmanager
+    def index_deleted(self):
+        files = [path for path in self._world.store.glob("state/*") if path.suffix in SUFFIXES]
+        for path in files:
+            with suppress(FileNotFoundError):
+                path.unlink()
+        self.struck["index_deleted"] += bool(files)
+        yield
+
+    @contextmanager
+    def disk_full(self):
+        before = self._doubts["disk_full"]
+        with filled(self._world.store):
+            yield
+        self.struck["disk_full"] += self._doubts["disk_full"] > before
