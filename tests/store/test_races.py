@@ -3,7 +3,10 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from parley_client import ParleyError
+from parley_client.store import channel as channel_files
 from tests.store.local import Local, line
 
 
@@ -30,6 +33,21 @@ def test_one_of_several_racing_joins_wins(world):
         channel = Local(world, name=f"c{n}")
         told = together(*(lambda sid=sid, c=channel: join(c, sid) for sid in "wxyz"))
         assert list(filter(None, told)) == [channel.members()["r"]["sid"]]
+
+
+def test_a_send_waits_for_the_one_before_it(c, world, monkeypatch):
+    """The first is held between its checks and its write, so this race is never missed."""
+    append = c.store.channels.append_line
+    monkeypatch.setattr(channel_files, "WRITER_PATIENCE", 0)
+
+    def overtaken(name, data):
+        with pytest.raises(ParleyError, match="locked by another process"):
+            Local(world).send("x", id="k")
+        return append(name, data)
+
+    monkeypatch.setattr(c.store.channels, "append_line", overtaken)
+    assert c.send("x", id="k") == 1
+    assert c.log() == [(1, "x")]
 
 
 def test_racing_repeats_store_one_message(c):

@@ -1,0 +1,137 @@
+"""Operations to interrupt, each with the channel that it finds and what it must leave."""
+
+import os
+from types import SimpleNamespace
+
+from parley_client.operations import membership, pruning
+from tests.store import dotnet
+from tests.store.local import Local, line
+
+
+def channel(home):
+    """As a new process finds it."""
+    store = home / "store"
+    return Local(SimpleNamespace(store=store, channels=store / "channels"))
+
+
+class Scene:
+    """`history` messages are confirmed before the step. Message N has the text mN and the id kN."""
+
+    history = 3
+    roles = ("a", "b")
+    """Those that joined before the step."""
+    holders = (("a", "a"), ("b", "b"))
+    """Roles and their sessions, after the step."""
+
+    def __init__(self, history=None):
+        self.history = self.history if history is None else history
+        self.before = [(n, f"m{n}") for n in range(1, self.history + 1)]
+        self.after = self.before
+
+    def prepare(self, c):
+        for role in self.roles:
+            c.join(role)
+        # Only the last few are sent, since that is slow. They make the others durable.
+        for seq, text in self.before:
+            if seq > self.history - 2 or seq == 64:
+                assert c.send(text, id=f"k{seq}") == seq
+                c.recv(last_seen=seq - 1)
+            else:
+                c.append(line(text, seq=seq, id=f"k{seq}"))
+
+    def may_hold(self):
+        """The logs that an interrupted step may leave."""
+        return [self.before, self.after]
+
+
+class FirstJoin(Scene):
+    history, roles, holders = 0, (), (("a", "a"),)
+
+    def step(self, c):
+        return c.join("a")["sid"] == "a"
+
+
+class ForcedJoin(Scene):
+    holders = (("a", "a"), ("b", "other"))
+
+    def step(self, c):
+        return c.join("b", "other", force=True)["sid"] == "other"
+
+
+class Leave(Scene):
+    holders = (("a", "a"),)
+
+    def step(self, c):
+        return c.do(membership.leave, role="b", sid="b", repeat=True)["sid"] == "b"
+
+
+class Send(Scene):
+    def __init__(self, history):
+        super().__init__(history)
+        self.after = [*self.before, (history + 1, f"m{history + 1}")]
+
+    def step(self, c):
+        seq, text = self.after[-1]
+        return c.send(text, id=f"k{seq}", last_seen=self.history) == seq
+
+
+class SendAfterDotnet(Send):
+    """To a transcript whose name nobody has synced."""
+
+    def prepare(self, c):
+        for role in self.roles:
+            c.join(role)
+        for _, text in [*self.before, (0, "dropped")]:
+            c.append(dotnet.message("a", "a", text, "b"))
+        dotnet.drop(c.path)
+
+    def may_hold(self):
+        return [[], self.before, self.after]
+
+
+class Recv(Scene):
+    def prepare(self, c):
+        Scene(self.history - 1).prepare(c)
+        c.send(f"m{self.history}", id=f"k{self.history}")
+
+    def step(self, c):
+        return c.recv() == self.before
+
+
+class Drop(Scene):
+    def __init__(self, history, seq):
+        super().__init__(history)
+        self.seq = seq
+        self.after = [each for each in self.before if each[0] != seq]
+
+    def step(self, c):
+        return c.drop(self.seq)["seq"] == self.seq
+
+
+class Prune(Scene):
+    holders = ()
+
+    def __init__(self, history):
+        super().__init__(history)
+        self.after = []
+
+    def step(self, c):
+        return c.do(pruning.prune, days=0) and not os.listdir(c.path.parent)
+
+
+SCENES = {
+    "first join": FirstJoin(),
+    "forced join": ForcedJoin(),
+    "leave": Leave(),
+    "first send": Send(0),
+    "send": Send(3),
+    "send that makes the index": Send(63),
+    "send that extends the index": Send(127),
+    "send after the .NET tool": SendAfterDotnet(3),
+    "recv": Recv(),
+    "recv that lengthens its cursor": Recv(10),
+    "drop of the first": Drop(3, 1),
+    "drop of the last": Drop(3, 3),
+    "drop in the index": Drop(70, 30),
+    "prune": Prune(70),
+}
