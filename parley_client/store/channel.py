@@ -21,6 +21,8 @@ WRITER_PATIENCE = 10.0
 
 # The lock file holds a transcript's identity and the last seq given out.
 _NOTE_SIZE = 64
+# Index entries. A reader that could not save a rebuilt index holds the whole history's.
+_MOST_REMEMBERED = 1000
 
 Access = Literal[
     "read",  # Takes no lock.
@@ -149,7 +151,9 @@ def open_channel(store: Store, name: str, access: Access = "read") -> Iterator[C
         yield files
     finally:
         files.close()
-    store.remembered.appendleft(files)  # Not after a failure, which may have left it half changed.
+    # Not after a failure, which may have left it half changed.
+    if files.transcript.index.unsaved <= _MOST_REMEMBERED:
+        store.remembered.appendleft(files)
 
 
 def _recall(store: Store, name: str) -> ChannelFiles | None:
