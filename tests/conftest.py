@@ -1,4 +1,5 @@
 import os
+import signal
 from zlib import crc32
 
 import pytest
@@ -8,6 +9,9 @@ from tests.support import AGENT_VARIABLES, WINDOWS, World
 # One needs pseudo-terminals. The other expects the cache paths of Linux and macOS, and a process
 # that starts within the update check's two seconds, which Wine does not promise.
 collect_ignore = ["cli/test_completion.py", "cli/test_updates.py"] if WINDOWS else []
+
+# A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

@@ -151,7 +151,9 @@ def test_the_fast_path_imports_only_this(pair, line, own):
     expected = [*FAST_PATH.split(), *system, *own.split(), *link * through_daemon]
     assert ours == {f"parley_client.{name}" for name in expected}
     allowed = FAST_PATH_STDLIB + ", socket" * through_daemon + ", datetime" * ("recv" in line)
-    assert loaded - ours - imported(pair, f"import {allowed}") == {"parley_client"}
+    # From Python 3.14, making a NamedTuple loads modules too.
+    baseline = f"import {allowed}; typing.NamedTuple('Row', [('seq', int)])"
+    assert loaded - ours - imported(pair, baseline) == {"parley_client"}
     assert not loaded & {"dataclasses", "logging", "shutil", "pathlib"}
 
 
