@@ -153,7 +153,7 @@ def _problems(
     if not contract.task.strip():
         yield "task is empty"
     elif task is not None and contract.task != task:
-        at = len(os.path.commonprefix([contract.task, task]))  # noqa: RUF071 (text, not paths)
+        at = sum(itertools.takewhile(bool, map(str.__eq__, contract.task, task)))
         yield (
             f"task must be the run's task exactly: from character {at + 1} it has "
             f"{quoted(contract.task[at:])} in place of {quoted(task[at:])}"

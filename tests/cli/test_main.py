@@ -151,8 +151,8 @@ def test_the_fast_path_imports_only_this(pair, line, own):
     expected = [*FAST_PATH.split(), *system, *own.split(), *link * through_daemon]
     assert ours == {f"parley_client.{name}" for name in expected}
     allowed = FAST_PATH_STDLIB + ", socket" * through_daemon + ", datetime" * ("recv" in line)
-    # From Python 3.14, making a NamedTuple loads modules too.
-    baseline = f"import {allowed}; typing.NamedTuple('Row', [('seq', int)])"
+    # From Python 3.14, defining a NamedTuple loads modules too.
+    baseline = f"import {allowed}\nclass Row(typing.NamedTuple): seq: int"
     assert loaded - ours - imported(pair, baseline) == {"parley_client"}
     assert not loaded & {"dataclasses", "logging", "shutil", "pathlib"}
 
