@@ -32,6 +32,8 @@ def command() -> str:
     installed = os.path.join(sysconfig.get_path("scripts"), "parley")
     running = sys.argv[0] if os.path.basename(sys.argv[0]) == "parley" else installed
     on_path = shutil.which("parley")
+    if os.path.exists(running + ".exe"):  # On Windows, whose launchers take that off argv[0].
+        running += ".exe"
     if not os.path.exists(running):
         raise ParleyError("not_installed", "Run this through the installed `parley` command.")
     return os.path.abspath(on_path if on_path and os.path.samefile(on_path, running) else running)

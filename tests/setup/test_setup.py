@@ -83,6 +83,12 @@ def test_the_server_moves_to_the_early_file_that_claude_code_prefers(world):
     assert load(world, ".claude/.config.json") == {"theme": "dark"}
 
 
+def test_a_windows_launcher_is_found_although_it_hides_its_suffix(world):
+    launcher = save(world, "Scripts/parley.exe", (BIN / "parley").read_bytes())
+    world.spawn(BIN / "python", launcher, "setup", "claude", "--yes").finish()
+    assert load(world, STATE)["mcpServers"]["parley"]["command"] == str(launcher)
+
+
 def test_a_name_is_taken_in_any_case_and_an_unknown_one_is_refused(world):
     assert "use one of claude, codex" in world.refusal("setup", "pi", "cursor", "-y")["error"]
     assert snapshot(world) == {}
