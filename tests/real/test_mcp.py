@@ -56,6 +56,13 @@ def test_a_sandboxed_codex_thread_is_itself_and_is_woken(world, model, each_code
     assert use(Codex(world, model), "inbox") == {"roles": []}
 
 
+def test_codex_passes_on_what_turns_tracing_on(world, model):
+    world.run("setup", "codex", "--yes")
+    env = {"PARLEY_TRACE": 1, "XDG_STATE_HOME": world.home / "state"}
+    use(Codex(world, model, env=env), "inbox")
+    assert "mcp: tool inbox" in (world.home / "state/parley/log/parley-trace.log").read_text()
+
+
 def test_claude_code_keeps_its_role_and_its_wakes_after_clear(world, model):
     world.run("setup", "claude", "--yes")
     world.join("peer")

@@ -1,5 +1,9 @@
 """OpenCode is slow to start, so each test takes one process through several steps."""
 
+import json
+import re
+from urllib.request import Request, urlopen
+
 import pytest
 
 from tests.real.opencode import OpenCode, environment, install_plugin
@@ -11,7 +15,7 @@ from tests.real.pi_and_opencode import (
     wake,
     wake_while_busy,
 )
-from tests.support import until
+from tests.support import PATIENCE, until
 
 JOIN = "parley join c --as agent"
 
@@ -60,13 +64,34 @@ def test_with_no_daemon_a_plan_session_is_woken_as_plan_also_when_resumed(world,
     assert opencode.agent == "plan"
     wake_while_busy(world, opencode)
 
-    for arguments in (["--session", session], ["--continue"]):
+    for arguments in (["--session", session], [f"-s={session}"], ["--continue"]):
         opencode.close()
         until(lambda: not helpers(world), "the helper to end")
         world.send("peer", "agent", f"Before {arguments}")
         opencode = OpenCode(world, model, *arguments)
         model.wait_to_read(f"Before {arguments}")
         assert opencode.agent == "plan"
+
+
+def test_a_session_that_a_program_drives_is_woken_with_its_system_text(world, model):
+    env = environment(world, model)
+    server = world.spawn("opencode", "serve", env=env, cwd=world.project).process
+    addresses = (re.search(rb"http://127\.0\.0\.1:\d+", line) for line in server.stdout)
+    url = next(filter(None, addresses))[0].decode()
+
+    def post(path, **body):
+        request = Request(
+            url + path, json.dumps(body).encode(), {"Content-Type": "application/json"}
+        )
+        with urlopen(request, timeout=PATIENCE) as answer:
+            return json.load(answer)
+
+    parts = [{"type": "text", "text": model.script(JOIN).cue}]
+    post(f"/session/{post('/session')['id']}/message", system="Answer in Latin.", parts=parts)
+    model.follow_notices()
+    world.send("peer", "agent", "Salve.")
+    model.wait_to_read("Salve.")
+    assert "Answer in Latin." in json.dumps(model.requests[-1].body)
 
 
 def test_a_one_shot_run_joins_and_ends(world, model):

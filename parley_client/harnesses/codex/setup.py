@@ -32,7 +32,8 @@ NOTES = (
 # Codex keeps these from an MCP server unless asked. With them, the tools act as the commands do.
 _PASSED_ON = [
     *("PARLEY_HOME", "PARLEY_ID", "PARLEY_SOCKET", "PARLEY_DAEMON", "PARLEY_CONFIG"),
-    *("CODEX_HOME", "CLAUDE_CONFIG_DIR", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR"),
+    *("PARLEY_TRACE", "CODEX_HOME", "CLAUDE_CONFIG_DIR"),
+    *("XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "XDG_STATE_HOME", "XDG_CACHE_HOME"),
 ]
 
 

@@ -22,9 +22,9 @@ function holdsRole(session) {
 }
 
 async function prompt(client, id, text) {
-  // A prompt that names no agent runs as Build, whatever the session was.
-  const { agent, model, variant = model?.variant } = await lastPrompt(client, id);
-  const body = { agent, model, variant, parts: [{ type: "text", text }] };
+  // These belong to a prompt, not to its session. One that names no agent runs as Build.
+  const { agent, model, system, variant = model?.variant } = await lastPrompt(client, id);
+  const body = { agent, model, system, variant, parts: [{ type: "text", text }] };
   await client.session.promptAsync({ path: { id }, body, throwOnError: true });
 }
 
@@ -48,7 +48,7 @@ async function commandLine() {
 
 /** The session that `opencode --session ID` or `--continue` opens, which no event announces. */
 async function resumedSession(client) {
-  const words = (await commandLine()).flatMap((word) => word.split(/(?<=^--session)=/));
+  const words = (await commandLine()).flatMap((word) => word.split(/(?<=^--session|^-s)=/));
   if (words.includes("run") || words.includes("--fork")) return undefined;
   const named = words.findIndex((word) => word === "-s" || word === "--session");
   if (named >= 0) return words[named + 1];
