@@ -83,14 +83,14 @@ def test_doctor_names_a_setting_that_has_no_effect(world, settings, cause):
     assert cause in next(each["detail"] for each in findings if each["check"] == "config")
 
 
-@pytest.mark.parametrize(("name", "editor"), [("c", "PowerShell"), ("c.roster", "big-endian")])
-def test_a_channel_in_utf16_is_refused_and_left_alone(routed, name, editor):
+@pytest.mark.parametrize(("name", "encoding"), [("c", "utf-16"), ("c.roster", "utf-16-be")])
+def test_a_channel_in_utf16_is_refused_and_left_alone(routed, name, encoding):
     routed.join("a", "b")
     (routed.channels / "c.jsonl").write_bytes(line("é") * 70)  # Enough for a saved index.
     assert routed.send("a", "b", "last") == 71
     file = routed.channels / f"{name}.jsonl"
     text = file.read_text("utf-8")
-    file.write_bytes(SAME[editor](text))
+    file.write_bytes(text.replace("\n", "\r\n").encode(encoding))
     before = snapshot(routed.channels)
     for command in (
         "send c --as a --to b -m x",
@@ -99,6 +99,7 @@ def test_a_channel_in_utf16_is_refused_and_left_alone(routed, name, editor):
     ):
         error = routed.refusal(*command.split())
         assert error["code"] == "bad_encoding" and f"{file.name} is in UTF-16" in error["error"]
+    assert routed.run("channels", "list", "--json").notes["unreadable"]["channels"] == ["c"]
     routed.run("admin", "prune", "--days", 0, "-y")
     assert f"{file.name} is in UTF-16" in routed.run("doctor", code=1).out
     assert snapshot(routed.channels) == before

@@ -1,14 +1,18 @@
 """`parley channels list`."""
 
 from parley_client.cli.invocation import Invocation
-from parley_client.operations import channels
+from parley_client.operations import channels, perform
+from parley_client.store.home import TRANSCRIPT, Store
 from parley_client.text import escaping
 from parley_client.text.headers import clock
 
 
 def channels_list(run: Invocation) -> None:
     run.parse()
-    listing = run.router().call(channels.channels_list)
+    router = run.router()
+    # First, so that a channel that is made meanwhile does not look unreadable.
+    stored = router.store and perform(Store.channel_names, router.store, {"suffix": TRANSCRIPT})
+    listing = router.call(channels.channels_list)
     for each in listing:
         roles = [
             role + f" ({count} unread)" * bool(count) for role, count in each["unread"].items()
@@ -20,5 +24,8 @@ def channels_list(run: Invocation) -> None:
             ", ".join(roles) or "no members",
         ]
         run.output.result(each, escaping.field("  ·  ".join(parts)))
-    if not listing:
+    if names := sorted(set(stored or ()) - {each["channel"] for each in listing}):
+        text = f"Could not read {', '.join(names)}. To see why: parley messages log {names[0]}"
+        run.output.note("unreadable", text, channels=names)
+    elif not listing:
         run.output.note("no_channels", "No channels. To start one: parley join CHANNEL --as ROLE")

@@ -11,7 +11,8 @@ from typing import Any, NoReturn, NotRequired, TypedDict
 from parley_client.errors import ParleyError
 
 BOM = b"\xef\xbb\xbf"
-_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
+# Its mark, or without one the start of an object, in either byte order.
+_UTF16_STARTS = (b"\xff\xfe", b"\xfe\xff", b'{\0"\0', b'\0{\0"')
 
 Record = dict[str, Any]
 
@@ -54,7 +55,7 @@ _serialize = json.JSONEncoder(separators=(",", ":")).encode
 
 def refuse_utf16(start: bytes, name: str) -> None:
     """None of its lines would decode, and it could not be converted back once appended to."""
-    if start.startswith(_UTF16_MARKS):
+    if start.startswith(_UTF16_STARTS):
         raise ParleyError("bad_encoding", f"{name} is in UTF-16. Save it as UTF-8.")
 
 
