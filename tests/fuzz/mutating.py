@@ -29,7 +29,7 @@ class Mutator:
             cut = random.randint(0, len(lines[at]))
             piece = b"".join(random.choices(self._words, k=random.randint(1, 3)))
             lines[at] = lines[at][:cut] + piece * (400 if way < 0.11 else 1) + lines[at][cut:]
-        elif way < 0.75 and (value := _parsed(lines[at])) is not None:
+        elif way < 0.75 and self._members and (value := _parsed(lines[at])) is not None:
             lines[at] = self._edited(value, random) + b"\n"
         else:
             return self._mutate_bytes(data, most)
