@@ -85,6 +85,8 @@ class Campaign:
                 self._life.append((self._ordered, memory, descriptors))
             progress = f"{time.monotonic() - started:4.0f} s {self._ordered:8,} messages"
             print(f"{progress} {memory:5.1f} MiB {descriptors:3} fds", *faults, file=sys.stderr)
+            if any(self._overdue.values()):
+                break  # Each further round might wait as long.
         print(f"{self._ordered:,} messages from {self._processes} processes, seed {self._seed}")
         return self._report()
 
@@ -179,7 +181,9 @@ class Campaign:
         problems = [f"{name} never struck" for name, n in self._faults.struck.items() if not n]
         if "Traceback" in self._log():
             problems.append(f"the daemon logged a failure:\n{self._log()}")
-        return problems + self._report_growth() + self._report_harm()
+        if self._ordered == self._messages:
+            problems += self._report_growth()
+        return problems + self._report_harm()
 
     def _report_growth(self):
         sent, memory, descriptors = zip(*self._life, strict=True)
