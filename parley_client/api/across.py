@@ -4,12 +4,11 @@ import os
 from contextlib import closing
 
 from parley_client.api import presence
-from parley_client.api.paging import log_pages
+from parley_client.api.paging import log_pages, search_pages
 from parley_client.api.results import ChannelSummary, Mailbox, Message, as_message
 from parley_client.errors import ParleyError
 from parley_client.operations import inbox as inbox_operation
 from parley_client.operations.channels import channels_list
-from parley_client.operations.searching import messages_search
 from parley_client.text import markdown
 from parley_client.transport.router import AnyRouter, open_router
 
@@ -67,15 +66,6 @@ def search(
 ) -> list[Message]:
     """The messages that hold `text` in any letter case, newest first. A limit of 0 is none."""
     checked_limit(limit)
-    hits: list[Message] = []
-    before = None
     with closing(router_for(home)) as router:
-        while True:
-            wanted = limit and limit - len(hits)
-            page = router.call(
-                messages_search, text=text, channel=channel, limit=wanted, before=before
-            )
-            hits += [as_message(hit["channel"], hit) for hit in page["messages"]]
-            if not page["more"] or len(hits) == limit:
-                return hits
-            before = page["before"]
+        pages = search_pages(router, text, channel, limit)
+        return [as_message(hit["channel"], hit) for page in pages for hit in page["messages"]]

@@ -1,9 +1,10 @@
-"""Reading a stretch of a transcript, page by page."""
+"""Reading a stretch of a transcript, or a search's results, page by page."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from parley_client.operations.history import Log, messages_log
+from parley_client.operations.searching import Found, messages_search
 from parley_client.transport.router import AnyRouter
 
 
@@ -17,3 +18,14 @@ def log_pages(
         if not page["more"] or len(page["messages"]) == limit:
             return
         after, limit = page["messages"][-1]["seq"], max(0, limit - len(page["messages"]))
+
+
+def search_pages(router: AnyRouter, text: str, channel: str | None, limit: int) -> Iterator[Found]:
+    """The newest `limit` matches, newest first. 0 is no limit."""
+    before = None
+    while True:
+        page = router.call(messages_search, text=text, channel=channel, limit=limit, before=before)
+        yield page
+        if not page["more"] or len(page["messages"]) == limit:
+            return
+        before, limit = page["before"], max(0, limit - len(page["messages"]))

@@ -9,6 +9,7 @@ from parley_client.board.ledger import Entry
 from parley_client.board.run import Brief
 from parley_client.repo import differences, git, patches
 from parley_client.repo.snapshots import Snapshot, WorkTree
+from parley_client.text.lists import named
 
 
 def verify(run: str) -> tuple[int, list[str]]:
@@ -42,6 +43,6 @@ def undo(run: str) -> tuple[list[str], list[str]]:
             restored = patches.restore(work, expected=state.left, wanted=baseline.tree, spare=spare)
             left = places.drift(project, baseline, work.snapshot(), baseline.tree)
             left += places.remove_worktrees(artifacts, project)
-            artifacts.record(state, Entry(event="undo", reason=places.named(restored)))
+            artifacts.record(state, Entry(event="undo", reason=named(restored)))
             git.release(project, places.ref_group(artifacts))
     return restored, left

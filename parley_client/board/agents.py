@@ -65,7 +65,7 @@ async def work(run: Run, step: Step, directory: Path, prompt: str) -> Outcome:
         guarded=[Store().path, str(artifacts.home())],
     )
     outcome = await _call(run, step, argv, directory, prompt, codex.outcome)
-    step.thread = outcome.thread or ""
+    step.entry.thread = outcome.thread or ""
     return outcome
 
 
@@ -96,7 +96,7 @@ async def _call(
     # A resumed thread's counts include its earlier turns.
     earlier = (e.spent for e in run.state.entries if e.spent and e.thread == outcome.thread)
     counted = sum(earlier, Spending())
-    step.spent = Spending(
+    step.entry.spent = Spending(
         calls=1,
         input_tokens=max(0, outcome.input_tokens - counted.input_tokens),
         output_tokens=max(0, outcome.output_tokens - counted.output_tokens),

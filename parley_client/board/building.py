@@ -12,6 +12,7 @@ from parley_client.errors import ParleyError
 from parley_client.repo import commands, differences, environments, patches, worktrees
 from parley_client.repo.snapshots import Snapshot
 from parley_client.store.folder import Folder
+from parley_client.text.lists import named
 
 
 async def assign(run: Run, step: Step) -> None:
@@ -19,7 +20,7 @@ async def assign(run: Run, step: Step) -> None:
         checkpoint = await _new_worktree(run, step)
     else:
         checkpoint = await places.settled(run, step, run.state.tree)
-    step.tree = checkpoint.tree
+    step.entry.tree = checkpoint.tree
     step.evidence |= {"anchors": run.anchors(), "checkpoint": checkpoint.to_json()}
     faults = prompts.describe([repair.blocker for repair in _repairs(run, step.unit)])
     step.end("ok", "; ".join(faults) or run.contract.unit(step.unit).goal)
@@ -34,7 +35,7 @@ async def _new_worktree(run: Run, step: Step) -> Snapshot:
         await _set_up(run, step, path, run.settings.worktree_setup)
     checkpoint = await blocking(places.unit_tree(run, step.unit, step.claim).snapshot)
     if changes := await blocking(differences.changes, run.project, tree, checkpoint.tree):
-        paths = places.named([change.path for change in changes])
+        paths = named([change.path for change in changes])
         step.end("fatal", f"Setting up the worktree may change only ignored files, not {paths}")
     return checkpoint
 
@@ -63,8 +64,8 @@ async def work(run: Run, step: Step) -> None:
     outcome = await agents.work(run, step, place.root, prompt)
     # Even after a failure, so that `undo` knows what the worker left.
     now = await blocking(place.snapshot, sealed=checkpoint)
-    step.tree = await places.keep(run, now.tree)
-    step.left = "" if run.settings.worktrees else now.tree
+    step.entry.tree = await places.keep(run, now.tree)
+    step.entry.left = "" if run.settings.worktrees else now.tree
     if (now.head, now.branch) != (checkpoint.head, checkpoint.branch):
         step.end("fatal", f"HEAD moved while unit {step.unit} was built, to {now.head}")
     agents.end_if_failed(step, outcome, "bad")
@@ -82,7 +83,7 @@ async def merge(run: Run, step: Step) -> None:
     # Once a file is written the ledger must hear of it, even if another unit has ended the run.
     with trio.CancelScope(shield=True):
         merged = await blocking(patches.apply, project, patch, run.state.tree)
-        step.tree = step.left = step.evidence["tree"] = await places.keep(run, merged)
+        step.entry.tree = step.entry.left = step.evidence["tree"] = await places.keep(run, merged)
         await places.settled(run, step, merged)
         with suppress(ParleyError):  # The end of the run tries again, and reports it.
             await blocking(worktrees.remove, run.project, run.artifacts.worktrees / step.unit)

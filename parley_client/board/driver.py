@@ -37,9 +37,9 @@ async def drive(run: Run) -> None:
         except Ended:
             pass
         except ParleyError as error:
-            step.result = "fatal" if error.code in _FATAL else "paused"
-            step.reason = error.message
-            errors.extend([error] * (step.result == "paused"))
+            step.entry.result = "fatal" if error.code in _FATAL else "paused"
+            step.entry.reason = error.message
+            errors.extend([error] * (step.entry.result == "paused"))
         run.finish(step)
         finished.set()
 

@@ -14,6 +14,7 @@ from parley_client.board.run import Run, Step, blocking
 from parley_client.repo import commands, differences, environments, git, imports, patches
 from parley_client.repo.runner import Finished
 from parley_client.repo.snapshots import Snapshot, WorkTree
+from parley_client.text.lists import named
 
 # Of each stream, in a prompt: the first error and the summary of a test run.
 _QUOTED = 8000
@@ -35,7 +36,7 @@ async def of_unit(run: Run, step: Step) -> None:
     if strays := scope.outside(unit.scope, delta.paths):
         exposed = await blocking(differences.exposed, place.root, checkpoint, now.tree)
         if theirs := sorted(exposed.intersection(strays)):  # A retry would delete them.
-            step.end("fatal", f"Unit {unit.id} stopped ignoring {places.named(theirs)}")
+            step.end("fatal", f"Unit {unit.id} stopped ignoring {named(theirs)}")
     problems = delta.violations + _outside(unit.scope, delta.paths, "unit")
     await _judge(run, step, place, now, problems, unit.verify)
     if run.settings.worktrees:
@@ -57,7 +58,7 @@ async def _judge(
     run: Run, step: Step, place: WorkTree, now: Snapshot, problems: list[str], texts: Iterable[str]
 ) -> None:
     """Returns only if the tree is green."""
-    step.tree = now.tree
+    step.entry.tree = now.tree
     changed = await _describe(run, step, place.root, now)
     problems = problems or _outside(run.contract.scope, changed, "contract")
     step.evidence |= {"problems": problems, "commands": []}
@@ -66,13 +67,13 @@ async def _judge(
         after = await blocking(place.snapshot, sealed=now, fresh=not step.unit)
         if mutated := await blocking(differences.between, place.root, now, after):
             if place.root == run.project:
-                step.left = await places.keep(run, after.tree)
+                step.entry.left = await places.keep(run, after.tree)
             problems.append(f"Verification changed the tree: {places.changes_in_words(mutated)}")
             step.end("fatal", problems[-1])
     run.artifacts.check(run.state)
     if problems:
         # Not the output, whose times and addresses differ from one run to the next.
-        step.failure = sha256(encode(problems))
+        step.entry.failure = sha256(encode(problems))
         step.end("bad", "; ".join(problems))
 
 
@@ -109,7 +110,7 @@ async def _verify(run: Run, step: Step, root: Path, texts: Iterable[str]) -> lis
 
 def _outside(patterns: Iterable[str], paths: list[str], whose: str) -> list[str]:
     strays = scope.outside(list(patterns), paths)
-    return [f"changed outside the {whose}'s scope: {places.named(strays)}"] * bool(strays)
+    return [f"changed outside the {whose}'s scope: {named(strays)}"] * bool(strays)
 
 
 def record(text: str, argv: list[str], done: Finished) -> dict[str, Any]:

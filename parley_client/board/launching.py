@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import attrs
@@ -15,6 +16,7 @@ from parley_client.board.run import Brief, Observer, Run
 from parley_client.board.summary import Summary, summarise
 from parley_client.errors import ParleyError
 from parley_client.repo import differences, git, interrupting
+from parley_client.text.lists import named
 
 
 def start(request: preflight.Request, observer: Observer) -> Summary:
@@ -111,7 +113,7 @@ def _check_no_strays(run: Run) -> None:
         raise ParleyError(
             "changed_since",
             f"Changed outside the scope of unit {state.writer}, by its worker or since the run "
-            f"stopped: {places.named(strays)}. Put that back and resume, or start a new run.",
+            f"stopped: {named(strays)}. Put that back and resume, or start a new run.",
         )
 
 
@@ -122,9 +124,11 @@ def _see_through(run: Run) -> Summary:
         run.observer.warn("--max-cost does not count the workers: Codex reports no cost.")
     try:
         run.publish()
-        trio.run(_until_signalled, run)
-    except BaseExceptionGroup as group:
-        raise _first(group) from None
+        interrupting.run(partial(_drive, run))
+    except KeyboardInterrupt:
+        if not state.ended:
+            advice = f"To go on: parley board resume {artifacts.run}"
+            raise ParleyError("interrupted", f"Interrupted. {advice}") from None
     finally:
         with suppress(OSError):
             run.observer.clear()
@@ -134,34 +138,19 @@ def _see_through(run: Run) -> Summary:
     return summarise(artifacts, state, live=False)
 
 
-async def _until_signalled(run: Run) -> None:
-    received = []
-    with trio.open_signal_receiver(*interrupting.heeded()) as signals:
-        async with trio.open_nursery() as nursery:
-
-            async def listen() -> None:
-                received.append(await anext(signals))
-                nursery.cancel_scope.cancel()
-
-            nursery.start_soon(listen)
-            await driver.drive(run)
-            nursery.cancel_scope.cancel()
-        if run.state.writer and not run.settings.worktrees:
-            _note_what_is_left(run)
-    if received and not run.state.ended:
-        advice = f"To go on: parley board resume {run.artifacts.run}"
-        raise ParleyError("interrupted", f"Interrupted. {advice}")
+async def _drive(run: Run) -> None:
+    try:
+        await driver.drive(run)
+    except* trio.Cancelled:  # Noted here, where a second signal still has to wait.
+        _note_what_is_left(run)
+        raise
 
 
 def _note_what_is_left(run: Run) -> None:
     """The worker has been stopped, so whatever changes from now on is someone else's."""
-    if run.state.ended:
+    if run.state.ended or run.settings.worktrees or not run.state.writer:
         return
     with suppress(ParleyError):
         tree = places.project_tree(run.artifacts, run.project).snapshot(sealed=run.baseline).tree
         git.keep(run.project, places.ref_group(run.artifacts), tree)
         run.artifacts.record(run.state, Entry(event="pause", reason="Interrupted", left=tree))
-
-
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -19,7 +19,7 @@ from attrs import Factory, define, frozen
 
 from parley_client.errors import ParleyError
 
-Event = Literal["begin", "claim", "finish", "pause", "resume", "block", "undo"]
+Event = Literal["begin", "claim", "finish", "pause", "resume", "undo"]
 # `crash`: a role gave no usable answer. `fatal`: no retry could make the run sound again.
 Result = Literal["ok", "bad", "crash", "paused", "fatal"]
 
@@ -87,8 +87,10 @@ class Spending:
         )
 
 
-@frozen(kw_only=True)
+@define(kw_only=True)
 class Entry:
+    """A step fills in its own as it goes. The ledger keeps a copy, which never changes."""
+
     event: Event
     at: str = ""
     step: str = ""
@@ -197,8 +199,6 @@ class State:
             case "resume" if not self.ended:
                 self._void_claims()
                 self.paused, self.reason = False, ""
-            case "block" if not self.ended:
-                self._block(entry.reason)
             case "undo":
                 self.undone = True
             case _:

@@ -8,9 +8,7 @@ from parley_client.board.run import Run, Step, blocking
 from parley_client.errors import ParleyError
 from parley_client.repo import differences, git, worktrees
 from parley_client.repo.snapshots import Snapshot, WorkTree
-
-# A message names this many paths, and the evidence all of them.
-_NAMED = 10
+from parley_client.text.lists import named
 
 
 def project_tree(artifacts: Artifacts, project: Path) -> WorkTree:
@@ -58,11 +56,6 @@ def drift(project: Path, baseline: Snapshot, now: Snapshot, tree: str) -> list[s
 def changes_in_words(found: differences.Differences) -> str:
     staged = ["git's index"] * found.staged
     return "; ".join(filter(None, [*found.violations, named(found.paths), *staged]))
-
-
-def named(paths: list[str]) -> str:
-    more = f" and {len(paths) - _NAMED} more" if len(paths) > _NAMED else ""
-    return ", ".join(paths[:_NAMED]) + more
 
 
 def remove_worktrees(artifacts: Artifacts, project: Path) -> list[str]:

@@ -29,7 +29,7 @@ async def plan(run: Run, step: Step) -> None:
         step.evidence["problems"] = invalid.problems
         step.end("bad", "; ".join(invalid.problems))
     step.files["contract.json"] = planned.dump()
-    step.units = graph(planned)
+    step.entry.units = graph(planned)
     step.end("ok", ", ".join(planned.ids))
 
 

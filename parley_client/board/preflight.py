@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 import attrs
 import trio
 
-from parley_client.board import agents, artifacts, contract, places, settings
+from parley_client.board import agents, artifacts, contract, settings
 from parley_client.board.run import Brief
 from parley_client.errors import ParleyError
 from parley_client.harnesses.table import BY_WAKE
 from parley_client.repo import commands, differences, git
 from parley_client.repo.snapshots import Snapshot, WorkTree
 from parley_client.store.home import Store
+from parley_client.text.lists import named
 
 
 class Request(NamedTuple):
@@ -111,7 +112,7 @@ def baseline(work: WorkTree, chosen: settings.Settings) -> tuple[Snapshot, list[
     if dirty and not chosen.allow_dirty:
         raise ParleyError(
             "dirty_tree",
-            f"The project has uncommitted changes: {places.named(dirty)}. Commit them, or add "
+            f"The project has uncommitted changes: {named(dirty)}. Commit them, or add "
             "--allow-dirty to build on them.",
         )
     if chosen.worktrees and snapshot.head is None:

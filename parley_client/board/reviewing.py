@@ -14,7 +14,7 @@ async def review(run: Run, step: Step) -> None:
     green = run.state.last("integrate")
     assert green is not None
     evidence = run.read(green)
-    step.tree = green.tree
+    step.entry.tree = green.tree
     step.evidence["anchors"] = run.anchors(green)
     await _recheck(run, step, evidence["stateSha256"], "before")
     diff, readable = _offered(run, step, run.artifacts.read(green.evidence, ".diff").decode())
@@ -25,13 +25,13 @@ async def review(run: Run, step: Step) -> None:
     await _recheck(run, step, evidence["stateSha256"], "during")
     if judged.good:
         step.end("ok", "Every gate is green, and the review found no blocker")
-    step.failure = "rejected"  # Two reviewers would never word one fault alike.
+    step.entry.failure = "rejected"  # Two reviewers would never word one fault alike.
     step.end("bad", "; ".join(prompts.describe(judged.blockers)))
 
 
 async def _recheck(run: Run, step: Step, digest: str, when: str) -> None:
     # Rereading every file takes long, so it is kept for the look that the verdict rests on.
-    now = await places.settled(run, step, step.tree, fresh=when == "during")
+    now = await places.settled(run, step, step.entry.tree, fresh=when == "during")
     if now.digest != digest:
         step.end("fatal", f"The repository changed {when} the review")
     run.artifacts.check(run.state)
@@ -60,8 +60,8 @@ async def triage(run: Run, step: Step) -> None:
     step.evidence["repairs"] = [attrs.asdict(repair) for repair in repairs]
     if homeless := prompts.describe([repair.blocker for repair in repairs if not repair.unit]):
         step.end("fatal", f"No unit of the sealed contract can fix this: {'; '.join(homeless)}")
-    step.units = {repair.unit: [] for repair in repairs}
-    step.end("ok", ", ".join(step.units))
+    step.entry.units = {repair.unit: [] for repair in repairs}
+    step.end("ok", ", ".join(step.entry.units))
 
 
 def _blockers(run: Run) -> list[verdict.Blocker]:

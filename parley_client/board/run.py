@@ -9,7 +9,7 @@ from attrs import Factory, define, frozen
 
 from parley_client.board import contract
 from parley_client.board.artifacts import Artifacts, encode, process_records
-from parley_client.board.ledger import Entry, Result, Spending, State
+from parley_client.board.ledger import Entry, Result, State
 from parley_client.board.mirror import Mirror
 from parley_client.board.settings import Settings
 from parley_client.repo import runner
@@ -48,25 +48,17 @@ class Ended(Exception):
 
 @define
 class Step:
-    """A claimed step gathers here what will go on record, however it ends. See `Entry`."""
+    """A claimed step gathers here what will go on record, however it ends."""
 
     name: str
     unit: str
     claim: int
-    result: Result | None = None
-    reason: str = ""
+    entry: Entry
     evidence: dict[str, Any] = Factory(dict)
     files: dict[str, bytes] = Factory(dict)
-    tree: str = ""
-    left: str = ""
-    failure: str = ""
-    units: dict[str, list[str]] = Factory(dict)
-    thread: str = ""
-    advice_seen: int = 0
-    spent: Spending | None = None
 
     def end(self, result: Result, reason: str = "") -> NoReturn:
-        self.result, self.reason = result, reason
+        self.entry.result, self.entry.reason = result, reason
         raise Ended
 
 
@@ -105,7 +97,7 @@ class Run:
 
     def advice(self, step: Step) -> list[str]:
         messages = self.mirror.advice(self.state.advice_seen)
-        step.advice_seen = max((message.seq for message in messages), default=0)
+        step.entry.advice_seen = max((message.seq for message in messages), default=0)
         step.evidence["advice"] = texts = [message.text[:_ADVICE_LENGTH] for message in messages]
         return texts
 
@@ -117,31 +109,18 @@ class Run:
 
     def claim(self, name: str, unit: str) -> Step:
         self.record(Entry(event="claim", step=name, unit=unit))
-        return Step(name, unit, self.state.claims[unit])
+        claim = self.state.claims[unit]
+        return Step(name, unit, claim, Entry(event="finish", step=name, unit=unit, claim=claim))
 
     def finish(self, step: Step) -> None:
         # The claim's number is in each name, so a repeated step never meets an earlier file.
         stem = "-".join(filter(None, [f"{step.claim:03}", step.name, step.unit]))
-        report = {"result": step.result, "reason": step.reason, **step.evidence}
-        evidence = self.artifacts.write(f"{stem}.json", encode(report))
+        entry = step.entry
+        report = {"result": entry.result, "reason": entry.reason, **step.evidence}
+        entry.evidence = self.artifacts.write(f"{stem}.json", encode(report))
         for name, data in step.files.items():
-            evidence |= self.artifacts.write(f"{stem}.{name}", data)
-        entry = Entry(
-            event="finish",
-            step=step.name,
-            unit=step.unit,
-            claim=step.claim,
-            result=step.result,
-            reason=step.reason[:_REASON_LENGTH] + "…" * (len(step.reason) > _REASON_LENGTH),
-            evidence=evidence,
-            tree=step.tree,
-            left=step.left,
-            failure=step.failure,
-            units=step.units,
-            thread=step.thread,
-            advice_seen=step.advice_seen,
-            spent=step.spent,
-        )
+            entry.evidence |= self.artifacts.write(f"{stem}.{name}", data)
+        entry.reason = entry.reason[:_REASON_LENGTH] + "…" * (len(entry.reason) > _REASON_LENGTH)
         self.record(entry)
 
     def record(self, entry: Entry) -> None:

@@ -34,7 +34,6 @@ _EVENTS = {
     "begin": "started",
     "pause": "paused",
     "resume": "resumed",
-    "block": "stopped",
     "undo": "undone",
 }
 

@@ -11,6 +11,7 @@ from parley_client.cli.invocation import Invocation
 from parley_client.cli.output import is_terminal
 from parley_client.errors import ParleyError
 from parley_client.text.escaping import field
+from parley_client.text.lists import named
 
 if TYPE_CHECKING:
     from parley_client.board.run import Observer
@@ -117,7 +118,7 @@ def board_verify(run: Invocation) -> None:
     files, changed = aftercare.verify(args.run)
     text = f"The ledger and all {files} files of evidence match their hashes."
     if changed:
-        text += f"\nThe project has changed since: {field(', '.join(changed[:20]))}"
+        text += f"\nThe project has changed since: {field(named(changed, 20))}"
     run.output.result({"run": args.run, "files": files, "changedSince": changed}, text)
 
 

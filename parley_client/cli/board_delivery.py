@@ -4,7 +4,7 @@ from pathlib import Path
 
 from parley_client.cli.board import parse
 from parley_client.cli.invocation import Invocation
-from parley_client.cli.lane import finish
+from parley_client.cli.lane import finish, mention_reserved
 from parley_client.lane import adopting, merging, policy, submitting
 from parley_client.lane.records import Records
 
@@ -26,8 +26,7 @@ def board_deliver(run: Invocation) -> None:
     delivery, reserved = submitting.submit(
         records, rules, args.branch, role, brief=task, report=report
     )
-    for each in reserved:
-        run.output.note("reserved", f"{each}.", path=each.path, role=each.role)
+    mention_reserved(run, reserved)
     # The board's reviewer saw only what the run changed.
     clean = head and merging.tree_of(root, head) == good["baseline_tree"]
     if not (head and clean and merging.contains(root, rules.ref, head)):

@@ -11,6 +11,7 @@ from parley_client.errors import ParleyError
 from parley_client.lane import announcing, branches, policy, returning, status, submitting
 from parley_client.lane.queue import Delivery, Verdict
 from parley_client.lane.records import Book, Records
+from parley_client.lane.reservations import Reservation
 from parley_client.repo.git import check_version, top_level
 from parley_client.text.escaping import field
 
@@ -27,8 +28,7 @@ def lane_submit(run: Invocation) -> None:
     delivery, reserved = submitting.submit(
         records, rules, args.branch, role_of(run), brief=args.brief, report=args.report
     )
-    for each in reserved:
-        run.output.note("reserved", field(f"{each}."), path=each.path, role=each.role)
+    mention_reserved(run, reserved)
     finish(run, records, rules, delivery)
     join = f"parley join {records.channel} --as {args.role}"
     run.output.note("channel", f"To be woken if it comes back: {join}", channel=records.channel)
@@ -126,6 +126,11 @@ def role_of(run: Invocation) -> str:
     if run.args.role is None:
         raise ParleyError("usage", "Give your role with --as ROLE.")
     return str(run.args.role)
+
+
+def mention_reserved(run: Invocation, reserved: list[Reservation]) -> None:
+    for each in reserved:
+        run.output.note("reserved", field(f"{each}."), path=each.path, role=each.role)
 
 
 def finish(run: Invocation, records: Records, rules: policy.Policy, delivery: Delivery) -> None:

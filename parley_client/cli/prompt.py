@@ -1,6 +1,6 @@
 """`parley prompt`: only what an agent cannot learn from `join` and `recv`."""
 
-from parley_client.cli.invocation import Invocation
+from parley_client.cli.invocation import Invocation, options
 from parley_client.errors import ParleyError
 from parley_client.store.names import check_name
 
@@ -10,7 +10,7 @@ Run these two once, then do as their output says:
 parley join {seat}
 parley recv {seat} --last-seen 0
 Send one whole thought at a time:
-parley send {seat} {to} -m 'TEXT'
+parley send {seat}{to} -m 'TEXT'
 To answer message SEQ, put --reply-to SEQ in place of --to. Add --close if you need no reply.
 --last-seen is the highest seq whose message you can see in your context; a wake notice does not \
 count. Run a notice's command as written. If join says that you will be woken, end your turn \
@@ -30,11 +30,7 @@ def prompt(run: Invocation) -> None:
         role=role,
         channel=channel,
         company=", ".join(others) or "other agents",
-        seat=f"{channel} {_option('--as', role)}",
-        to=_option("--to", others[0] if others else "ROLE"),
+        seat=channel + options({"--as": role}),
+        to=options({"--to": others[0] if others else "ROLE"}),
     )
     run.output.result({"channel": channel, "role": role, "with": others, "prompt": text}, text)
-
-
-def _option(name: str, value: str) -> str:
-    return f"{name}{'=' if value.startswith('-') else ' '}{value}"

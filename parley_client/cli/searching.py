@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from typing import cast
 
+from parley_client.api.paging import search_pages
 from parley_client.cli.history import PREVIEW, preview
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.rendering import Printer
@@ -30,21 +31,9 @@ def messages_search(run: Invocation) -> None:
         "-n", "--limit", type=int, default=50, metavar="N", help="how many (default 50; 0: all)"
     )
     args = run.parse()
-    router = run.router()
     printer = Printer(run.output, lambda hit: _excerpt(cast(searching.Hit, hit), args.text))
-    before = None
-    while True:
-        page = router.call(
-            searching.messages_search,
-            text=args.text,
-            channel=args.channel,
-            limit=args.limit - printer.count,
-            before=before,
-        )
+    for page in search_pages(run.router(), args.text, args.channel, args.limit):
         printer.page([*page["messages"]], [])
-        before = page["before"]
-        if not page["more"] or printer.count == args.limit:
-            break
     if names := page["unreadable"]:
         text = f"Could not search {', '.join(names)}. To see why: parley messages log {names[0]}"
         run.output.note("unreadable", text, channels=names)

@@ -4,7 +4,7 @@ import textwrap
 from pathlib import Path
 
 from parley_client.errors import ParleyError
-from parley_client.lane import merging
+from parley_client.lane import branches, merging
 from parley_client.lane.policy import Policy
 from parley_client.repo.git import git, line
 
@@ -20,7 +20,7 @@ def as_branch(
     valid = line(git(root, "check-ref-format", "--normalize", ref, ok=(0, 1))) == ref
     if not valid or branch.startswith("-") or branch == "HEAD":
         raise ParleyError("usage", f"git does not allow {branch[:200]!r} as a branch's name.")
-    if tip := merging.tip(root, branch):
+    if tip := branches.tip(root, branch):
         if line(git(root, "rev-parse", f"{tip}^{{tree}}", f"{tip}^@")).split() == [tree, *parents]:
             return tip
         raise ParleyError("branch_exists", f"There is already a branch {branch}. Name a new one.")

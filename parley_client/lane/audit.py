@@ -14,7 +14,7 @@ from parley_client.lane import branches, checks, merging, publishing
 from parley_client.lane.policy import FILE, Policy
 from parley_client.lane.records import Records
 from parley_client.repo import worktrees
-from parley_client.repo.git import git, line
+from parley_client.repo.git import common_dir, git, line
 
 
 class Branch(TypedDict):
@@ -100,7 +100,7 @@ def _branches(root: Path, policy: Policy, main: str, history: set[str]) -> list[
 @contextmanager
 def _borrowing(root: Path) -> Iterator[Path]:
     """A repository that reads this one's objects and settings, since a trial merge writes."""
-    common = Path(line(git(root, "rev-parse", "--path-format=absolute", "--git-common-dir")))
+    common = common_dir(root)
     hashing = line(git(root, "rev-parse", "--show-object-format"))
     with tempfile.TemporaryDirectory(prefix="parley-") as directory:
         scratch = Path(directory)
@@ -115,13 +115,10 @@ def _borrowing(root: Path) -> Iterator[Path]:
 
 def _worktrees(root: Path, history: set[str]) -> list[Worktree]:
     found = []
-    listed = os.fsdecode(git(root, "worktree", "list", "--porcelain", "-z"))
-    for entry in listed.split("\0\0")[:-1]:
-        fields = dict(field.partition(" ")[::2] for field in entry.split("\0"))
+    for path, fields in worktrees.listed(root).items():
         if "bare" in fields or fields.get("locked") == worktrees.MARK:
             continue
-        path, head = Path(fields["worktree"]), fields["HEAD"]
-        present = (path / ".git").exists()
+        head, present = fields["HEAD"], (path / ".git").exists()
         status = ("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none")
         facts = {
             "dirty": present and git(path, *status),

@@ -6,10 +6,11 @@ from pathlib import Path
 import attrs
 
 from parley_client.errors import ParleyError
-from parley_client.lane import branches, checks, merging, policy, queue, returning
+from parley_client.lane import branches, checks, merging, policy, queue
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Setback
 from parley_client.lane.records import Book
+from parley_client.text.lists import named
 
 
 @attrs.frozen
@@ -65,19 +66,19 @@ def _step(root: Path, base: str, delivery: Delivery, rules: Policy) -> Step | Se
     if merging.contains(root, base, tip):
         return Step(delivery, base, base)
     body = f"Produced by {delivery.producer}, {queue.acceptance(delivery)}."
-    merged = merging.merge(root, base, tip, merging.message(delivery.branch, rules.trailer, body))
+    merged = merging.merge(root, base, tip, merging.message(rules, delivery.branch, body))
     if isinstance(merged, merging.Conflict):
-        why = f"conflict in {returning.listed(merged.paths)}" if merged.paths else "it cannot merge"
+        why = f"conflict in {named(merged.paths)}" if merged.paths else "it cannot merge"
         return Setback("conflict", why, base, merged.evidence, merged.paths)
     problems = checks.problems(
-        root, base, tip, merged.commit, trailer=rules.trailer, require_lf=rules.require_lf
+        root, base, tip, merged, trailer=rules.trailer, require_lf=rules.require_lf
     )
     try:
-        after = policy.at(root, merged.commit)
+        after = policy.at(root, merged)
     except ParleyError as error:
         return Setback("check", f"it breaks {policy.FILE}", base, error.message)
     if after is None or after.main != rules.main:
         problems.append(f"It removes {policy.FILE}, or names another main in it.")
     if problems:
         return Setback("check", " ".join(problems).removesuffix("."), base)
-    return Step(delivery, base, merged.commit, ends_batch=after != rules)
+    return Step(delivery, base, merged, ends_batch=after != rules)

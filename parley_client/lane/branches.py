@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from parley_client.repo.git import git, line, names
+from parley_client.repo.differences import PATCH, changes
+from parley_client.repo.git import git, line
 
 # Enough for a fresh worker to see what was meant; the brief says how to get the rest.
 _LONGEST_DIFF = 32 * 1024
@@ -14,24 +15,28 @@ def tips(root: Path) -> dict[str, str]:
     return dict(row.rpartition(" ")[::2] for row in line(listed).split("\n") if row)
 
 
+def tip(root: Path, branch: str) -> str | None:
+    """Neither a tag of that name nor `main~1` will do."""
+    return tips(root).get(branch)
+
+
 def commits(root: Path, base: str, tip: str) -> set[str]:
     return set(line(git(root, "rev-list", tip, f"^{base}", "--")).split())
 
 
 def changed_paths(root: Path, base: str, tip: str) -> list[str]:
     """What `tip` changed since it left `base`."""
-    return names(_diff(root, base, tip, "--name-only", "-z", "--no-renames"))
+    return [change.path for change in changes(root, _fork(root, base, tip), tip)]
 
 
 def diff(root: Path, base: str, tip: str, paths: list[str]) -> str:
-    patch = _diff(root, base, tip, "-p", "--no-ext-diff", "--no-textconv", "--", *paths)
+    patch = git(root, *PATCH, _fork(root, base, tip), tip, "--", *paths)
     rest = f"\n[The rest: git diff {base}...{tip}]" if len(patch) > _LONGEST_DIFF else ""
     return patch[:_LONGEST_DIFF].decode(errors="replace").rstrip("\n") + rest
 
 
-def _diff(root: Path, base: str, tip: str, *options: str) -> bytes:
-    fork = line(git(root, "merge-base", base, tip, ok=(0, 1)))
-    return git(root, "diff-tree", "-r", fork or base, tip, *options)
+def _fork(root: Path, base: str, tip: str) -> str:
+    return line(git(root, "merge-base", base, tip, ok=(0, 1))) or base
 
 
 def archive(root: Path, branch: str, tip: str) -> str:

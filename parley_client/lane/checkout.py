@@ -8,10 +8,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from parley_client.errors import ParleyError
-from parley_client.repo.differences import ABSENT, Change, changes
-from parley_client.repo.git import git, line, listing, names
+from parley_client.repo import worktrees
+from parley_client.repo.differences import Change, changes
+from parley_client.repo.git import ABSENT, GITLINK, git, git_dir, line, listing, names
+from parley_client.text.lists import named
 
-_GITLINK = "160000"
 _UNFINISHED = {
     "MERGE_HEAD": "merge",
     "CHERRY_PICK_HEAD": "cherry-pick",
@@ -41,16 +42,16 @@ class Blocked(ParleyError):
 
 def canonical(root: Path, main: str) -> Path | None:
     """The worktree that has main checked out. Raises Blocked while that is not clear."""
-    ref, found, place = f"refs/heads/{main}", [], root
-    for field in names(git(root, "worktree", "list", "--porcelain", "-z")):
-        if field.startswith("worktree "):
-            place = Path(field.removeprefix("worktree "))
-        elif field == f"branch {ref}" and (place / ".git").exists():
+    ref, found = f"refs/heads/{main}", []
+    for place, fields in worktrees.listed(root).items():
+        if not (place / ".git").exists():
+            continue
+        if fields.get("branch") == ref:
             found.append(place)
-        elif field == "detached" and (place / ".git").exists():
-            git_dir = _git_dir(place)
+        elif "detached" in fields:
+            own = git_dir(place)
             for name, what in _AWAY.items():
-                if (git_dir / name).exists() and line((git_dir / name).read_bytes()) in (ref, main):
+                if (own / name).exists() and line((own / name).read_bytes()) in (ref, main):
                     raise Blocked(f"A {what} of {main} is under way in {place}. Finish it.")
     if len(found) > 1:
         raise Blocked(f"{main} is checked out in {found[0]} and {found[1]}. Switch one away.")
@@ -60,8 +61,8 @@ def canonical(root: Path, main: str) -> Path | None:
 @contextmanager
 def held(place: Path) -> Iterator["Checkout"]:
     """Takes git's index lock, so that nobody commits while the files and main disagree."""
-    git_dir = _git_dir(place)
-    lock = git_dir / "index.lock"
+    own = git_dir(place)
+    lock = own / "index.lock"
     deadline = time.monotonic() + _LOCK_PATIENCE
     while not (lock.is_symlink() and os.readlink(lock) == _MARK):
         try:
@@ -71,9 +72,9 @@ def held(place: Path) -> Iterator["Checkout"]:
                 raise Blocked(f"git is busy in {place}. If it is not, delete {lock}.") from None
             time.sleep(_LOCK_PATIENCE / 20)
     try:
-        yield Checkout(place, git_dir)
+        yield Checkout(place, own)
     finally:
-        for leftover in git_dir.glob("index.parley*"):
+        for leftover in own.glob("index.parley*"):
             leftover.unlink()
         lock.unlink(missing_ok=True)
 
@@ -102,7 +103,7 @@ class Checkout:
         for change in changed:
             found.update(self._strangers(change, leaving))
         if found:
-            shown = ", ".join(map(repr, sorted(found)[:10]))
+            shown = named([repr(path) for path in sorted(found)])
             raise Blocked(
                 f"Uncommitted work in {self.place} is in the way: {shown}. "
                 "Commit it or move it aside."
@@ -139,7 +140,7 @@ class Checkout:
         self._start_draft()
         self._draft.unlink()
         present = [each for each in changed if self._present(each.path)]
-        arrived = [each for each in present if each.new_mode not in (ABSENT, _GITLINK)]
+        arrived = [each for each in present if each.new_mode not in (ABSENT, GITLINK)]
         self._stage([f"{each.new_mode} {each.new_id}\t{each.path}" for each in arrived])
         self._git("update-index", "-q", "--refresh")
         differing = set(names(self._git("diff-files", "--name-only", "-z")))
@@ -157,7 +158,7 @@ class Checkout:
 
     def _strangers(self, change: Change, leaving: set[str]) -> Iterator[str]:
         """Untracked and ignored files where `change` writes: git would destroy the ignored."""
-        if change.status == "D" or change.new_mode == change.old_mode == _GITLINK:
+        if change.status == "D" or change.new_mode == change.old_mode == GITLINK:
             return
         for parent in reversed(Path(change.path).parents[:-1]):
             if self._present(str(parent)) and not _is_directory(self.place / parent):
@@ -195,7 +196,3 @@ class Checkout:
 
 def _is_directory(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
-
-
-def _git_dir(place: Path) -> Path:
-    return Path(line(git(place, "rev-parse", "--absolute-git-dir")))

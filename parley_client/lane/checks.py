@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from parley_client.repo.differences import ABSENT, changes
-from parley_client.repo.git import git
+from parley_client.repo.differences import changes
+from parley_client.repo.git import ABSENT, GITLINK, git
+from parley_client.text.lists import named
 
 # git takes a file for binary if it has a NUL this early.
 _SNIFFED = 8000
-# More would bury the advice.
-_NAMED = 10
 
 
 def problems(
@@ -18,11 +17,11 @@ def problems(
     found = []
     if trailer and (bare := without_trailer(root, trailer, tip, f"^{base}")):
         found.append(
-            f"These commits lack the {trailer} trailer: {_some([each[:12] for each in bare])}. "
+            f"These commits lack the {trailer} trailer: {named([each[:12] for each in bare])}. "
             f"Add it with `git commit --amend --no-edit --trailer '{trailer}: WHO'`."
         )
     if require_lf and (paths := adding_crlf(root, base, merged)):
-        found.append(f"It adds CRLF line endings to {_some(paths)}. Save them with LF.")
+        found.append(f"It adds CRLF line endings to {named(paths)}. Save them with LF.")
     return found
 
 
@@ -48,15 +47,10 @@ def adding_crlf(root: Path, old: str, new: str) -> list[str]:
         file.path
         for file in files
         if (count := _crlf(root, file.new_id))
-        and (file.old_mode in (ABSENT, "160000") or count > _crlf(root, file.old_id))
+        and (file.old_mode in (ABSENT, GITLINK) or count > _crlf(root, file.old_id))
     ]
 
 
 def _crlf(root: Path, blob: str) -> int:
     content = git(root, "cat-file", "blob", blob)
     return 0 if b"\0" in content[:_SNIFFED] else content.count(b"\r\n")
-
-
-def _some(items: list[str]) -> str:
-    more = len(items) - _NAMED
-    return ", ".join(items[:_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -27,6 +27,7 @@ from parley_client.repo import (
 )
 from parley_client.repo.differences import changes
 from parley_client.repo.git import git, line, names
+from parley_client.text.lists import named
 
 # Beyond a full release suite; a gate that takes longer is stuck, and holds up everyone.
 _PATIENCE = 2 * 3600
@@ -170,8 +171,7 @@ class _Bench:
         return ""
 
     def gate(self, gate: Sequence[str]) -> str:
-        listed = names(git(self._root, "worktree", "list", "--porcelain", "-z"))
-        main = Path(listed[0].removeprefix("worktree "))
+        main = next(iter(worktrees.listed(self._root)))
         confined = partial(imports.confined, main=main, worktree=self._place)
         with tempfile.TemporaryDirectory(prefix="parley-") as bytecode:
             for text in gate:
@@ -192,7 +192,7 @@ class _Bench:
             return f"{who} moved HEAD"
         status = ("status", "--porcelain", "-z", "-uno", "--no-renames")
         listed = names(git(self._place, *status, env={"GIT_OPTIONAL_LOCKS": "1"}))
-        edited = ", ".join(repr(entry[3:]) for entry in listed[:10])
+        edited = named([repr(entry[3:]) for entry in listed])
         return edited and f"{who} changed the tree: {edited}"
 
     def _execute(self, text: str, env: Mapping[str, str]) -> str:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from parley_client.errors import ParleyError
 from parley_client.lane.policy import Policy
-from parley_client.repo.git import git, line, names
+from parley_client.repo.git import common_dir, users_setting
 
 _MARK = "# Written by `parley lane`, which replaces or removes this file as a whole."
 _KEPT = ".before-parley"
@@ -101,8 +101,7 @@ def remove(root: Path, hook: Hook) -> bool:
 
 
 def _path(root: Path, hook: Hook) -> Path:
-    common = root / line(git(root, "rev-parse", "--git-common-dir"))
-    return common.resolve() / "hooks" / hook.name
+    return common_dir(root) / "hooks" / hook.name
 
 
 def _is_ours(path: Path) -> bool:
@@ -111,9 +110,8 @@ def _is_ours(path: Path) -> bool:
 
 def _check_that_git_runs(root: Path, path: Path) -> None:
     """Another hooks directory may be tracked, or shared by repositories, so we never write it."""
-    # The last value is the one with which our own git turns hooks off.
-    chosen = names(git(root, "config", "-z", "--type=path", "--get-all", "core.hooksPath"))[:-1]
-    if not chosen or (used := (root / chosen[-1]).resolve() / path.name) == path:
+    chosen = users_setting(root, "core.hooksPath", "path")
+    if not chosen or (used := (root / chosen).resolve() / path.name) == path:
         return
     call = f'"$(git rev-parse --git-common-dir)/hooks/{path.name}" "$@"'
     if not (used.is_file() and call.encode() in used.read_bytes()):

@@ -14,7 +14,6 @@ from parley_client.lane import (
     batching,
     branches,
     judging,
-    merging,
     moving,
     policy,
     prefixes,
@@ -28,6 +27,7 @@ from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Landing, Setback
 from parley_client.lane.records import Book, Records, now
 from parley_client.lane.settling import settle, settled
+from parley_client.text.lists import named
 
 Note = Callable[[str, str], None]
 
@@ -130,7 +130,7 @@ class Lander:
         if isinstance(steps, Setback):
             self._send_back(rules, ready[0], steps)
             return
-        self._note("gating", f"Gating {returning.listed([s.delivery.branch for s in steps])}.")
+        self._note("gating", f"Gating {named([s.delivery.branch for s in steps])}.")
         green = prefixes.longest_green(
             len(steps), lambda length, tries: judge.passes(steps[length - 1].commit, rules, tries)
         )
@@ -144,7 +144,7 @@ class Lander:
             evidence = f"{red.excerpt}\nLog: {red.log}"
             setback = Setback("gate", f"red gate, {red.problem}", culprit.base, evidence)
             self._send_back(rules, culprit.delivery, setback)
-        elif merging.tip(self._root, rules.main) == this.main:
+        elif branches.tip(self._root, rules.main) == this.main:
             red = judge.runs(this.main, rules)[-1]
             why = f"{rules.main} itself is red: {red.problem} (log: {red.log}). Submit a fix."
             self._hold([culprit.delivery], why)

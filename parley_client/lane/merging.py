@@ -7,8 +7,9 @@ from pathlib import Path
 import attrs
 
 from parley_client.errors import ParleyError
-from parley_client.repo.differences import changes
-from parley_client.repo.git import git, line, names
+from parley_client.lane.policy import Policy
+from parley_client.repo.differences import PATCH, changes
+from parley_client.repo.git import git, git_dir, line, names
 
 # `git` drops every GIT_ variable. These say who the user is, not where the repository is.
 _IDENTITY = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM")
@@ -17,24 +18,9 @@ _EVIDENCE = 4000
 
 
 @attrs.frozen
-class Candidate:
-    commit: str
-    tree: str
-    empty: bool
-    """The base has these changes already, as after a squash."""
-
-
-@attrs.frozen
 class Conflict:
     paths: list[str]
     evidence: str
-
-
-def tip(root: Path, branch: str) -> str | None:
-    """The commit of a local branch. Neither a tag of that name nor `main~1` will do."""
-    ref = f"refs/heads/{branch}"
-    listed = line(git(root, "for-each-ref", "--format=%(refname) %(objectname)", ref))
-    return dict(entry.split(" ") for entry in listed.split("\n") if entry).get(ref)
 
 
 def tree_of(root: Path, commit: str) -> str:
@@ -50,18 +36,14 @@ def contains(root: Path, commit: str, ancestor: str) -> bool:
     return exists(root, ancestor) and not git(root, "rev-list", "-1", ancestor, f"^{commit}", "--")
 
 
-def message(branch: str, trailer: str | None, body: str = "") -> str:
-    """A landing's commit message: the subject names the branch, and it carries the trailer."""
-    parts = [f"Merge branch '{branch}'", body, f"{trailer}: parley lane" if trailer else ""]
-    return "\n\n".join(filter(None, parts)) + "\n"
+def message(rules: Policy, branch: str, body: str = "") -> str:
+    return rules.message(f"Merge branch '{branch}'", body, "parley lane")
 
 
-def merge(root: Path, base: str, delivered: str, text: str) -> Candidate | Conflict:
+def merge(root: Path, base: str, delivered: str, text: str) -> str | Conflict:
     """A merge commit of two commit ids, with the message `text`. Chain calls for a batch."""
     tree = probe(root, base, delivered)
-    if isinstance(tree, Conflict):
-        return tree
-    return Candidate(commit(root, tree, [base, delivered], text), tree, tree == tree_of(root, base))
+    return tree if isinstance(tree, Conflict) else commit(root, tree, [base, delivered], text)
 
 
 def probe(root: Path, base: str, delivered: str) -> str | Conflict:
@@ -73,8 +55,7 @@ def probe(root: Path, base: str, delivered: str) -> str | Conflict:
         place = Path(directory, "tree")
         place.mkdir()
         _copy_attributes(root, base, place)
-        git_dir = line(git(root, "rev-parse", "--absolute-git-dir"))
-        env = {"GIT_DIR": git_dir, "GIT_WORK_TREE": str(place)}
+        env = {"GIT_DIR": str(git_dir(root)), "GIT_WORK_TREE": str(place)}
         asked = ("merge-tree", "--write-tree", "--name-only", "-z", base, delivered)
         answer = names(git(place, *asked, env=env, index=Path(directory, "index"), ok=(0, 1)))
     if not answer:
@@ -84,8 +65,7 @@ def probe(root: Path, base: str, delivered: str) -> str | Conflict:
         return tree
     paths = rest[: rest.index("")] if "" in rest else rest
     said = "".join(field for field in rest if field.startswith("CONFLICT") and field[-1] == "\n")
-    shown = ("diff-tree", "-r", "-p", "--no-ext-diff", "--no-textconv", base, tree, "--")
-    marked = git(root, *shown, *paths[:20]) if paths else b""
+    marked = git(root, *PATCH, base, tree, "--", *paths[:20]) if paths else b""
     return Conflict(paths, (os.fsencode(said) + marked).decode(errors="replace")[:_EVIDENCE])
 
 

@@ -12,9 +12,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from parley_client.errors import ParleyError
-from parley_client.lane import checkout, merging
+from parley_client.lane import branches, checkout, merging
 from parley_client.lane.checkout import Blocked
 from parley_client.repo.git import git, line
+from parley_client.store.folder import Folder
 
 __all__ = ["Blocked", "check", "move", "recover"]
 
@@ -93,13 +94,7 @@ def _note(
     state: Path, main: str, old: str, new: str, tips: Mapping[str, str], place: Path | None
 ) -> None:
     noted = {"main": main, "old": old, "new": new, "tips": [*tips], "place": place and str(place)}
-    state.mkdir(parents=True, exist_ok=True)
-    draft = state / f"{_JOURNAL}.new"
-    with draft.open("w") as file:
-        json.dump(noted, file)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(state / _JOURNAL)
+    Folder(str(state)).replace(_JOURNAL, json.dumps(noted).encode(), durably=True)
 
 
 def _swap(root: Path, main: str, old: str, new: str, tips: Mapping[str, str]) -> bool:
@@ -109,7 +104,7 @@ def _swap(root: Path, main: str, old: str, new: str, tips: Mapping[str, str]) ->
     try:
         git(root, "update-ref", "-m", "parley lane: land", "--stdin", stdin=os.fsencode(text))
     except ParleyError as error:
-        if merging.tip(root, main) == new:
+        if branches.tip(root, main) == new:
             return True
         if not _still(root, {main: old, **tips}):
             return False
@@ -118,9 +113,7 @@ def _swap(root: Path, main: str, old: str, new: str, tips: Mapping[str, str]) ->
 
 
 def _still(root: Path, expected: Mapping[str, str]) -> bool:
-    refs = [f"refs/heads/{branch}" for branch in expected]
-    listed = line(git(root, "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", *refs))
-    return {f"{branch} {tip}" for branch, tip in expected.items()} <= set(listed.split("\n"))
+    return expected.items() <= branches.tips(root).items()
 
 
 def _unlock(root: Path, refs: list[str], new: str) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from parley_client.errors import ParleyError
 from parley_client.lane import merging
-from parley_client.repo.git import git, line, names
+from parley_client.repo.git import common_dir, git, line, users_setting
 
 # `git` drops every GIT_ variable. These say how the user reaches a remote.
 _ACCESS = ("GIT_SSH", "GIT_ASKPASS", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_", "GIT_CONFIG_")
@@ -38,7 +38,9 @@ def push(root: Path, remote: str, main: str, commit: str, expected: str | None) 
     # A lease alone would also rewind.
     if expected is None or merging.contains(root, commit, expected):
         options = (f"--force-with-lease={ref}:{expected or ''}", "--no-follow-tags", "-q")
-        hooks = ("-c", f"core.hooksPath={_hooks(root)}")
+        # The user's hooks, since a pre-push hook is what uploads large files.
+        place = users_setting(root, "core.hooksPath", "path") or common_dir(root) / "hooks"
+        hooks = ("-c", f"core.hooksPath={place}")
         try:
             _reach(root, remote, *hooks, "push", *options, "--", remote, f"{commit}:{ref}")
         except ParleyError as error:  # The answer may be all that was lost.
@@ -53,14 +55,6 @@ def push(root: Path, remote: str, main: str, commit: str, expected: str | None) 
         f"{remote} has {main} at {(theirs or 'nothing')[:12]}, not at {commit[:12]}. "
         f"Compare them with `git fetch {remote}` and `git log {main}...{remote}/{main}`.",
     )
-
-
-def _hooks(root: Path) -> str:
-    """The user's own, since a pre-push hook is what uploads large files."""
-    # The last value is the one with which `git` turns hooks off.
-    chosen = names(git(root, "config", "-z", "--path", "--get-all", "core.hooksPath"))[:-1]
-    common = line(git(root, "rev-parse", "--path-format=absolute", "--git-common-dir"))
-    return chosen[-1] if chosen else f"{common}/hooks"
 
 
 def _reach(root: Path, remote: str, *arguments: str) -> bytes:

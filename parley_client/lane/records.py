@@ -14,7 +14,7 @@ import attrs
 
 from parley_client.errors import ParleyError
 from parley_client.lane.queue import Delivery
-from parley_client.repo.git import git, line
+from parley_client.repo.git import common_dir
 from parley_client.store.folder import Folder
 from parley_client.store.lock import Lock
 from parley_client.structuring import Mismatch, structure
@@ -68,10 +68,10 @@ class Records:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        common = (root / line(git(root, "rev-parse", "--git-common-dir"))).resolve()
+        common = common_dir(root)
         self.directory = common / "parley-lane"
         self.file = self.directory / "queue.json"
-        self._folder = Folder(str(self.directory))
+        self.folder = Folder(str(self.directory))
         name = common.parent.name if common.name == ".git" else common.stem
         # The hash tells apart repositories of one name.
         digest = hashlib.sha256(os.fsencode(common)).hexdigest()[:6]
@@ -104,8 +104,8 @@ class Records:
     def save(self, book: Book) -> None:
         """Durably, under the lock. An unchanged book is left alone, so as to wake no watcher."""
         data = json.dumps(attrs.asdict(book)).encode()
-        if self._folder.read(self.file.name) != data:
-            self._folder.replace(self.file.name, data, durably=True)
+        if self.folder.read(self.file.name) != data:
+            self.folder.replace(self.file.name, data, durably=True)
 
     @contextmanager
     def lane(self) -> Iterator[None]:
@@ -119,11 +119,11 @@ class Records:
             yield
 
     def is_landing(self) -> bool:
-        return Lock(self._folder, "land.lock").is_taken()
+        return Lock(self.folder, "land.lock").is_taken()
 
     @contextmanager
     def _holding(self, name: str, patience: float, refusal: str) -> Iterator[None]:
-        lock = Lock(self._folder, name)
+        lock = Lock(self.folder, name)
         try:
             taken = lock.acquire(patience)
         except OSError as error:

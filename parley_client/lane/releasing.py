@@ -11,7 +11,6 @@ from parley_client.errors import ParleyError
 from parley_client.lane.policy import FILE, Policy
 from parley_client.lane.records import Records
 from parley_client.repo.git import git, line
-from parley_client.store.folder import Folder
 
 
 def release(records: Records, policy: Policy) -> dict[str, Any]:
@@ -31,7 +30,7 @@ def release(records: Records, policy: Policy) -> dict[str, Any]:
             "at": now.isoformat(),
             "receipt": str(file),
         }
-        Folder(str(state)).replace(file.name, json.dumps(data).encode(), durably=True)
+        records.folder.replace(file.name, json.dumps(data).encode(), durably=True)
     return data
 
 

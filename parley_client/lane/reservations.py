@@ -104,9 +104,5 @@ def _refuse(met: list[Reservation]) -> None:
 
 
 def _save(records: Records, reservations: list[Reservation]) -> None:
-    draft = records.directory / f"{_FILE}.draft"
-    with draft.open("w") as file:
-        json.dump([attrs.asdict(each) for each in reservations], file)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(records.directory / _FILE)
+    data = json.dumps([attrs.asdict(each) for each in reservations])
+    records.folder.replace(_FILE, data.encode(), durably=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 from parley_client.lane import branches, queue
 from parley_client.lane.queue import Delivery, Setback
 from parley_client.lane.records import Book, now
+from parley_client.text.lists import named
 
 COORDINATOR = "coordinator"
 # More paths or branches than this say nothing new.
@@ -40,13 +41,8 @@ def landings_met(root: Path, book: Book, tip: str, base: str, paths: list[str]) 
     ][-_MOST_NAMED:]
 
 
-def listed(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
-
-
 def _situation(setback: Setback) -> list[str]:
-    met = [f"It met the landing of {listed(setback.met)}."] if setback.met else []
+    met = [f"It met the landing of {named(setback.met, _MOST_NAMED)}."] if setback.met else []
     return [f"New base: {setback.base}", *met]
 
 

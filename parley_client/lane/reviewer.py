@@ -17,7 +17,7 @@ from parley_client.errors import ParleyError
 from parley_client.harnesses import fences
 from parley_client.harnesses.codex import one_shot as codex
 from parley_client.harnesses.outcome import brief
-from parley_client.lane import merging, moving, queue, submitting
+from parley_client.lane import branches, merging, moving, queue, submitting
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Verdict
 from parley_client.lane.records import Records
@@ -30,9 +30,8 @@ from parley_client.repo import (
     runner,
     worktrees,
 )
-from parley_client.repo.git import git, line
+from parley_client.repo.git import common_dir, git, line
 from parley_client.repo.snapshots import WorkTree
-from parley_client.store.folder import Folder
 from parley_client.store.home import Store
 from parley_client.store.lock import Lock
 from parley_client.store.names import check_name
@@ -87,7 +86,7 @@ def _reviewable(records: Records, policy: Policy, branch: str, role: str) -> Del
         delivery = book.require(branch)
     delivery.check("approve")
     queue.check_reviewer(delivery, role)
-    if waits := queue.obstacle(delivery, merging.tip(records.root, branch), False):
+    if waits := queue.obstacle(delivery, branches.tip(records.root, branch), False):
         raise ParleyError("tip_moved", f"{branch} waits for {waits}.")
     if not shutil.which(codex.PROGRAM):
         raise ParleyError("missing_program", f"--auto needs `{codex.PROGRAM}` on PATH.")
@@ -112,7 +111,7 @@ def _workplace(records: Records, delivery: Delivery) -> Iterator[Path]:
     home = Path(platformdirs.user_state_dir("parley", False)).resolve() / "reviews"
     home.mkdir(parents=True, exist_ok=True)
     place = home / f"{records.channel}-{delivery.id}"
-    lock = Lock(Folder(str(records.directory)), f"review-{delivery.id}.lock")
+    lock = Lock(records.folder, f"review-{delivery.id}.lock")
     if not lock.acquire(0):
         raise ParleyError("busy", f"An agent is already reviewing {delivery.branch}.")
 
@@ -163,7 +162,7 @@ def _prompt(root: Path, policy: Policy, delivery: Delivery) -> str:
 
 
 def _ask(directory: Path, prompt: str, model: str, place: Path) -> str:
-    common = line(git(directory, "rev-parse", "--path-format=absolute", "--git-common-dir"))
+    common = str(common_dir(directory))
     argv = codex.arguments(model, str(directory), guarded=[Store().path, common, str(place)])
     # Or running the tests would leave files that pass for its edits.
     env = environments.for_agent() | {"PYTHONDONTWRITEBYTECODE": "1"}

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from parley_client.errors import ParleyError
-from parley_client.lane import policy
+from parley_client.lane import branches, policy
 from parley_client.lane.policy import FILE, Policy
 from parley_client.repo import commands
 from parley_client.repo.git import git, line
@@ -29,6 +29,5 @@ def write(top: Path, gate: list[str]) -> Policy:
 
 
 def _main(top: Path) -> str:
-    branches = line(git(top, "for-each-ref", "--format=%(refname:strip=2)", "refs/heads/"))
-    usual = (name for name in policy.usual_mains(top) if name in branches.split("\n"))
+    usual = (name for name in policy.usual_mains(top) if branches.tip(top, name))
     return next(usual, None) or line(git(top, "branch", "--show-current")) or Policy().main

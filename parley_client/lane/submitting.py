@@ -117,7 +117,7 @@ def respin(records: Records, policy: Policy, branch: str, why: str, role: str) -
 
 
 def _tip(records: Records, branch: str) -> str:
-    if tip := branches.tips(records.root).get(branch):
+    if tip := branches.tip(records.root, branch):
         return tip
     raise ParleyError("no_branch", f"There is no local branch {branch[:200]!r}. See: git branch")
 

@@ -25,14 +25,14 @@ def base(records: Records, book: Book, rules: Policy, main: str, theirs: str | N
         return main
     if merging.contains(root, theirs, main):
         return theirs
-    merged = merging.merge(root, main, theirs, merging.message(name, rules.trailer))
+    merged = merging.merge(root, main, theirs, merging.message(rules, name))
     if isinstance(merged, merging.Conflict):
         raise ParleyError(
             "remote_moved",
             f"{rules.main} conflicts with {name}. Where it is checked out, run: "
             f"git pull --no-rebase {rules.remote} {rules.main}",
         )
-    return merged.commit
+    return merged
 
 
 def is_owed(book: Book, rules: Policy) -> bool:

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import attrs
 
-from parley_client.repo.git import git, line, listing, names, scratch_index
+from parley_client.repo.git import git, git_dir, line, listing, names, scratch_index
 from parley_client.repo.snapshots import Snapshot, changed_keys
 
 # A rename is a deletion and an addition, so that both of its paths are checked.
 DIFF = ("diff-tree", "-r", "--no-renames", "--ignore-submodules=none")
 PATCH = (*DIFF, "--patch", "--full-index", "--no-ext-diff", "--no-textconv")
-ABSENT = "000000"
 
 
 @attrs.frozen
@@ -137,7 +136,7 @@ def _ignored_at(root: Path, before: Snapshot, paths: set[str]) -> set[str]:
             Path(directory, path).write_bytes(os.fsencode(text))
         # check-ignore refuses literal pathspecs; "./" keeps a leading colon from being magic.
         env = {
-            "GIT_DIR": line(git(root, "rev-parse", "--absolute-git-dir")),
+            "GIT_DIR": str(git_dir(root)),
             "GIT_WORK_TREE": directory,
             "GIT_LITERAL_PATHSPECS": "0",
         }

@@ -10,6 +10,9 @@ from pathlib import Path
 
 from parley_client.errors import ParleyError
 
+# Modes in a tree.
+ABSENT, LINK, GITLINK = "000000", "120000", "160000"
+
 _SETTINGS = (
     # These would run a program.
     f"core.hooksPath={os.devnull}",
@@ -102,6 +105,22 @@ def check_version(root: Path) -> None:
 def top_level(directory: Path) -> Path:
     """The root of the work tree that holds `directory`. Raises `git_failed` if there is none."""
     return Path(line(git(directory, "rev-parse", "--show-toplevel")))
+
+
+def git_dir(root: Path) -> Path:
+    """The work tree's own, with its HEAD and its index."""
+    return Path(line(git(root, "rev-parse", "--absolute-git-dir")))
+
+
+def common_dir(root: Path) -> Path:
+    """The one that all worktrees share, with the objects, the configuration and the hooks."""
+    return (root / line(git(root, "rev-parse", "--git-common-dir"))).resolve()
+
+
+def users_setting(root: Path, key: str, kind: str) -> str | None:
+    """What the user chose for a key that we override. `kind` is `bool` or `path`."""
+    *theirs, _ours = names(git(root, "config", "-z", f"--type={kind}", "--get-all", key))
+    return theirs[-1] if theirs else None
 
 
 @contextmanager

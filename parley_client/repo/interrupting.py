@@ -14,11 +14,6 @@ if sys.platform != "win32":
     _SIGNALS.append(signal.SIGHUP)
 
 
-def heeded() -> list[signal.Signals]:
-    """The signals that ask us to stop, but for those that `nohup` or a shell has turned off."""
-    return [each for each in _SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
-
-
 def run(work: Callable[[], Awaitable[T]]) -> T:
     """Like `trio.run`. A signal cancels the work, and only then raises KeyboardInterrupt.
 
@@ -27,18 +22,27 @@ def run(work: Callable[[], Awaitable[T]]) -> T:
     try:
         return trio.run(_until_signalled, work)
     except BaseExceptionGroup as group:
-        raise group.exceptions[0] from None
+        raise _first(group) from None
 
 
 async def _until_signalled(work: Callable[[], Awaitable[T]]) -> T:
-    with trio.open_signal_receiver(*heeded()) as signals:
+    # Not those that `nohup` or a shell has turned off.
+    heeded = [each for each in _SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
+    received = []
+    with trio.open_signal_receiver(*heeded) as signals:
 
         async def listen() -> None:
-            await anext(signals)
-            raise KeyboardInterrupt
+            received.append(await anext(signals))
+            nursery.cancel_scope.cancel()
 
         async with trio.open_nursery() as nursery:
             nursery.start_soon(listen)
             result = await work()
             nursery.cancel_scope.cancel()
+    if received:
+        raise KeyboardInterrupt
     return result
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from parley_client.errors import ParleyError
-from parley_client.repo.differences import ABSENT, PATCH, Change, changes
-from parley_client.repo.git import git, line, listing, scratch_index
-from parley_client.repo.snapshots import GITLINK, WorkTree
+from parley_client.repo.differences import PATCH, Change, changes
+from parley_client.repo.git import ABSENT, GITLINK, git, line, listing, scratch_index
+from parley_client.repo.snapshots import WorkTree
 
 
 def make(root: Path, old_tree: str, new_tree: str) -> bytes:

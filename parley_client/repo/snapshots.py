@@ -16,10 +16,8 @@ import attrs
 
 from parley_client.errors import ParleyError
 from parley_client.repo import unseen
-from parley_client.repo.git import git, line, listing, names, top_level
+from parley_client.repo.git import GITLINK, LINK, git, line, listing, names, top_level
 from parley_client.structuring import structure
-
-LINK, GITLINK = "120000", "160000"
 
 
 @attrs.frozen

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from parley_client.repo.git import git, line, names
+from parley_client.repo.git import common_dir, git, names
 
 # Tools fill these as they run, and some make them ignore themselves.
 _CACHES = re.compile(
@@ -75,7 +75,7 @@ def protected(root: Path, ignored_paths: list[str]) -> dict[str, str]:
 
 def seal(root: Path) -> dict[str, str]:
     """Of all that decides what git sees or runs: configuration, hooks and the info files."""
-    common = root / line(git(root, "rev-parse", "--git-common-dir"))
+    common = common_dir(root)
     configuration = git(root, "config", "--list", "-z")
     files = {f".git/info/{name}": common / "info" / name for name in _SEALED}
     files |= {f".git/hooks/{hook.name}": hook for hook in (common / "hooks").glob("*")}

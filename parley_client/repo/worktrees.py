@@ -5,7 +5,7 @@ import threading
 from pathlib import Path
 
 from parley_client.errors import ParleyError
-from parley_client.repo.git import git, names
+from parley_client.repo.git import git
 
 # The reason on git's lock, which also keeps `git worktree prune` away.
 MARK = "in use by Parley"
@@ -34,7 +34,7 @@ def remove(root: Path, path: Path) -> None:
     """
     place = path.parent.resolve() / path.name
     with _REGISTRY:
-        if not _is_ours(root, place):
+        if not is_ours(root, place):
             if os.path.lexists(place) and (place.is_symlink() or os.listdir(place)):
                 raise ParleyError("not_ours", f"Parley did not make {path}, and leaves it alone.")
             return
@@ -43,11 +43,12 @@ def remove(root: Path, path: Path) -> None:
         git(root, "worktree", "remove", "--force", "--force", str(place))
 
 
-def _is_ours(root: Path, place: Path) -> bool:
-    current = None
-    for field in names(git(root, "worktree", "list", "--porcelain", "-z")):
-        if field.startswith("worktree "):
-            current = Path(field.removeprefix("worktree "))
-        elif current == place and field == f"locked {MARK}":
-            return not place.is_symlink()
-    return False
+def listed(root: Path) -> dict[Path, dict[str, str]]:
+    """Every worktree, the main one first, with git's fields: `HEAD`, `branch`, `locked`..."""
+    entries = os.fsdecode(git(root, "worktree", "list", "--porcelain", "-z")).split("\0\0")[:-1]
+    found = (dict(field.partition(" ")[::2] for field in entry.split("\0")) for entry in entries)
+    return {Path(fields["worktree"]): fields for fields in found}
+
+
+def is_ours(root: Path, place: Path) -> bool:
+    return listed(root).get(place, {}).get("locked") == MARK and not place.is_symlink()

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import attrs
 
+from parley_client.api.paging import log_pages
 from parley_client.errors import ParleyError
 from parley_client.operations.history import messages_log, messages_show
 from parley_client.store.records import Message
@@ -36,18 +37,10 @@ def count(router: AnyRouter, channel: str) -> int:
 
 def read_window(router: AnyRouter, channel: str, centre: int | None) -> Window:
     """Around a seq, or else the end."""
-    messages: list[Message] = []
-    newer = 0
-    page = router.call(messages_log, channel=channel, limit=_REACH, before=centre)
-    wanted = _REACH if centre is None else 2 * _REACH
-    while True:
-        messages += page["messages"]
-        if len(messages) >= wanted or (centre is None and not page["more"]):
-            break
+    messages, newer = _stretch(router, channel, _REACH, before=centre), 0
+    if centre is not None:
         after = messages[-1]["seq"] if messages else 0
-        page = router.call(messages_log, channel=channel, limit=wanted - len(messages), after=after)
-        if not page["messages"]:
-            break
+        messages += _stretch(router, channel, 2 * _REACH - len(messages), after=after)
     if centre is not None and messages:
         for last in router.call(messages_log, channel=channel, limit=1)["messages"]:
             newer = max(0, last["seq"] - messages[-1]["seq"])
@@ -61,3 +54,8 @@ def read_window(router: AnyRouter, channel: str, centre: int | None) -> Window:
         with suppress(ParleyError):  # Dropped.
             requests[seq] = router.call(messages_show, channel=channel, seq=seq)
     return Window(messages, newer, requests, answers)
+
+
+def _stretch(router: AnyRouter, channel: str, limit: int, **bounds: int | None) -> list[Message]:
+    pages = log_pages(router, channel, limit, **bounds)
+    return [message for page in pages for message in page["messages"]]

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from parley_client.operations.membership import Member
-from parley_client.store.records import Message, epoch_seconds
+from parley_client.store.records import Message
 from parley_client.store.roster import NEVER
+from parley_client.text.headers import clock
 
 # Told apart on a dark background, also once reduced to 256 colours.
 _COLOURS = ("#5fafff", "#ffaf5f", "#87d787", "#d787ff", "#5fd7d7", "#ff87af", "#d7d75f", "#afafff")
@@ -53,15 +54,8 @@ class Palette:
 
 def when(ts: str) -> str:
     """The local time, with the date unless it is today's."""
-    seconds = epoch_seconds(ts)
-    try:
-        moment = None if seconds is None else time.localtime(seconds)
-    except (OSError, OverflowError):
-        moment = None
-    if moment is None:
-        return ""
-    today = moment[:3] == time.localtime()[:3]
-    return time.strftime("%H:%M:%S" if today else "%Y-%m-%d %H:%M", moment)
+    dated = clock(ts, "%Y-%m-%d %H:%M")
+    return clock(ts) if dated.startswith(time.strftime("%Y-%m-%d")) else dated
 
 
 def heading(message: Message, palette: Palette) -> Text:

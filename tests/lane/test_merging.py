@@ -1,4 +1,5 @@
 from parley_client.lane import checks, merging
+from parley_client.lane.policy import Policy
 
 UNION = {".gitattributes": "shared.txt merge=union\n"}
 
@@ -12,18 +13,15 @@ def test_only_the_base_chooses_merge_rules(repo):
     assert "CONFLICT (content)" in conflict.evidence
     assert "+second" in conflict.evidence
     repo.git("switch", "-q", "main")
-    assert isinstance(merging.merge(repo.root, second, first, "Merge\n"), merging.Candidate)
+    assert isinstance(merging.merge(repo.root, second, first, "Merge\n"), str)
 
 
 def test_a_merge_is_the_users_and_names_the_branch(repo):
     base, tip = repo.tip(), repo.branch("work")
-    made = merging.merge(repo.root, base, tip, merging.message("work", "Provenance"))
-    shown = repo.git("log", "-1", "--format=%an|%P|%s", made.commit)
+    made = merging.merge(repo.root, base, tip, merging.message(Policy(), "work"))
+    shown = repo.git("log", "-1", "--format=%an|%P|%s", made)
     assert shown == f"Test|{base} {tip}|Merge branch 'work'"
-    assert checks.without_trailer(repo.root, "Provenance", made.commit) == []
-    twin = repo.branch("twin", {"work": "work"}, message="The same change")
-    assert not made.empty
-    assert merging.merge(repo.root, made.commit, twin, "Merge\n").empty
+    assert checks.without_trailer(repo.root, "Provenance", made) == []
 
 
 def test_unrelated_history_is_a_conflict(repo):

@@ -14,7 +14,7 @@ class Move:
     def __init__(self, repo):
         self.repo, self.state = repo, repo.root / ".git/state"
         self.old, self.tip = repo.tip(), repo.branch("work", INCOMING)
-        self.new = merging.merge(repo.root, self.old, self.tip, "Merge\n").commit
+        self.new = merging.merge(repo.root, self.old, self.tip, "Merge\n")
         (repo.root / ".git/info/exclude").write_text(".env\ndeps/\n*.local\n")
 
     def __call__(self):
@@ -140,7 +140,7 @@ def test_taking_back_swaps_files_and_directories_and_follows_no_link(repo, move)
     repo.git("add", "new")
     repo.git("commit", "-q", "-m", "Link")
     move.old, move.tip = repo.tip(), repo.branch("work", INCOMING)
-    move.new = merging.merge(repo.root, move.old, move.tip, "Merge\n").commit
+    move.new = merging.merge(repo.root, move.old, move.tip, "Merge\n")
     move.killed("cp .git/state/moving.json .git/again")
     for _ in range(2):  # The second time, there is nothing to take back.
         shutil.copy(repo.root / ".git/again", move.state / "moving.json")
