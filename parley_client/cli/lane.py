@@ -146,7 +146,7 @@ def _add_branch(run: Invocation) -> None:
 def _show(run: Invocation, records: Records, rules: policy.Policy, delivery: Delivery) -> None:
     tips = branches.tips(records.root) if delivery.is_open else {}
     book = records.read() if delivery.is_open else Book()
-    data = status.describe(records, book, delivery, tips, rules)
+    [data] = status.describe(records, book, [delivery], tips, rules)
     run.output.result(data, _line(data))
 
 

@@ -139,7 +139,8 @@ def _commits(root: Path, policy: Policy, main: str, landings: set[str]) -> list[
     positions = set(_lines(root, "rev-list", "--first-parent", span))
     bare = set(checks.without_trailer(root, policy.trailer, span) if policy.trailer else ())
     found = []
-    for row in _lines(root, "rev-list", "--no-commit-header", "--format=%H %s", span):
+    subjects = ("--no-commit-header", "--encoding=UTF-8", "--format=%H %s")
+    for row in _lines(root, "rev-list", *subjects, span):
         commit, _, subject = row.partition(" ")
         lacks = ["landing"] if commit in positions and commit not in landings else []
         lacks += ["trailer"] if commit in bare else []

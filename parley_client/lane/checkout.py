@@ -6,11 +6,22 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from parley_client.errors import ParleyError
+from parley_client.lane.merging import exists
 from parley_client.repo import worktrees
 from parley_client.repo.differences import Change, changes
-from parley_client.repo.git import ABSENT, GITLINK, git, git_dir, line, listing, names
+from parley_client.repo.git import (
+    ABSENT,
+    GITLINK,
+    git,
+    git_dir,
+    line,
+    listing,
+    names,
+    users_setting,
+)
 from parley_client.text.lists import named
 
 _UNFINISHED = {
@@ -86,16 +97,23 @@ class Checkout:
         self.place = place
         self._git_dir = git_dir
         self._draft = git_dir / "index.parley"
+        # Where the file system keeps no modes or links, every file would pass for uncommitted work.
+        self._settings = [
+            word
+            for key in ("core.fileMode", "core.symlinks")
+            for word in ("-c", f"{key}={users_setting(place, key, 'bool') or 'true'}")
+        ]
 
     def check(self, old: str, new: str) -> None:
         """Raises Blocked if anything is in the way of `advance`."""
         for name, what in _UNFINISHED.items():
-            if (self._git_dir / name).exists():
+            # Some are refs, which are not files in every repository.
+            if (self._git_dir / name).exists() or (name.isupper() and exists(self.place, name)):
                 raise Blocked(f"A {what} is under way in {self.place}. Finish or abort it.")
         self._start_draft()
         # With the optional lock it also refreshes the draft, which `read-tree` needs.
         status = ("status", "--porcelain", "-z", "-uno", "--no-renames", "--ignore-submodules")
-        listed = git(self.place, *status, index=self._draft, env={"GIT_OPTIONAL_LOCKS": "1"})
+        listed = self._git(*status, env={"GIT_OPTIONAL_LOCKS": "1"})
         dirty = {entry[3:] for entry in names(listed)}
         changed = changes(self.place, old, new)
         leaving = {change.path for change in changed if change.status == "D"}
@@ -132,7 +150,7 @@ class Checkout:
         known = set(names(self._git("ls-files", "-z")))
         gone = [e.path for e in changed if e.path in known and not self._present(e.path)]
         restore = ("checkout-index", "-q", "-u", "-z", "--stdin")
-        git(self.place, *restore, stdin=listing(gone), index=self._draft, ok=(0, 1, 128))
+        self._git(*restore, stdin=listing(gone), ok=(0, 1, 128))
         self._draft.replace(self._git_dir / "index")
 
     def _written(self, changed: list[Change]) -> list[str]:
@@ -183,15 +201,15 @@ class Checkout:
     def _stage(self, entries: list[str]) -> None:
         # Removals first, since a file may take a directory's place.
         asked = listing(sorted(entries))
-        git(self.place, "update-index", "-z", "--index-info", stdin=asked, index=self._draft)
+        self._git("update-index", "-z", "--index-info", stdin=asked)
 
     def _present(self, path: str) -> bool:
         """What lies behind a link is somebody else's file."""
         parents = (self.place / parent for parent in Path(path).parents[:-1])
         return os.path.lexists(self.place / path) and all(map(_is_directory, parents))
 
-    def _git(self, *arguments: str) -> bytes:
-        return git(self.place, *arguments, index=self._draft)
+    def _git(self, *arguments: str, **options: Any) -> bytes:
+        return git(self.place, *self._settings, *arguments, index=self._draft, **options)
 
 
 def _is_directory(path: Path) -> bool:

@@ -27,15 +27,10 @@ def problems(
 
 def without_trailer(root: Path, trailer: str, *revisions: str) -> list[str]:
     """The commits among `revisions` that lack the trailer or leave it empty, newest first."""
-    shape = "--format=%H%n%(trailers:only,unfold)%x00"
-    listed = git(root, "rev-list", "--no-commit-header", shape, *revisions, "--")
-    bare = []
-    for entry in listed.decode(errors="replace").split("\0")[:-1]:
-        commit, *lines = entry.strip().split("\n")
-        pairs = (each.partition(":") for each in lines)
-        if not any(key.lower() == trailer.lower() and value.strip() for key, _, value in pairs):
-            bare.append(commit)
-    return bare
+    shape = f"--format=%H %(trailers:key={trailer},valueonly,unfold,separator=%x20)"
+    asked = ("rev-list", "--no-commit-header", "--encoding=UTF-8", shape, *revisions, "--")
+    rows = map(bytes.split, git(root, "-c", "trailer.separators=:", *asked).split(b"\n"))
+    return [words[0].decode() for words in rows if len(words) == 1]
 
 
 def adding_crlf(root: Path, old: str, new: str) -> list[str]:

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import re
-import shutil
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -135,7 +134,7 @@ class _Bench:
         process_trees.end_recorded(self._processes)  # A killed lane's gate may still be running.
         try:
             stamp = json.loads(self._stamp.read_bytes())
-            if not (place / ".git").is_file():
+            if not (worktrees.is_ours(self._root, place) and (place / ".git").is_file()):
                 raise FileNotFoundError
             git(place, "checkout", "-q", "--force", "--detach", commit)
             if stamp["setup"] != list(setup) or (setup and self._outdated(stamp, commit)):
@@ -145,8 +144,6 @@ class _Bench:
             git(place, "clean", "-ffdq", *spared)
         except (OSError, ValueError, ParleyError):  # New, or left broken by a kill or a gate.
             self._stamp.unlink(missing_ok=True)
-            if place.exists():  # git will not remove one that it had half made.
-                shutil.rmtree(place)
             worktrees.create(self._root, place, head=commit, tree=commit)
 
     def _outdated(self, stamp: dict[str, str], commit: str) -> bool:

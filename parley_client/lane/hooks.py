@@ -29,8 +29,8 @@ TRAILER = Hook(
 # An empty message must stay empty, since that is how a commit is called off.
 [ -n "$(sed '/ ------* >8 ------*$/,$d' "$1" | git stripspace --strip-comments)" ] || exit 0
 branch=$(git branch --show-current)
-exec git interpret-trailers --in-place --no-divider --if-exists doNothing \
-    --trailer "$trailer: ${branch:-detached}" "$1"
+exec git -c trailer.separators=: interpret-trailers --in-place --no-divider \
+    --if-exists doNothing --if-missing add --trailer "$trailer: ${branch:-detached}" "$1"
 """,
 )
 
@@ -52,7 +52,8 @@ is_direct_commit() {
     [ "$(git symbolic-ref -q HEAD)" = "$main" ] &&
         [ "$(git rev-parse "$new^@" 2>/dev/null)" = "$now" ] &&
         [ -n "$(git rev-list -1 "$new" --not --all)" ] &&
-        { [ -z "$trailer" ] || [ -n "$(git rev-list -1 --no-commit-header \
+        { [ -z "$trailer" ] || [ -n "$(git -c trailer.separators=: rev-list -1 \
+            --no-commit-header --encoding=UTF-8 \
             --format="%(trailers:key=$trailer,valueonly)" "$new")" ]; }
 }
 

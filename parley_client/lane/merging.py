@@ -11,10 +11,10 @@ from parley_client.lane.policy import Policy
 from parley_client.repo.differences import PATCH, changes
 from parley_client.repo.git import git, git_dir, line, names
 
-# `git` drops every GIT_ variable. These say who the user is, not where the repository is.
-_IDENTITY = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM")
 # Enough to see what kind of conflict it is; the producer's own merge shows the rest.
 _EVIDENCE = 4000
+# git does not convert a message. It only labels it with this.
+_UTF8 = ("-c", "i18n.commitEncoding=UTF-8")
 
 
 @attrs.frozen
@@ -71,12 +71,11 @@ def probe(root: Path, base: str, delivered: str) -> str | Conflict:
 
 def commit(root: Path, tree: str, parents: list[str], text: str) -> str:
     """In the user's name, and signed if their commits are."""
-    env = {name: value for name, value in os.environ.items() if name.startswith(_IDENTITY)}
     options = [word for parent in parents for word in ("-p", parent)]
-    if git(root, "config", "--bool", "commit.gpgSign", env=env, ok=(0, 1)) == b"true\n":
+    if git(root, "config", "--bool", "commit.gpgSign", ok=(0, 1)) == b"true\n":
         options.append("-S")
     try:
-        return line(git(root, "commit-tree", *options, tree, stdin=os.fsencode(text), env=env))
+        return line(git(root, *_UTF8, "commit-tree", *options, tree, stdin=text.encode()))
     except ParleyError as error:
         if "user.email" not in error.message:
             raise

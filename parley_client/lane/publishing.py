@@ -7,9 +7,6 @@ from parley_client.errors import ParleyError
 from parley_client.lane import merging
 from parley_client.repo.git import common_dir, git, line, users_setting
 
-# `git` drops every GIT_ variable. These say how the user reaches a remote.
-_ACCESS = ("GIT_SSH", "GIT_ASKPASS", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_", "GIT_CONFIG_")
-
 
 def read(root: Path, remote: str, main: str) -> str | None:
     """Where the remote has main now, or None if it has none. Changes nothing."""
@@ -58,7 +55,8 @@ def push(root: Path, remote: str, main: str, commit: str, expected: str | None) 
 
 
 def _reach(root: Path, remote: str, *arguments: str) -> bytes:
-    env = {name: value for name, value in os.environ.items() if name.startswith(_ACCESS)}
+    # Settings given in variables are often a credential for the remote.
+    env = {name: value for name, value in os.environ.items() if name.startswith("GIT_CONFIG_")}
     try:
         return git(root, *arguments, env=env | {"GIT_LITERAL_PATHSPECS": "0"})
     except ParleyError as error:

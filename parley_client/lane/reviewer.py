@@ -137,7 +137,7 @@ def _workplace(records: Records, delivery: Delivery) -> Iterator[Path]:
 def _prepare(work: WorkTree, policy: Policy, place: Path) -> str:
     """Returns the tree that the reviewer starts from."""
     before = work.snapshot().tree
-    for command in policy.setup:
+    for command in policy.setup:  # Without the user's credentials: nobody has read this code yet.
         env = environments.for_command(place / "bytecode")
         done = _run(commands.split(command), work.root, env, place)
         if not done.ok:

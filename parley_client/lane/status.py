@@ -17,31 +17,31 @@ _PRIVATE = ("earlier_producers", "earlier_conflicts", "withdrawn")
 
 def status(records: Records, policy: Policy, *, everything: bool = False) -> dict[str, Any]:
     book, tips = records.read(), branches.tips(records.root)
-    deliveries = book.deliveries
-    closed = [each.id for each in deliveries if not each.is_open and each.state != "replaced"]
+    closed = [each.id for each in book.deliveries if not each.is_open and each.state != "replaced"]
+    shown = [
+        each
+        for each in book.deliveries
+        if everything or each.is_open or _owes_push(each, policy) or each.id in closed[-_RECENT:]
+    ]
     return {
         "main": policy.main,
         "tip": tips.get(policy.main),
         "channel": records.channel,
         "running": records.is_landing(),
-        "deliveries": [
-            describe(records, book, each, tips, policy)
-            for each in deliveries
-            if everything
-            or each.is_open
-            or _owes_push(each, policy)
-            or each.id in closed[-_RECENT:]
-        ],
+        "deliveries": describe(records, book, shown, tips, policy),
     }
 
 
 def describe(
-    records: Records, book: Book, delivery: Delivery, tips: dict[str, str], policy: Policy
-) -> dict[str, Any]:
-    data = attrs.asdict(delivery, filter=lambda field, _: field.name not in _PRIVATE)
-    if landing := data["landing"]:  # Only by a release of the very commit that main moved to.
-        landing["release_verified"] = landing["main"] in releasing.verified_commits(records)
-    return data | {"waits_for": _waits_for(records, book, delivery, tips, policy)}
+    records: Records, book: Book, deliveries: list[Delivery], tips: dict[str, str], policy: Policy
+) -> list[dict[str, Any]]:
+    verified, found = releasing.verified_commits(records), []
+    for each in deliveries:
+        data = attrs.asdict(each, filter=lambda field, _: field.name not in _PRIVATE)
+        if landing := data["landing"]:  # Only by a release of the very commit that main moved to.
+            landing["release_verified"] = landing["main"] in verified
+        found.append(data | {"waits_for": _waits_for(records, book, each, tips, policy)})
+    return found
 
 
 def _waits_for(

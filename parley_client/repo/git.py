@@ -1,4 +1,4 @@
-"""The one way to run git: so that no setting, hook or variable changes what it sees."""
+"""The one way to run git: so that no setting, hook or variable hides a change from it."""
 
 import os
 import re
@@ -44,10 +44,16 @@ _VARIABLES = {
     "GIT_TERMINAL_PROMPT": "0",
     "LC_ALL": "C",
 }
+# Every other GIT_ variable is dropped. These say who the user is, where their settings and their
+# git are, and how they reach a remote, but not which repository to look at.
+_INHERITED = re.compile(
+    r"GIT_(AUTHOR_|COMMITTER_|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)|EXEC_PATH"
+    r"|SSH|ASKPASS|SSL_|PROXY_|HTTP_)"
+)
 # Beyond a checkout of the largest repositories; a look that takes longer is stuck.
 _PATIENCE = 1800
-# The first with `worktree list -z`, which is the newest thing that we use.
-_OLDEST = (2, 36)
+# The first with `merge-tree --write-tree`, which is the newest thing that we use.
+_OLDEST = (2, 38)
 
 
 def git(
@@ -59,7 +65,11 @@ def git(
     ok: tuple[int, ...] = (0,),
 ) -> bytes:
     """git's output. An exit code outside `ok` raises ParleyError `git_failed`."""
-    variables = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("GIT_") or _INHERITED.match(name)
+    }
     variables |= {**_VARIABLES, **(env or {})}
     if index:
         variables["GIT_INDEX_FILE"] = str(index.absolute())
@@ -99,7 +109,7 @@ def check_version(root: Path) -> None:
     said = line(git(root, "version"))
     if tuple(map(int, re.findall(r"\d+", said)[:2])) < _OLDEST:
         oldest = ".".join(map(str, _OLDEST))
-        raise ParleyError("missing_program", f"A run needs git {oldest} or later, not {said}.")
+        raise ParleyError("missing_program", f"This needs git {oldest} or later, not {said}.")
 
 
 def top_level(directory: Path) -> Path:

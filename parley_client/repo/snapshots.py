@@ -95,7 +95,7 @@ class WorkTree:
         self._update_index(head, fresh)
         ignoring = pool.submit(unseen.ignored, root, index)
         tree = pool.submit(git, root, "write-tree", index=index)
-        entries = b"\0" + git(root, "ls-files", "--stage", "-z", index=index)
+        entries = git(root, "ls-files", "--stage", "-z", index=index)
         targets = {path: Path(os.path.realpath(root / path)) for path in _with_mode(entries, LINK)}
         ignored = ignoring.result()
         return Snapshot(
@@ -132,6 +132,10 @@ class WorkTree:
         elif fresh:
             self._seed(line(git(root, "write-tree", index=index)))
         git(root, "add", "--all", "--sparse", index=index)
+        if (root / ".gitmodules").exists():  # Newer gits skip a submodule with `ignore = all`.
+            entries = git(root, "ls-files", "--stage", "-z", index=index)
+            update = ("update-index", "--remove", "--ignore-skip-worktree-entries", "-z", "--stdin")
+            git(root, *update, stdin=listing(_with_mode(entries, GITLINK)), index=index)
         # Once such a file has been deleted, `add` would never see it come back.
         if present := [path for path in names(forced.read_bytes()) if (root / path).is_file()]:
             git(root, "update-index", "--add", "-z", "--stdin", stdin=listing(present), index=index)
@@ -166,5 +170,5 @@ def changed_keys(before: dict[str, str], after: dict[str, str]) -> list[str]:
 
 def _with_mode(entries: bytes, mode: str) -> list[str]:
     # Splitting at the mode spares a Python loop over every file.
-    found = entries.split(f"\0{mode} ".encode())[1:]
+    found = (b"\0" + entries).split(f"\0{mode} ".encode())[1:]
     return [os.fsdecode(part[part.index(b"\t") + 1 :].partition(b"\0")[0]) for part in found]

@@ -1,11 +1,12 @@
 """Worktrees of our own: detached, filled from a tree, and marked so that only they are removed."""
 
 import os
+import shutil
 import threading
 from pathlib import Path
 
 from parley_client.errors import ParleyError
-from parley_client.repo.git import git
+from parley_client.repo.git import common_dir, git, line
 
 # The reason on git's lock, which also keeps `git worktree prune` away.
 MARK = "in use by Parley"
@@ -34,13 +35,17 @@ def remove(root: Path, path: Path) -> None:
     """
     place = path.parent.resolve() / path.name
     with _REGISTRY:
-        if not is_ours(root, place):
-            if os.path.lexists(place) and (place.is_symlink() or os.listdir(place)):
-                raise ParleyError("not_ours", f"Parley did not make {path}, and leaves it alone.")
-            return
-        if place.exists() and not (place / ".git").exists():
-            git(root, "worktree", "repair")
-        git(root, "worktree", "remove", "--force", "--force", str(place))
+        known = listed(root).get(place)
+        ours = known.get("locked") == MARK if known else _is_forgotten(root, place)
+        if place.is_symlink() or (not ours and place.exists() and os.listdir(place)):
+            raise ParleyError("not_ours", f"Parley did not make {path}, and leaves it alone.")
+        if ours and place.exists():
+            try:
+                shutil.rmtree(place)  # git will not remove one that is damaged or half made.
+            except OSError as error:
+                raise ParleyError("git_failed", f"Could not remove {path}: {error}") from error
+        if ours and known:
+            git(root, "worktree", "remove", "--force", "--force", str(place))
 
 
 def listed(root: Path) -> dict[Path, dict[str, str]]:
@@ -52,3 +57,11 @@ def listed(root: Path) -> dict[Path, dict[str, str]]:
 
 def is_ours(root: Path, place: Path) -> bool:
     return listed(root).get(place, {}).get("locked") == MARK and not place.is_symlink()
+
+
+def _is_forgotten(root: Path, place: Path) -> bool:
+    """Whether `place`, which git does not list, was this repository's: before a new clone, say."""
+    if not (place / ".git").is_file():
+        return False
+    entry = place / line((place / ".git").read_bytes()).removeprefix("gitdir: ")
+    return entry.resolve().parent == common_dir(root) / "worktrees"

@@ -11,7 +11,7 @@ def trial(world, agents, project):
 def test_an_old_git_is_refused_before_an_agent_is_paid(trial, agents):
     (agents.bin / "git").write_text("#!/bin/sh\necho git version 2.34.1\n")
     (agents.bin / "git").chmod(0o755)
-    assert "git 2.36 or later" in trial.refused()
+    assert "git 2.38 or later" in trial.refused()
 
 
 @pytest.mark.parametrize("variable", ["XDG_STATE_HOME", "PARLEY_HOME"])

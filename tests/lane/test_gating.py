@@ -1,10 +1,13 @@
 import hashlib
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
+from parley_client.errors import ParleyError
 from parley_client.lane import gating, skips
+from parley_client.repo import worktrees
 
 
 @pytest.fixture
@@ -83,3 +86,28 @@ def test_release_stores_a_receipt_for_mains_tree(repo):
 )
 def test_skips_come_from_the_runners_summary(log, count):
     assert skips.count(log) == count
+
+
+@pytest.mark.parametrize("kind", ["directory", "worktree"])
+def test_what_someone_else_put_in_the_worktrees_place_stays(repo, gate, kind):
+    gate("true")
+    place = gating.worktree(repo.root / ".git/state")
+    worktrees.remove(repo.root, place)
+    if kind == "worktree":
+        repo.git("worktree", "add", "--detach", place)
+    place.mkdir(exist_ok=True)
+    (place / "mine").touch()
+    with pytest.raises(ParleyError, match="did not make"):
+        gate("true")
+    assert (place / "mine").exists()
+
+
+@pytest.mark.parametrize("name", ["other", "land"])
+def test_a_worktree_that_git_has_forgotten_is_made_again(repo, gate, name):
+    """As after a new clone in the same place, where another may have taken its name."""
+    gate("true")
+    shutil.rmtree(repo.root / ".git/worktrees")
+    theirs = repo.world.home / name
+    repo.git("worktree", "add", "-b", "theirs", theirs)
+    assert gate("test -e work", commit=repo.branch("work")).verified
+    assert repo.git("branch", "--show-current", cwd=theirs) == "theirs"

@@ -196,6 +196,11 @@ def test_submodules(repo, ignore):
     assert uncommitted(repo.root, repo.after) == ["sub"]
     inner.commit()
     assert repo.since().paths == ["sub"]
+    shutil.rmtree(inner.root)
+    assert [change.status for change in repo.since().files] == ["D"]
+    repo.mark()
+    repo.inner("sub")
+    assert repo.since().nested == ["sub"]
 
 
 def test_a_file_in_a_submodule_that_is_not_checked_out(repo):
