@@ -79,8 +79,11 @@ class Line:
     def waits(self) -> bool:
         return any(isinstance(call, dict) and waits(call.get("method")) for call in self._calls)
 
-    def refuse(self, reason: str) -> str:
-        return failure(INVALID_REQUEST, reason, None if self._is_batch else _id_of(self._calls[0]))
+    def refuse(self, reason: str) -> str | None:
+        """An error for each request. A notification gets none."""
+        asked = [call for call in self._calls if not isinstance(call, dict) or "id" in call]
+        joined = ",".join(failure(INVALID_REQUEST, reason, _id_of(call)) for call in asked)
+        return f"[{joined}]" if joined and self._is_batch else joined or None
 
     async def answer(
         self, methods: Methods, has_gone: Callable[[], bool], send_early: Callable[[str], None]

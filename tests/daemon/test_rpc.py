@@ -125,6 +125,19 @@ def test_a_batch(wire):
     assert bad["error"]["code"] == -32600
 
 
+def test_past_the_limit_of_waits_each_request_is_refused_and_no_notification(wire):
+    def endless(id):
+        return wait_request(id, newer_than=10**6)
+
+    for id in range(64):
+        wire.write(endless(id))
+    notification = {key: value for key, value in endless(0).items() if key != "id"}
+    wire.write(notification)
+    answers = wire.ask([endless("x"), notification, STATUS])
+    refused = [(each["id"], each["error"]["code"]) for each in answers]
+    assert refused == [("x", -32600), ("probe", -32600)]
+
+
 def test_a_wait_does_not_hold_up_its_connection(wire):
     wire.write(wait_request("wait"))
     wire.write(send_request("x", "send"))
