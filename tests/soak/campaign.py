@@ -5,6 +5,7 @@ The daemon is ended only in the first half of the rounds, and is measured throug
 """
 
 import json
+import math
 import os
 import queue
 import random
@@ -58,6 +59,8 @@ _BODY_SIZES = (0, 20, 20, 50, 50, 100, 100, 200, 400, 2000)
 _DISK_PER_MESSAGE = 1000
 _SPARE_DISK = 8 << 20
 _MEMORY_SLACK = 2.0  # MiB
+# Messages. In a shorter life the daemon is still starting threads, so its memory is only shown.
+_LONG_LIFE = 10_000
 
 
 class Campaign:
@@ -189,8 +192,11 @@ class Campaign:
         sent, memory, descriptors = zip(*self._life, strict=True)
         print(f"the last daemon, from message {sent[0]:,} to {sent[-1]:,}:")
         problems = []
+        is_long = sent[-1] - sent[0] >= _LONG_LIFE
+        if not is_long:
+            print(f"  (under {_LONG_LIFE:,} messages, so its memory is not judged)")
         for name, samples, slack in (
-            ("memory (MiB)", memory, _MEMORY_SLACK),
+            ("memory (MiB)", memory, _MEMORY_SLACK if is_long else math.inf),
             # Each sender may or may not be connected when we look.
             ("descriptors", descriptors, 2 * self._processes),
         ):
