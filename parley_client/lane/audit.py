@@ -60,7 +60,8 @@ def look(records: Records, policy: Policy) -> Audit:
     root = records.root
     main = line(git(root, "rev-parse", "--verify", policy.ref))
     book = records.read()
-    landings = {each.landing.commit for each in book.deliveries if each.landing}
+    deliveries = book.everything()
+    landings = {each.landing.commit for each in deliveries if each.landing}
     history = set(_lines(root, "rev-list", main))
     return Audit(
         main=policy.main,
@@ -70,7 +71,7 @@ def look(records: Records, policy: Policy) -> Audit:
         commits=_commits(root, policy, main, {*landings, *book.catch_ups}),
         lost=[
             each.branch
-            for each in book.deliveries
+            for each in deliveries
             if each.state == "landed" and each.landing and each.landing.commit not in history
         ],
         remote=_remote(root, policy, main),

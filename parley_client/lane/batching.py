@@ -39,7 +39,7 @@ def prerequisite(root: Path, book: Book, delivery: Delivery, rules: Policy) -> s
     """What it waits for, if work that may not land would land along with it."""
     reasons = {
         each.tip: why
-        for each in book.deliveries
+        for each in book.since(delivery.at)
         if (why := queue.holds_back(each, delivery, rules.require_reviewer))
     }
     own = branches.commits(root, rules.ref, delivery.tip) if reasons else set()

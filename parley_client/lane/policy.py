@@ -9,8 +9,8 @@ import attrs
 
 from parley_client import handwritten
 from parley_client.errors import ParleyError
-from parley_client.repo import commands
-from parley_client.repo.git import git, line, names
+from parley_client.repo import commands, worktrees
+from parley_client.repo.git import git, line
 from parley_client.structuring import Mismatch, structure
 
 FILE = "lane-policy.json"
@@ -122,8 +122,5 @@ def usual_mains(root: Path) -> Iterator[str]:
     default = line(git(root, "symbolic-ref", "-q", "refs/remotes/origin/HEAD", ok=(0, 1)))
     if default:
         yield default.removeprefix("refs/remotes/origin/")
-    for field in names(git(root, "worktree", "list", "--porcelain", "-z")):
-        if not field:  # The end of the first worktree, which is the user's own.
-            return
-        if field.startswith("branch "):
-            yield field.removeprefix("branch refs/heads/")
+    if users_own := next(iter(worktrees.listed(root).values())).get("branch"):
+        yield users_own.removeprefix("refs/heads/")

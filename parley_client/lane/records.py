@@ -1,4 +1,4 @@
-"""The lane's records: one file in the common git directory, replaced whole under a lock."""
+"""The lane's records: the queue is one file in the common git directory, replaced under a lock."""
 
 import errno
 import hashlib
@@ -13,7 +13,8 @@ from pathlib import Path
 import attrs
 
 from parley_client.errors import ParleyError
-from parley_client.lane.queue import Delivery
+from parley_client.lane import history
+from parley_client.lane.queue import Delivery, Landing
 from parley_client.repo.git import common_dir
 from parley_client.store.folder import Folder
 from parley_client.store.lock import Lock
@@ -41,13 +42,40 @@ class Notice:
 @attrs.define
 class Book:
     deliveries: list[Delivery] = attrs.Factory(list)
+    """The open ones and the latest to end, by id. The others are retired to `history`."""
     outbox: list[Notice] = attrs.Factory(list)
     """Stored with the change that each tells of, and kept until the channel has it."""
     catch_ups: list[str] = attrs.Factory(list)
     """The lane's own gated merges of main with the remote."""
+    retired_until: str = ""
+    """The latest time at which a retired delivery was withdrawn."""
+    folder: Folder = attrs.field(init=False)
+
+    def everything(self) -> list[Delivery]:
+        """With the retired ones, which takes longer as they grow in number."""
+        retired, pushed = history.read(self.folder), self.last_pushed()
+        for each in retired:  # A push carries all earlier landings, but marks only the queue's.
+            if pushed and each.landing and each.landing.at <= pushed.at:
+                each.landing.published = True
+        by_id = {each.id: each for each in (*retired, *self.deliveries)}
+        return [by_id[id] for id in sorted(by_id)]
+
+    def since(self, moment: str) -> list[Delivery]:
+        """At least all that are open, or were withdrawn after `moment`."""
+        return self.everything() if self.retired_until > moment else self.deliveries
+
+    def last_pushed(self) -> Landing | None:
+        pushed = [d.landing for d in self.deliveries if d.landing and d.landing.published]
+        return max(pushed, key=lambda landing: landing.at, default=None)
+
+    def next_id(self) -> int:
+        return 1 + max((each.id for each in self.deliveries or self.everything()), default=0)
 
     def latest(self, branch: str) -> Delivery | None:
-        return next((each for each in reversed(self.deliveries) if each.branch == branch), None)
+        found = [each for each in self.deliveries if each.branch == branch]
+        if not any(each.is_open for each in found):
+            found += history.read(self.folder, branch=branch)
+        return max(found, key=lambda each: each.id, default=None)
 
     def require(self, branch: str) -> Delivery:
         if delivery := self.latest(branch):
@@ -57,7 +85,15 @@ class Book:
         )
 
     def get(self, id: int) -> Delivery:
-        return self.deliveries[id - 1]
+        found = [each for each in self.deliveries if each.id == id]
+        return (found or history.read(self.folder, id=id))[-1]
+
+    def retire(self) -> None:
+        if due := history.due(self.deliveries):
+            history.extend(self.folder, due)
+            gone = {each.id for each in due}
+            self.deliveries = [each for each in self.deliveries if each.id not in gone]
+            self.retired_until = max(self.retired_until, *(each.withdrawn for each in due))
 
     def tell(self, text: str, to: str | None = None) -> None:
         self.outbox.append(Notice(os.urandom(8).hex(), text, to))
@@ -79,14 +115,16 @@ class Records:
 
     def read(self) -> Book:
         try:
-            return structure(json.loads(self.file.read_bytes()), Book)
+            book = structure(json.loads(self.file.read_bytes()), Book)
         except FileNotFoundError:
-            return Book()
+            book = Book()
         except (ValueError, Mismatch) as error:
             raise ParleyError(
                 "bad_records",
                 f"{self.file} is damaged ({error}). Repair it, or move it away and submit again.",
             ) from None
+        book.folder = self.folder
+        return book
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -103,7 +141,8 @@ class Records:
 
     def save(self, book: Book) -> None:
         """Durably, under the lock. An unchanged book is left alone, so as to wake no watcher."""
-        data = json.dumps(attrs.asdict(book)).encode()
+        book.retire()
+        data = json.dumps(attrs.asdict(book, filter=lambda field, _: field.init)).encode()
         if self.folder.read(self.file.name) != data:
             self.folder.replace(self.file.name, data, durably=True)
 

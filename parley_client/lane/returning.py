@@ -34,7 +34,7 @@ def landings_met(root: Path, book: Book, tip: str, base: str, paths: list[str]) 
     since = branches.commits(root, tip, base)
     return [
         each.branch
-        for each in book.deliveries
+        for each in book.everything()
         if each.landing
         and each.landing.commit in since
         and (not paths or {*paths} & {*branches.changed_paths(root, each.landing.base, each.tip)})

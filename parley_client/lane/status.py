@@ -18,11 +18,12 @@ _PRIVATE = ("earlier_producers", "earlier_conflicts", "withdrawn")
 def status(records: Records, policy: Policy, *, everything: bool = False) -> dict[str, Any]:
     book, tips = records.read(), branches.tips(records.root)
     closed = [each.id for each in book.deliveries if not each.is_open and each.state != "replaced"]
-    shown = [
+    current = [
         each
         for each in book.deliveries
-        if everything or each.is_open or _owes_push(each, policy) or each.id in closed[-_RECENT:]
+        if each.is_open or _owes_push(each, policy) or each.id in closed[-_RECENT:]
     ]
+    shown = book.everything() if everything else current
     return {
         "main": policy.main,
         "tip": tips.get(policy.main),

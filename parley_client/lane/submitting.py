@@ -46,7 +46,7 @@ def submit(
             if batching.prerequisite(records.root, book, earlier, policy):
                 earlier.at = now()  # It is meant, even with what was withdrawn beneath it.
             return earlier, met
-        delivery = Delivery(len(book.deliveries) + 1, branch, tip, role, now(), brief, report)
+        delivery = Delivery(book.next_id(), branch, tip, role, now(), brief, report)
         if earlier:
             queue.succeed(earlier, delivery)
         book.deliveries.append(delivery)

@@ -11,16 +11,16 @@ def base(records: Records, book: Book, rules: Policy, main: str, theirs: str | N
     root, name = records.root, f"{rules.remote}/{rules.main}"
     if theirs is None or theirs == main:
         return main
-    pushed = [d.landing for d in book.deliveries if d.landing and d.landing.published]
-    for last in sorted(pushed, key=lambda landing: landing.at)[-1:]:
-        if merging.contains(root, main, last.main) and not merging.contains(
-            root, theirs, last.main
-        ):
-            raise ParleyError(
-                "remote_moved",
-                f"{name} was rewound past the landing {last.main[:12]}. Drop that from "
-                f"{rules.main} too, or put it back with: git push {rules.remote} {rules.main}",
-            )
+    if (
+        (last := book.last_pushed())
+        and merging.contains(root, main, last.main)
+        and not merging.contains(root, theirs, last.main)
+    ):
+        raise ParleyError(
+            "remote_moved",
+            f"{name} was rewound past the landing {last.main[:12]}. Drop that from "
+            f"{rules.main} too, or put it back with: git push {rules.remote} {rules.main}",
+        )
     if merging.contains(root, main, theirs):
         return main
     if merging.contains(root, theirs, main):
