@@ -12,7 +12,7 @@ class Call(NamedTuple):
 
 
 class Use(NamedTuple):
-    """An answer that uses any of Claude Code's tools, or an MCP tool in Codex."""
+    """An answer that uses any tool. In Codex, it must be an MCP tool."""
 
     tool: str
     input: object
@@ -121,8 +121,9 @@ class ChatCompletions:
     @staticmethod
     def events(answer, body, identifier):
         if isinstance(answer, Call):
-            arguments = json.dumps({"command": answer.command, "description": "A command"})
-            function = {"name": "bash", "arguments": arguments}
+            answer = Use("bash", {"command": answer.command, "description": "A command"}, answer.id)
+        if isinstance(answer, Use):
+            function = {"name": answer.tool, "arguments": json.dumps(answer.input)}
             call = {"index": 0, "id": answer.id, "type": "function", "function": function}
             delta, stop = {"tool_calls": [call]}, "tool_calls"
         else:

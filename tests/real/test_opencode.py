@@ -15,6 +15,7 @@ from tests.real.pi_and_opencode import (
     wake,
     wake_while_busy,
 )
+from tests.real.protocols import Use
 from tests.support import PATIENCE, until
 
 JOIN = "parley join c --as agent"
@@ -73,7 +74,8 @@ def test_with_no_daemon_a_plan_session_is_woken_as_plan_also_when_resumed(world,
         assert opencode.agent == "plan"
 
 
-def test_a_session_that_a_program_drives_is_woken_with_its_system_text(world, model):
+def driven(world, model):
+    """A session of `opencode serve`. Returns the function that prompts it."""
     env = environment(world, model)
     server = world.spawn("opencode", "serve", env=env, cwd=world.project).process
     addresses = (re.search(rb"http://127\.0\.0\.1:\d+", line) for line in server.stdout)
@@ -86,12 +88,36 @@ def test_a_session_that_a_program_drives_is_woken_with_its_system_text(world, mo
         with urlopen(request, timeout=PATIENCE) as answer:
             return json.load(answer)
 
-    parts = [{"type": "text", "text": model.script(JOIN).cue}]
-    post(f"/session/{post('/session')['id']}/message", system="Answer in Latin.", parts=parts)
+    path = f"/session/{post('/session')['id']}/message"
+    return lambda script, **more: post(path, parts=[{"type": "text", "text": script.cue}], **more)
+
+
+def offered(request):
+    return {tool["function"]["name"] for tool in request.body["tools"]}
+
+
+def test_a_session_that_a_program_drives_is_woken_with_its_system_text_and_tools(world, model):
+    driven(world, model)(model.script(JOIN), system="Answer in Latin.", tools={"write": False})
     model.follow_notices()
     world.send("peer", "agent", "Salve.")
     model.wait_to_read("Salve.")
     assert "Answer in Latin." in json.dumps(model.requests[-1].body)
+    assert offered(model.requests[-1]) == offered(model.requests[0])
+
+
+def test_a_prompt_for_structured_output_gets_it_despite_a_notice(world, model):
+    send = "parley send c --as peer --sid peer --to agent -m Busy? 2>&1"
+    notified = f"until {send} | grep -q already; do sleep 0.1; done"
+    script = model.script(JOIN, notified, Use("StructuredOutput", {"done": True}))
+    wanted = {"type": "json_schema", "schema": {"type": "object"}}
+    answer = driven(world, model)(script, format=wanted)
+    assert model.notices and answer["info"]["structured"] == {"done": True}
+
+    world.recv("agent", 0, "--sid", answer["info"]["sessionID"])
+    model.follow_notices()
+    world.send("peer", "agent", "Idle?")
+    model.wait_to_read("Idle?")
+    assert offered(model.requests[-1]) == offered(model.requests[0]) - {"StructuredOutput"}
 
 
 def test_a_one_shot_run_joins_and_ends(world, model):

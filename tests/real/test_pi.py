@@ -85,6 +85,34 @@ def test_inside_another_agent_both_user_and_model_join_as_the_inner_pi(world, mo
     assert (joined["sid"], joined["wake"]) == (pi.id, "pi")
 
 
+# As extensions for subagents do. Pi tells other extensions nothing of `dispose`.
+SUBAGENT = """
+import { createAgentSession, SessionManager } from "@earendil-works/pi-coding-agent";
+export default function (pi) {
+  pi.registerCommand("subagent", {
+    async handler(_arguments, ctx) {
+      const options = { model: ctx.model, sessionManager: SessionManager.inMemory() };
+      const { session } = await createAgentSession(options);
+      await session.bindExtensions({});
+      await session.prompt("Hello.");
+      session.dispose();
+      ctx.ui.notify("The subagent has ended.");
+    },
+  });
+}
+"""
+
+
+def test_a_subagent_in_the_same_process_leaves_neither_its_id_nor_a_helper(world, model):
+    (world.home / "subagent.js").write_text(SUBAGENT)
+    pi = Pi(world, model, "-e", world.home / "subagent.js")
+    pi.prompt("/subagent")
+    pi.terminal.wait_for("The subagent has ended.")
+    assert served(world) == [pi.id]
+    pi.prompt(f"!{JOIN}")
+    assert until(lambda: member(world, "agent"), "the join")["sid"] == pi.id
+
+
 def test_two_copies_run_one_helper_and_restart_it(world, model):
     install_extension(world, "copy.js")
     pi = Pi(world, model)

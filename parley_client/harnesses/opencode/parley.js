@@ -21,11 +21,12 @@ function holdsRole(session) {
   }).catch(ignore);
 }
 
-async function prompt(client, id, text) {
-  // These belong to a prompt, not to its session. One that names no agent runs as Build.
-  const { agent, model, system, variant = model?.variant } = await lastPrompt(client, id);
-  const body = { agent, model, system, variant, parts: [{ type: "text", text }] };
-  await client.session.promptAsync({ path: { id }, body, throwOnError: true });
+/** The settings belong to a prompt, not to its session. One that names no agent runs as Build. */
+function promptLike(last, text, isBusy) {
+  const { agent, model, system, tools, variant = model?.variant } = last;
+  // The newest prompt decides the form of the answer, for which the running one's sender waits.
+  const format = isBusy ? last.format : undefined;
+  return { agent, model, system, tools, variant, format, parts: [{ type: "text", text }] };
 }
 
 async function lastPrompt(client, id) {
@@ -65,12 +66,22 @@ export const Parley = async ({ client, directory }) => {
   served.add(directory);
   const bridges = new Map();
   const busy = new Set();
+  const prompts = new Map();
   let latest;
   let disposed = false;
 
+  async function notify(id, text) {
+    // OpenCode fails to list the messages of a session in which a prompt had a `format`.
+    const last = await lastPrompt(client, id).catch(
+      (error) => prompts.get(id) ?? Promise.reject(error),
+    );
+    const body = promptLike(last, text, busy.has(id));
+    await client.session.promptAsync({ path: { id }, body, throwOnError: true });
+  }
+
   function serve(id) {
     if (!disposed && !bridges.has(id)) {
-      bridges.set(id, new Bridge(id, (text) => prompt(client, id, text)));
+      bridges.set(id, new Bridge(id, (text) => notify(id, text)));
     }
     return bridges.get(id);
   }
@@ -94,7 +105,10 @@ export const Parley = async ({ client, directory }) => {
   }
 
   async function follow({ type, properties }) {
-    if (type === "session.deleted") await release(properties.info.id);
+    if (type === "session.deleted") {
+      prompts.delete(properties.info.id);
+      await release(properties.info.id);
+    }
     if (type !== "session.status") return;
     const id = properties.sessionID;
     if (properties.status.type === "idle") {
@@ -110,6 +124,7 @@ export const Parley = async ({ client, directory }) => {
 
   return {
     event: async ({ event }) => void follow(event).catch(ignore),
+    "chat.message": async ({ sessionID }, { message }) => void prompts.set(sessionID, message),
     "shell.env": async ({ sessionID }, { env }) => {
       // Set even when empty, to hide the id of an OpenCode that started this one.
       env.PARLEY_OPENCODE_SESSION = sessionID ?? "";

@@ -25,13 +25,18 @@ export default function parley(pi) {
     });
   }
 
+  async function rest() {
+    const old = bridge;
+    bridge = undefined;
+    await old?.stop();
+  }
+
   async function release() {
     if (!session) return;
     served.delete(session);
     if (process.env.PARLEY_PI_SESSION === session) delete process.env.PARLEY_PI_SESSION;
-    const old = bridge;
-    session = bridge = undefined;
-    await old?.stop();
+    session = undefined;
+    await rest();
   }
 
   // Pi also sends this pair around /new, /resume, /fork and /reload.
@@ -51,10 +56,15 @@ export default function parley(pi) {
 
   // In a one-shot run, a notice that came first would take the turn that the prompt needs.
   pi.on("agent_start", (_event, ctx) => serve(ctx));
+  // A subagent in this process counts as one too, and may end with no `session_shutdown`.
+  pi.on("agent_settled", async (_event, ctx) => {
+    if (isOneShot(ctx)) await rest();
+  });
 
   for (const event of ["tool_call", "user_bash"]) {
     pi.on(event, async () => {
       await bridge?.ready;
+      if (session) process.env.PARLEY_PI_SESSION = session; // A subagent may have set its own.
     });
   }
 }
