@@ -115,7 +115,7 @@ class Folder:
     def update(self, name: str, data: bytes) -> None:
         """As `replace`, but in place where the length stays, which is many times quicker.
 
-        So a reader that holds no lock may, very rarely, see a mixture of old and new.
+        So a reader that holds no lock may see a mixture of old and new.
         """
         with suppress(OSError, ParleyError):
             fd, file = self.open_and_stat(name, os.O_WRONLY)

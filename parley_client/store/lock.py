@@ -23,6 +23,7 @@ class Lock:
         self.name = name
         self.fd: int | None = None
         self.enforced = True
+        self._holder = 0
 
     @property
     def held(self) -> bool:
@@ -42,7 +43,7 @@ class Lock:
                     return False
                 time.sleep(pause)
                 pause = min(pause * _GROWTH, _LONGEST_PAUSE)
-            self.fd = fd
+            self.fd, self._holder = fd, os.getpid()
             return True
         finally:
             if self.fd is None:
@@ -57,7 +58,11 @@ class Lock:
 
     def release(self) -> None:
         if self.fd is not None:
-            system.close_locked(self.fd)
+            # Closing alone leaves the lock with any forked child, and Windows may take its time.
+            if self.enforced and self._holder == os.getpid():
+                with suppress(OSError):
+                    system.unlock(self.fd)
+            os.close(self.fd)
             self.fd = None
 
     def read(self, size: int) -> bytes:

@@ -67,5 +67,5 @@ def try_lock(fd: int, shared: bool) -> bool | None:
     return True
 
 
-def close_locked(fd: int) -> None:
-    os.close(fd)
+def unlock(fd: int) -> None:
+    fcntl.flock(fd, fcntl.LOCK_UN)

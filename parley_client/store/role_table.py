@@ -1,5 +1,6 @@
 """A side file with one row per role, valid only for the transcript that it names."""
 
+from binascii import crc32
 from contextlib import suppress
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -10,6 +11,9 @@ from parley_client.store.transcript import Transcript
 
 # The length seldom changes, so the file can be updated in place.
 _PADDING = 512
+# A reader without the lock may then see it half overwritten, which can still be valid JSON.
+_HEAD = b'{"checksum":"%08x",'
+_HEAD_SIZE = len(_HEAD % 0)
 
 
 class Row(Protocol):
@@ -37,7 +41,7 @@ class RoleTable(Generic[R]):
         self.rows: dict[str, R] = {}
 
     def load(self) -> Self:
-        source = self._transcript.identity, self._folder.read_side_file(self._name)
+        source = self._transcript.identity, self._read()
         if source != self._source:
             self._source, self.rows = source, {}
             stored = records.decode_object(source[1]) or {}
@@ -58,10 +62,18 @@ class RoleTable(Generic[R]):
     def save(self) -> None:
         roles = {role: row._asdict() for role, row in self.rows.items()}
         identity = self._transcript.identity
-        data = records.encode({"transcript": identity, "roles": roles})
-        data += b" " * (-len(data) % _PADDING)
+        rest = records.encode({"transcript": identity, "roles": roles}).removeprefix(b"{")
+        rest += b" " * (-(_HEAD_SIZE + len(rest)) % _PADDING)
+        data = _HEAD % crc32(rest) + rest
         self._source = None
         # Something planted in its place must not turn a send that was stored into a failure.
         with suppress(ParleyError):
             self._folder.update(self._name, data)
             self._source = identity, data
+
+    def _read(self) -> bytes:
+        data = self._folder.read_side_file(self._name)
+        if not data or data.startswith(_HEAD % crc32(data[_HEAD_SIZE:])):
+            return data
+        with self._transcript.between_writes():
+            return self._folder.read_side_file(self._name)

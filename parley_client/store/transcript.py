@@ -3,7 +3,7 @@
 import os
 from binascii import crc32
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from parley_client.errors import ParleyError
@@ -77,6 +77,16 @@ class Transcript:
             self._reload_and_unlock(writing=False)
         elif self._lags(self.index.end) and self._lock.acquire_if_possible(0):
             self._reload_and_unlock(writing=self._lock.enforced)
+
+    @contextmanager
+    def between_writes(self) -> Iterator[None]:
+        """Keeps writers off the channel, if the lock can be had."""
+        taken = not self._lock.held and self._lock.acquire_if_possible(READER_PATIENCE, shared=True)
+        try:
+            yield
+        finally:
+            if taken:
+                self._lock.release()
 
     def stop_writing(self) -> None:
         self._saving = False

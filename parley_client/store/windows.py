@@ -114,11 +114,9 @@ def try_lock(fd: int, shared: bool) -> bool | None:
     return True
 
 
-def close_locked(fd: int) -> None:
-    # Closing releases the lock too, but Windows does not promise when.
+def unlock(fd: int) -> None:
     place = win32.Overlapped(offset=_LOCKED_BYTE)
     win32.UnlockFileEx(msvcrt.get_osfhandle(fd), 0, 1, 0, byref(place))
-    os.close(fd)
 
 
 def _open(path: str, access: int, creation: int) -> int:

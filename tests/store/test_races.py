@@ -1,13 +1,18 @@
 """Threads race here as processes do: each operation opens its own descriptor for the lock."""
 
+import multiprocessing
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
 from parley_client import ParleyError
+from parley_client.operations import inbox, perform
 from parley_client.store import channel as channel_files
+from parley_client.store.folder import system
 from tests.store.local import Local, line
+from tests.support import PATIENCE, posix_only
 
 
 def together(*jobs):
@@ -71,3 +76,47 @@ def test_drops_lose_no_send_and_show_readers_no_damage(c):
     assert c.log()[10000:] == sent
     assert sorted([*dropped, *dict(sent)]) == list(range(10001, 10151))
     assert not any(damage)
+
+
+def test_a_half_overwritten_position_is_never_given_as_a_checkpoint(c, monkeypatch):
+    """On its way from 19 to 20 it reads 29, and a `recv` from there would skip nine messages."""
+    path = c.state / "c.positions"
+    c.append(line("x") * 19)
+    c.recv()
+    old = path.read_bytes()
+    c.append(line("x"))
+    c.recv()
+    new = path.read_bytes()
+    c.append(line("unread") * 10)
+    cut = new.index(b'"read":20') + len(b'"read":2')
+    with ExitStack() as writer:
+        writer.enter_context(c.locked())
+        writer.callback(path.write_bytes, new)
+        path.write_bytes(new[:cut] + old[cut:])
+        try_lock = system.try_lock
+        monkeypatch.setattr(
+            system, "try_lock", lambda *lock: try_lock(*lock) or writer.close() or False
+        )
+        (box,) = perform(inbox.inbox, c.store, {"sid": "b"})
+    assert (box["lastSeen"], box["unread"]) == (20, 10)
+
+
+@posix_only("fork")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_fork_neither_keeps_nor_ends_its_parents_lock(c, monkeypatch):
+    monkeypatch.setattr(channel_files, "WRITER_PATIENCE", 0)
+    context = multiprocessing.get_context("fork")
+    done = context.Event()
+    with ExitStack() as stack, ExitStack() as held:
+        held.enter_context(c.locked())
+        idle = context.Process(target=done.wait, args=[PATIENCE])
+        tidy = context.Process(target=held.close)
+        idle.start()
+        stack.callback(idle.join)
+        stack.callback(done.set)
+        tidy.start()
+        tidy.join()
+        with pytest.raises(ParleyError, match="locked by another process"):
+            c.send("too soon")
+        held.close()
+        assert c.send("x") == 1

@@ -228,7 +228,7 @@ def await_settled(world, role, state="delivered", seq=None):
     """A harness has a notice a moment before its courier has recorded that."""
 
     def settled():
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, ValueError):  # It may be half overwritten.
             rows = json.loads((world.store / "state/c.notices").read_text())["roles"]
             row = rows.get(role, {})
             return row.get("state") == state and seq in (None, row["seq"]) and row
