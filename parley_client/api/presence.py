@@ -5,6 +5,7 @@ A store on another machine is told nothing: there, our pid and inbox would name 
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 
 from parley_client.errors import ParleyError
 from parley_client.harnesses import identity
@@ -46,8 +47,9 @@ def show_waiting(router: AnyRouter, channel: str, role: str) -> Callable[[], Non
     if router.store is None:
         return lambda: None
     waiting = sessions.waiter_lock(router.store, channel, role)
-    if router.store.locks.stat(channel + ".lock"):  # No litter for a mistyped name.
-        waiting.share()
+    with suppress(OSError):  # The wait itself will say what is wrong with the store.
+        if router.store.locks.stat(channel + ".lock"):  # No litter for a mistyped name.
+            waiting.share()
     return waiting.release
 
 

@@ -175,3 +175,14 @@ async def test_a_cancelled_wait_ends_and_loses_nothing(pair, routed):
         await b.send("two", reply_to=1)
         async with aclosing(b.follow(0, sender="b")) as followed:
             assert (await anext(followed)).text == "two"
+
+
+@pytest.mark.parametrize("name", ["", "locks"])
+def test_a_file_in_place_of_a_folder_raises_nothing_but_our_error(tmp_path, name):
+    home = tmp_path / "store"
+    (home / name).parent.mkdir(exist_ok=True)
+    (home / name).touch()
+    with Channel("c", "a", home=home) as a:
+        for call in (partial(a.wait, 0, timeout=0), partial(a.receive, 0), a.leave):
+            with pytest.raises(ParleyError):
+                call()
