@@ -23,6 +23,8 @@ async def serve_connection(peer: Peer, methods: Methods) -> None:
     """Calls run in the order sent, except that those that wait do not hold up the rest."""
     outbox = Outbox(peer)
     waits = trio.Semaphore(_MAX_WAITS)
+    # Waits that still count, although the client may have their answers and have asked again.
+    answered: set[Line] = set()
 
     async def write(answer: str | None) -> None:
         if answer:
@@ -30,11 +32,15 @@ async def serve_connection(peer: Peer, methods: Methods) -> None:
         if not await outbox.flush():
             nursery.cancel_scope.cancel()
 
-    async def respond(line: Line) -> None:
-        await write(await line.answer(methods, peer.has_gone, outbox.put))
-
     async def respond_later(line: Line) -> None:
-        await respond(line)
+        def send_early(answer: str) -> None:
+            answered.add(line)
+            outbox.put(answer)
+
+        answer = await line.answer(methods, peer.has_gone, send_early)
+        answered.add(line)
+        await write(answer)
+        answered.remove(line)
         waits.release()
         if finished and waits.value == _MAX_WAITS:
             nursery.cancel_scope.cancel()
@@ -46,13 +52,13 @@ async def serve_connection(peer: Peer, methods: Methods) -> None:
             async with aclosing(_lines(peer.stream)) as lines:
                 async for data in lines:
                     line = Line(data)
-                    if line.waits and waits.value:
-                        waits.acquire_nowait()
+                    if not line.waits:
+                        await write(await line.answer(methods, peer.has_gone, outbox.put))
+                    elif waits.value or answered:
+                        await waits.acquire()
                         nursery.start_soon(respond_later, line)
-                    elif line.waits:
-                        await write(line.refuse(f"The limit is {_MAX_WAITS} waits per connection"))
                     else:
-                        await respond(line)
+                        await write(line.refuse(f"The limit is {_MAX_WAITS} waits per connection"))
         except _LineTooLong:
             await write(failure(INVALID_REQUEST, f"A line's limit is {MAX_LINE >> 20} MiB"))
         except (trio.BrokenResourceError, trio.TooSlowError):

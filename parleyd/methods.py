@@ -45,7 +45,7 @@ class Kind(enum.Enum):
     WRITES = enum.auto()
     WAITS = enum.auto()
     LINGERS = enum.auto()
-    """Mostly sleeps, for a moment, so calls need not take turns."""
+    """Mostly sleeps, or waits for any channel's lock, so calls must not take turns."""
 
 
 _KINDS: dict[Operation, Kind] = {
@@ -58,7 +58,7 @@ _KINDS: dict[Operation, Kind] = {
     membership.members_remove: Kind.WRITES,
     sending.send: Kind.WRITES,
     waking.wake: Kind.LINGERS,
-    registering.session_register: Kind.READS,
+    registering.session_register: Kind.LINGERS,
     receiving.recv: Kind.READS,
     receiving.recv_wait: Kind.WAITS,
     history.messages_log: Kind.READS,
@@ -68,7 +68,7 @@ _KINDS: dict[Operation, Kind] = {
     channels.channels_list: Kind.SCANS,
     dropping.drop_find: Kind.READS,
     dropping.drop: Kind.WRITES,
-    pruning.prune_find: Kind.READS,
+    pruning.prune_find: Kind.SCANS,
     pruning.prune: Kind.WRITES,
 }
 _OPERATIONS = {method_name(operation): operation for operation in _KINDS}
@@ -124,6 +124,8 @@ class Methods:
 
     async def call(self, method: str, params: Any, caller: Caller) -> Any:
         if method in ("daemon.status", "daemon.stop"):
+            if params:
+                raise Mismatch(f"{method} takes none")
             if method == "daemon.stop":
                 self._stop()
             return {
@@ -133,11 +135,11 @@ class Methods:
                 "bridges": self._wakes.attached,
             }
         if method == _BRIDGE_NEXT:
-            return await self._wakes.bridge_next(**_checker(Wakes.bridge_next)(params or {}))
+            return await self._wakes.bridge_next(**_checker(Wakes.bridge_next)(params))
         if method not in _OPERATIONS:
             raise UnknownMethod
         operation = _OPERATIONS[method]
-        arguments = _checker(operation)(params or {})
+        arguments = _checker(operation)(params)
         if _KINDS[operation] is Kind.WAITS:
             return await self._wait(operation, arguments, caller)
         if _KINDS[operation] is not Kind.WRITES:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from jsonrpc_base import ProtocolError, Request, Response
+from jsonrpc_base import Request, Response
 
 from parley_client.errors import ParleyError
 from parley_client.operations.sending import MAX_BODY
@@ -81,7 +81,7 @@ class Line:
 
     def refuse(self, reason: str) -> str | None:
         """An error for each request. A notification gets none."""
-        asked = [call for call in self._calls if not isinstance(call, dict) or "id" in call]
+        asked = [call for call in self._calls if not _is_notification(call)]
         joined = ",".join(failure(INVALID_REQUEST, reason, _id_of(call)) for call in asked)
         return f"[{joined}]" if joined and self._is_batch else joined or None
 
@@ -95,7 +95,7 @@ class Line:
             return await _answer(self._calls[0], methods, has_gone, send_early)
         answers: list[str | None] = []
         for call in self._calls:
-            if sum(map(len, filter(None, answers))) > MAX_LINE and _id_of(call) is not None:
+            if sum(map(len, filter(None, answers))) > MAX_LINE and not _is_notification(call):
                 reason = f"Not run: a batch's answers have passed {MAX_LINE >> 20} MiB"
                 answers.append(failure(INVALID_REQUEST, reason, _id_of(call)))
             else:
@@ -110,15 +110,9 @@ async def _answer(
     has_gone: Callable[[], bool],
     send_early: Callable[[str], None] | None = None,
 ) -> str | None:
-    match call:
-        case {"jsonrpc": "2.0", "method": str()} if _is_id(call.get("id")):
-            try:
-                request = Request.parse(call)
-            except ProtocolError as error:
-                return failure(INVALID_REQUEST, f"Invalid Request: {error}", call.get("id"))
-        case _:
-            return failure(INVALID_REQUEST, "Invalid Request", _id_of(call))
-    is_notification = "id" not in call
+    if not _is_request(call):
+        return failure(INVALID_REQUEST, "Invalid Request", _id_of(call))
+    request, is_notification = Request.parse(call), _is_notification(call)
     trace(f"Call of {request.method!r:.40}")
     is_answered = is_notification
 
@@ -130,7 +124,7 @@ async def _answer(
 
     try:
         caller = Caller(lambda: is_notification or not has_gone(), on_result)
-        result = await methods.call(request.method, request.params, caller)
+        result = await methods.call(request.method, request.params or {}, caller)
         answer = None if is_answered else str(Response(request, result).serialize())
     except UnknownMethod:
         answer = failure(METHOD_NOT_FOUND, "Method not found", request.msg_id)
@@ -142,6 +136,18 @@ async def _answer(
         log.exception("%s failed", request.method)
         answer = failure(INTERNAL_ERROR, "Internal error; see the daemon's log", request.msg_id)
     return None if is_answered else answer
+
+
+def _is_request(call: Any) -> bool:
+    match call:
+        case {"jsonrpc": "2.0", "method": str()}:
+            return _is_id(call.get("id")) and isinstance(call.get("params", {}), dict | list)
+    return False
+
+
+def _is_notification(call: Any) -> bool:
+    """A null id is still an id, and what is no request at all is told so."""
+    return _is_request(call) and "id" not in call
 
 
 def _id_of(call: object) -> object:

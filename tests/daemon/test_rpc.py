@@ -69,11 +69,13 @@ ERRORS = {
     "id type": (request("whoami", [1]), -32600, None),
     "params type": (request("whoami") | {"params": "x"}, -32600, 1),
     "falsy params": (request("daemon.status") | {"params": 0}, -32600, 1),
+    "null params": (request("daemon.status") | {"params": None}, -32600, 1),
     "unknown": (request("nope"), -32601, 1),
     "unknown with id 0": (request("nope", 0), -32601, 0),
     "by position": (request("whoami") | {"params": ["a"]}, -32602, 1),
     "missing": (request("send"), -32602, 1),
     "extra": (sending(store="/"), -32602, 1),
+    "extra for the daemon": (request("daemon.status", pid=1), -32602, 1),
     "text type": (sending(text=1), -32602, 1),
     "to type": (sending(to="b"), -32602, 1),
     "flag type": (sending(close="false"), -32602, 1),
@@ -131,11 +133,29 @@ def test_past_the_limit_of_waits_each_request_is_refused_and_no_notification(wir
 
     for id in range(64):
         wire.write(endless(id))
-    notification = {key: value for key, value in endless(0).items() if key != "id"}
-    wire.write(notification)
-    answers = wire.ask([endless("x"), notification, STATUS])
+    wire.write(notification(endless(0)))
+    answers = wire.ask([endless("x"), notification(endless(0)), {"not": "a request"}, STATUS])
     refused = [(each["id"], each["error"]["code"]) for each in answers]
-    assert refused == [("x", -32600), ("probe", -32600)]
+    assert refused == [("x", -32600), (None, -32600), ("probe", -32600)]
+
+
+def test_a_wait_that_was_answered_leaves_room_for_the_next(wire):
+    for id in range(63):
+        wire.write(wait_request(id, newer_than=10**6))
+    for _ in range(300):
+        assert "result" in wire.ask(request("members.wait", channel="c", roles=["a"]))
+
+
+@pytest.mark.parametrize("id", [1, None])
+def test_a_batch_past_its_limit_of_answers_runs_only_notifications(world, id):
+    c = Local(world, "a")
+    c.send("x" * 2000)
+    start_altered_daemon(world, "import parleyd.rpc as r; r.MAX_LINE = 1000")
+    show = request("messages.show", id, channel="c", seq=1)
+    with Wire(world) as wire:
+        shown, refused = wire.ask([show, show, notification(send_request("y"))])
+    assert (shown["result"]["seq"], refused["error"]["code"]) == (1, -32600)
+    assert c.log()[1:] == [(2, "y")]
 
 
 def test_a_wait_does_not_hold_up_its_connection(wire):

@@ -95,8 +95,8 @@ def _owed(value):
 
 def _is_notification(value):
     match value:
-        case {"jsonrpc": "2.0", "method": str(method)} if method and "id" not in value:
-            return isinstance(value.get("params"), dict | list | None)
+        case {"jsonrpc": "2.0", "method": str()} if "id" not in value:
+            return isinstance(value.get("params", {}), dict | list)
     return False
 
 

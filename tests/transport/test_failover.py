@@ -14,6 +14,7 @@ from tests.daemon.wire import (
     Wire,
     at_first_append,
     await_waiters,
+    request,
     send_request,
     start_altered_daemon,
     start_waiter,
@@ -126,6 +127,25 @@ def test_a_held_lock_delays_no_other_channel(c, world):
         with wire:
             told.append((wire.read()["result"]["seq"], f"m{n}"))
     assert c.log() == sorted(told)
+
+
+def test_a_session_whose_roles_wait_for_a_lock_delays_no_other_session(c, world):
+    start_altered_daemon(world, "import parley_client.store.channel as c; c.WRITER_PATIENCE = 600")
+
+    def register(sid):
+        process = {"wake": "claude", "key": "1-1", "pid": os.getpid(), "follow": True}
+        return request("session.register", sid=sid, session=sid, **process)
+
+    with Wire(world) as stuck, Wire(world) as wire:
+        stuck.ask(register("old"))
+        stuck.ask(request("join", channel="c", role="r", sid="old", wake="claude"))
+        with c.locked():
+            stuck.write(register("new"))
+            until((world.store / "sessions/new.json").exists)
+            assert wire.ask(request("inbox", sid="a"))["result"][0]["role"] == "a"
+            other = request("session.register", sid="s", wake="pi", session="s", key="s")
+            assert wire.ask(other)["result"] == []
+        assert stuck.read()["result"] == ["c"]
 
 
 SENDER = """
