@@ -1,6 +1,7 @@
 """`parley channels list`."""
 
 from parley_client.cli.invocation import Invocation
+from parley_client.cli.rendering import report_unreadable
 from parley_client.operations import channels, perform
 from parley_client.store.home import TRANSCRIPT, Store
 from parley_client.text import escaping
@@ -24,8 +25,6 @@ def channels_list(run: Invocation) -> None:
             ", ".join(roles) or "no members",
         ]
         run.output.result(each, escaping.field("  ·  ".join(parts)))
-    if names := sorted(set(stored or ()) - {each["channel"] for each in listing}):
-        text = f"Could not read {', '.join(names)}. To see why: parley messages log {names[0]}"
-        run.output.note("unreadable", text, channels=names)
-    elif not listing:
+    report_unreadable(run.output, sorted(set(stored or ()) - {each["channel"] for each in listing}))
+    if not (listing or stored):
         run.output.note("no_channels", "No channels. To start one: parley join CHANNEL --as ROLE")

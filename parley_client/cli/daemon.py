@@ -55,7 +55,7 @@ def daemon_uninstall(run: Invocation) -> None:
 
 
 def daemon_logs(run: Invocation) -> None:
-    run.add("-n", "--limit", type=int, default=50, help="lines (default: 50; 0 for all)")
+    run.add("-n", "--limit", type=int, default=50, metavar="N", help="lines (default 50; 0: all)")
     run.flag("-f", "--follow", help="keep printing new lines")
     args = run.parse()
     if args.limit < 0:

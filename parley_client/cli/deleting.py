@@ -1,9 +1,8 @@
 """`parley drop` and `parley admin prune`: the commands that ask first."""
 
 from parley_client.api.session import IN_DOUBT
-from parley_client.cli.history import preview
 from parley_client.cli.invocation import Invocation
-from parley_client.cli.rendering import plural
+from parley_client.cli.rendering import plural, preview
 from parley_client.errors import ParleyError
 from parley_client.operations import dropping, pruning
 

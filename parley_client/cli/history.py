@@ -1,42 +1,10 @@
 """`parley messages log` and `show`."""
 
-import argparse
-import re
-import time
-from datetime import datetime
-
 from parley_client.api.paging import log_pages
 from parley_client.cli.invocation import Invocation
-from parley_client.cli.rendering import Printer, plural
+from parley_client.cli.rendering import Printer, plural, preview
+from parley_client.cli.times import moment
 from parley_client.operations import history
-from parley_client.store.records import Message
-from parley_client.text import escaping
-from parley_client.text.headers import header
-
-PREVIEW = 200
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-
-
-def preview(channel: str, message: Message, start: int = 0) -> str:
-    """The header, and one line of the body from `start`."""
-    shown = message["text"][start : start + PREVIEW].split("\n")[0].removesuffix("\r")
-    if shown == message["text"]:
-        return f"{header(message)}\n{escaping.body(shown)}"
-    command = f"parley messages show {channel} {message['seq']}"
-    line = escaping.body("… " * bool(start) + shown.rstrip(" "))
-    return f"{header(message)}\n{line}\n  … [truncated — full message: {command}]"
-
-
-def _moment(text: str) -> float:
-    if age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", text.strip().lower()):
-        return time.time() - float(age[1]) * _UNITS[age[2]]
-    try:
-        if re.match(r"\d\d:", text):
-            text = f"{time.strftime('%Y-%m-%d')} {text}"
-        return datetime.fromisoformat(text.strip().upper()).timestamp()
-    except (ValueError, OverflowError, OSError):
-        forms = "give an age (30m, 2h, 7d) or a time (14:00, 2026-01-31, 2026-01-31T14:00)"
-        raise argparse.ArgumentTypeError(forms) from None
 
 
 def messages_log(run: Invocation) -> None:
@@ -45,7 +13,7 @@ def messages_log(run: Invocation) -> None:
     run.flag("-f", "--follow", help="then print new messages until interrupted")
     run.add("--from", dest="sender", metavar="ROLE", help="only this role's messages")
     run.add("--to", metavar="ROLE", help="only those that reach this role")
-    run.add("--since", type=_moment, metavar="WHEN", help="all since then: 2h, 14:00, 2026-01-31")
+    run.add("--since", type=moment, metavar="WHEN", help="all since then: 2h, 14:00, 2026-01-31")
     args = run.parse()
     if args.limit is None:
         args.limit = 10 if args.since is None else 0

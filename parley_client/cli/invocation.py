@@ -13,6 +13,8 @@ from parley_client.store.names import check_name
 from parley_client.transport.router import AnyRouter, open_router, require_local
 
 VALUED_OPTIONS = ("--as", "--sid", "--log-level")
+# For `recv_command`, where only the reader knows the number.
+SEEN = "<highest seq you have seen>"
 
 
 def _formatter(prog: str) -> argparse.HelpFormatter:
@@ -95,7 +97,9 @@ class Invocation:
             option, equals, value = argument.partition("=")
             if option.startswith("-") and (value if equals else option[2:]) == "--":
                 self._parser.error(f"{argument}: an option's value cannot be --")
-        self._parser.parse_args(self.arguments, self.args)
+        self.args, left_over = self._parser.parse_known_args(self.arguments)
+        if left_over:  # Perhaps only words that an option stood between. This way is slower.
+            self.args = self._parser.parse_intermixed_args(self.arguments)
         self.output.json = self.args.json
         self._start_tracing()
         if self._is_local:
@@ -116,10 +120,14 @@ class Invocation:
     def router(self) -> AnyRouter:
         return open_router()
 
-    def session(self) -> Session:
+    def role(self) -> str:
         if self.args.role is None:
-            self._parser.error("give your role with --as ROLE")
-        return Session(self.router(), self.args.channel, self.args.role, self.args.sid)
+            self._parser.error("give the role with --as ROLE")
+        return str(self.args.role)
+
+    def session(self) -> Session:
+        role = self.role()
+        return Session(self.router(), self.args.channel, role, self.args.sid)
 
     def expect_to_wait(self) -> None:
         """Harnesses end a command with SIGTERM; that is an interruption like Ctrl+C."""
@@ -148,6 +156,11 @@ def recv_command(channel: str, role: str, sid: str | None, last_seen: Any) -> st
     return f"parley recv {channel}" + options(
         {"--as": role, "--sid": sid, "--last-seen": last_seen}
     )
+
+
+def roles_in(lists: list[str]) -> list[str]:
+    """Of an option that takes `a,b` and can be repeated."""
+    return [role.strip() for roles in lists for role in roles.split(",") if role.strip()]
 
 
 def options(values: dict[str, Any]) -> str:

@@ -26,7 +26,7 @@ def lane_submit(run: Invocation) -> None:
     args, records = parse(run)
     rules = policy.load(records.root)
     delivery, reserved = submitting.submit(
-        records, rules, args.branch, role_of(run), brief=args.brief, report=args.report
+        records, rules, args.branch, run.role(), brief=args.brief, report=args.report
     )
     mention_reserved(run, reserved)
     finish(run, records, rules, delivery)
@@ -69,7 +69,7 @@ def lane_review(run: Invocation) -> None:
         role = args.role or reviewer.ROLE
         delivery = reviewer.review(records, rules, args.branch, role, args.model)
     else:
-        delivery = submitting.review(records, rules, args.branch, role_of(run), *chosen[0])
+        delivery = submitting.review(records, rules, args.branch, run.role(), *chosen[0])
     finish(run, records, rules, delivery)
 
 
@@ -120,12 +120,6 @@ def parse(run: Invocation) -> tuple[argparse.Namespace, Records]:
     if sys.platform == "win32":
         raise ParleyError("unsupported", "The lane needs Linux or macOS. On Windows, use WSL.")
     return args, Records(top_level(Path.cwd()))
-
-
-def role_of(run: Invocation) -> str:
-    if run.args.role is None:
-        raise ParleyError("usage", "Give your role with --as ROLE.")
-    return str(run.args.role)
 
 
 def mention_reserved(run: Invocation, reserved: list[Reservation]) -> None:

@@ -1,19 +1,17 @@
 """`parley lane reserve` and `unreserve`."""
 
-import argparse
-import re
 from pathlib import Path
 
 import attrs
 
 from parley_client.cli.invocation import Invocation
-from parley_client.cli.lane import parse, role_of
+from parley_client.cli.lane import parse
+from parley_client.cli.times import duration
 from parley_client.lane import reservations
 from parley_client.lane.reservations import Reservation
 from parley_client.store.names import check_name
 from parley_client.text.escaping import field
 
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 # Outlasts a task, and frees a file the same day if its editor has gone.
 _DEFAULT_TTL = "4h"
 
@@ -21,11 +19,11 @@ _DEFAULT_TTL = "4h"
 def lane_reserve(run: Invocation) -> None:
     run.add("paths", nargs="*", metavar="PATH", help="files or directories; none lists all")
     lasts = f"how long it lasts, such as 90s, 30m or 2d (default: {_DEFAULT_TTL})"
-    run.add("--ttl", type=_seconds, default=_DEFAULT_TTL, metavar="TIME", help=lasts)
+    run.add("--ttl", type=duration, default=_DEFAULT_TTL, metavar="TIME", help=lasts)
     run.flag("--strict", help="refuse other roles' deliveries that change it, instead of warning")
     args, records = parse(run)
     if args.paths:
-        role = check_name("role", role_of(run))
+        role = check_name("role", run.role())
         paths = reservations.from_top(Path.cwd(), args.paths)
         held = reservations.reserve(records, role, paths, args.ttl, strict=args.strict)
     else:
@@ -36,7 +34,7 @@ def lane_reserve(run: Invocation) -> None:
 def lane_unreserve(run: Invocation) -> None:
     run.add("paths", nargs="*", metavar="PATH", help="default: all that the role has reserved")
     args, records = parse(run)
-    role, paths = role_of(run), reservations.from_top(Path.cwd(), args.paths)
+    role, paths = run.role(), reservations.from_top(Path.cwd(), args.paths)
     with records.locked():
         ended = reservations.release(records, role, paths or None)
     _show(run, ended, [f"Released {each.path}." for each in ended] or ["Nothing to release."])
@@ -47,9 +45,3 @@ def _show(run: Invocation, found: list[Reservation], lines: list[str]) -> None:
         run.output.data(*map(attrs.asdict, found))
     else:
         run.output.text("\n".join(map(field, lines)))
-
-
-def _seconds(text: str) -> int:
-    if not (found := re.fullmatch(r"([1-9][0-9]{0,6})([smhd]?)", text.lower())):
-        raise argparse.ArgumentTypeError("give a time such as 90s, 30m, 4h or 2d")
-    return int(found[1]) * _UNITS[found[2]]

@@ -1,8 +1,7 @@
 """`parley join`, `leave`, `whoami` and `members`."""
 
 from parley_client.api import presence
-from parley_client.cli.invocation import Invocation
-from parley_client.cli.receiving import SEEN
+from parley_client.cli.invocation import SEEN, Invocation
 from parley_client.cli.rendering import plural, report_damage
 from parley_client.errors import ParleyError
 from parley_client.harnesses import identity

@@ -13,7 +13,7 @@ usage: parley COMMAND [--as ROLE] [--sid ID] [--json] [--log-level LEVEL] ...
 """
 _FOOT = """
 `parley COMMAND --help` gives a command's options and an example; `parley --version` the version.
-Exit codes: 0 done, 1 error, 2 a wait timed out, 130 interrupted."""
+Exit codes: 0 done, 1 error, 2 a wait timed out, 3 work did not pass, 130 interrupted."""
 
 
 def explain(words: str, arguments: list[str], output: Output) -> None:

@@ -1,7 +1,6 @@
 """`parley prompt`: only what an agent cannot learn from `join` and `recv`."""
 
-from parley_client.cli.invocation import Invocation, options
-from parley_client.errors import ParleyError
+from parley_client.cli.invocation import Invocation, options, roles_in
 from parley_client.store.names import check_name
 
 _ORIENTATION = """\
@@ -21,11 +20,9 @@ def prompt(run: Invocation) -> None:
     run.add_channel()
     run.add("--with", dest="others", action="append", metavar="ROLES", help="the others, as a,b")
     args = run.parse()
-    if args.role is None:
-        raise ParleyError("usage", "Give the agent's role with --as ROLE.")
-    channel, role = check_name("channel", args.channel), check_name("role", args.role)
-    given = (name.strip() for names in args.others or [] for name in names.split(","))
-    others = [check_name("role", name) for name in dict.fromkeys(given) if name not in ("", role)]
+    channel, role = check_name("channel", args.channel), check_name("role", run.role())
+    given = dict.fromkeys(roles_in(args.others or []))
+    others = [check_name("role", name) for name in given if name != role]
     text = _ORIENTATION.format(
         role=role,
         channel=channel,

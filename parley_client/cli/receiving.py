@@ -3,14 +3,12 @@
 from collections.abc import Iterable
 
 from parley_client.api.session import Session
-from parley_client.cli.invocation import Invocation, options
+from parley_client.cli.invocation import SEEN, Invocation, options
 from parley_client.cli.rendering import Printer, plural
 from parley_client.errors import ParleyError
 from parley_client.operations.receiving import Received
 from parley_client.store.records import Message
 from parley_client.store.roster import NEVER
-
-SEEN = "<highest seq you have seen>"
 
 
 def recv(run: Invocation) -> None:

@@ -7,9 +7,21 @@ from parley_client.store.records import Message
 from parley_client.text import escaping
 from parley_client.text.headers import header
 
+PREVIEW = 200  # Characters.
+
 
 def in_full(message: Message) -> str:
     return f"{header(message)}\n{escaping.body(message['text'])}"
+
+
+def preview(channel: str, message: Message, start: int = 0) -> str:
+    """The header, and one line of the body from `start`."""
+    shown = message["text"][start : start + PREVIEW].split("\n")[0].removesuffix("\r")
+    if shown == message["text"]:
+        return f"{header(message)}\n{escaping.body(shown)}"
+    command = f"parley messages show {channel} {message['seq']}"
+    line = escaping.body("… " * bool(start) + shown.rstrip(" "))
+    return f"{header(message)}\n{line}\n  … [truncated — full message: {command}]"
 
 
 class Printer:
@@ -39,6 +51,12 @@ def report_damage(output: Output, file: str, lines: list[int]) -> None:
         listed = ", ".join(map(str, lines[:10])) + ", …" * (len(lines) > 10)
         text = f"Skipped damaged {plural(len(lines), 'line', counted=False)} {listed} of {file}."
         output.note("damaged_lines", text, file=file, lines=lines)
+
+
+def report_unreadable(output: Output, channels: list[str]) -> None:
+    if channels:
+        why = f"To see why: parley messages log {channels[0]}"
+        output.note("unreadable", f"Could not read {', '.join(channels)}. {why}", channels=channels)
 
 
 def plural(count: int, noun: str, *, counted: bool = True) -> str:

@@ -1,25 +1,21 @@
 """`parley messages search`."""
 
-from bisect import bisect_left
 from typing import cast
 
 from parley_client.api.paging import search_pages
-from parley_client.cli.history import PREVIEW, preview
 from parley_client.cli.invocation import Invocation
-from parley_client.cli.rendering import Printer
+from parley_client.cli.rendering import PREVIEW, Printer, preview, report_unreadable
 from parley_client.operations import searching
+from parley_client.text.matching import spans
 
 _LEAD = PREVIEW // 4  # Characters shown ahead of a match that lies deep in a long line.
 
 
 def _excerpt(hit: searching.Hit, wanted: str) -> str:
     text = hit["text"]
-    folded = text.casefold()
-    at = folded.find(wanted.casefold())
-    if len(folded) != len(text):  # Folding has made two letters of one.
-        at = bisect_left(range(len(text)), at, key=lambda n: len(text[:n].casefold()))
+    at, end = next(spans(text, wanted), (0, 0))
     start = text.rfind("\n", 0, at) + 1
-    if at + len(wanted) > start + PREVIEW:
+    if end > start + PREVIEW:
         start = max(start, at - _LEAD)
     return f"{hit['channel']} · {preview(hit['channel'], hit, start)}"
 
@@ -34,9 +30,7 @@ def messages_search(run: Invocation) -> None:
     printer = Printer(run.output, lambda hit: _excerpt(cast(searching.Hit, hit), args.text))
     for page in search_pages(run.router(), args.text, args.channel, args.limit):
         printer.page([*page["messages"]], [])
-    if names := page["unreadable"]:
-        text = f"Could not search {', '.join(names)}. To see why: parley messages log {names[0]}"
-        run.output.note("unreadable", text, channels=names)
+    report_unreadable(run.output, page["unreadable"])
     if page["more"]:
         run.output.note("more", "Older messages match too; --limit 0 shows all.")
     elif not printer.count:

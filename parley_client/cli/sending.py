@@ -4,7 +4,7 @@ import os
 import sys
 
 from parley_client.api.session import Session, new_id, retry_advice
-from parley_client.cli.invocation import Invocation
+from parley_client.cli.invocation import Invocation, roles_in
 from parley_client.cli.output import is_terminal
 from parley_client.errors import ParleyError
 from parley_client.operations.sending import MAX_BODY, Sent, body_too_large, check_addressing
@@ -46,7 +46,7 @@ def send(run: Invocation) -> None:
     run.arguments = _guard_body(run.arguments)
     args = run.parse()
     session = run.session()
-    to = [role.strip() for roles in args.to for role in roles.split(",") if role.strip()]
+    to = roles_in(args.to)
     check_addressing(to, args.broadcast, args.ack, args.close, args.expect_new, args.reply_to)
     run.check_sender()
     if args.ack is not None and (args.wait or args.message is None):

@@ -17,9 +17,13 @@ def clock(ts: str, form: str = _TIME) -> str:
     return "--:--:--"
 
 
+def is_broadcast(message: Message) -> bool:
+    """So is a record with no address at all."""
+    return message.get("broadcast", not message.get("to"))
+
+
 def header(message: Message, time_form: str = _TIME) -> str:
-    everyone = message.get("broadcast", not message.get("to"))
-    to = "all" if everyone else ",".join(message.get("to", ())) or "nobody"
+    to = "all" if is_broadcast(message) else ",".join(message.get("to", ())) or "nobody"
     when = clock(message["ts"], time_form)
     parts = [message["from"] or "?", when, f"#{message['seq']}", f"→ {to}"]
     if "replyTo" in message and "ack" not in message:  # An acknowledgement's text says it.

@@ -59,6 +59,7 @@ def test_log_filters(pair):
         "--since 1h": [6, 7],
         "--since 2021-06-01T12:00Z --from a": [5],
         "--since 2999-01-01": [],
+        "--since 0:00 --from a": [],
     }.items():
         result = run(pair, f"messages log c --json {options}")
         assert seqs(result.json) == expected, options

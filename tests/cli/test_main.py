@@ -182,3 +182,12 @@ def test_two_dashes_as_a_value_are_refused(world):
         "whoami --log-level=--",
     ):
         assert refused(world, line) == "usage", line
+
+
+def test_an_option_may_stand_between_a_commands_words(world):
+    world.join("a", "b")
+    world.send("a", "b", "-x")
+    for line in ("x --json c", "--json -- -x c", "x --json -- c"):
+        assert len(run(world, f"messages search {line}").json) == 1, line
+    assert len(run(world, "members wait c a --json b").json) == 2
+    assert refused(world, "messages search x -n 1 c d") == "usage"
