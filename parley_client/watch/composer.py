@@ -1,6 +1,6 @@
 """The box to speak in."""
 
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from rich.text import Text
 from textual import message
@@ -13,6 +13,12 @@ from parley_client.watch.wording import excerpt
 
 _AWAY = "i to write; begin with @role"
 _INSIDE = "Type a message; begin with @role"
+
+
+class Draft(NamedTuple):
+    text: str = ""
+    request: Message | None = None
+    """What it answers."""
 
 
 class Composer(TextArea):
@@ -31,6 +37,16 @@ class Composer(TextArea):
         self.role = role
         self.roles: list[str] = []
         self.request: Message | None = None
+
+    @property
+    def draft(self) -> Draft:
+        return Draft(self.text, self.request)
+
+    @draft.setter
+    def draft(self, draft: Draft) -> None:
+        self.text = draft.text
+        self.move_cursor(self.document.end)
+        self.answer(draft.request)
 
     def on_mount(self) -> None:
         self.answer(None)

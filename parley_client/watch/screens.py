@@ -14,6 +14,7 @@ from textual.widgets import Footer, Input, OptionList, Static
 
 from parley_client.errors import ParleyError
 from parley_client.operations.searching import Hit, messages_search
+from parley_client.text.matching import spans
 from parley_client.transport.router import AnyRouter
 from parley_client.watch.wording import ALERT, QUIET, Palette, excerpt, heading, row
 
@@ -110,9 +111,11 @@ class Search(ModalScreen[Hit]):
         sheet.border_subtitle = f"the newest {count}" if found["more"] else f"{count} found"
 
     def _result(self, hit: Hit, text: str) -> Content:
-        start = max(0, hit["text"].lower().find(text.lower()) - _LEAD)
+        at, _ = next(spans(hit["text"], text), (0, 0))
+        start = max(0, at - _LEAD)
         body = Text("  " + "…" * bool(start) + excerpt(hit["text"][start:]))
-        body.highlight_words([text], f"bold {ALERT}", case_sensitive=False)
+        for span in spans(body.plain, excerpt(text)):
+            body.stylize(f"bold {ALERT}", *span)
         channel = "" if self._scope else f"{hit['channel']} "
         return Content.from_rich_text(
             row((channel, QUIET), heading(hit, self._palette), "\n", body)

@@ -24,6 +24,7 @@ _SELECTED = Style(bgcolor="#262626")
 
 
 class Transcript(Widget, can_focus=True):
+    ALLOW_SELECT = False  # Textual cannot copy from lines that a widget draws itself.
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "step(-1)", show=False),
         Binding("down,j", "step(1)", show=False),
@@ -91,9 +92,11 @@ class Transcript(Widget, can_focus=True):
     def on_mouse_scroll_down(self) -> None:
         self.action_step(1)
 
-    def on_click(self, event: events.Click) -> None:
+    async def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
-        if offset is not None and self._top + offset.y < len(self._lines):
+        if event.chain > 1:  # The first click has selected it, and may have scrolled.
+            await self.run_action("app.open")
+        elif offset is not None and self._top + offset.y < len(self._lines):
             seq = self._lines[self._top + offset.y][0]
             self.action_step(list(self._spans).index(seq) - self._index())
 

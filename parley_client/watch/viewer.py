@@ -1,8 +1,6 @@
 """The application: lays out the panes, keeps them current, and binds the keys."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
@@ -16,10 +14,11 @@ from parley_client.errors import ParleyError
 from parley_client.operations.channels import Summary, channels_list
 from parley_client.operations.membership import Member, members_list
 from parley_client.operations.searching import Hit
-from parley_client.store.records import Message, epoch_seconds
+from parley_client.store.records import epoch_seconds
 from parley_client.transport.router import AnyRouter
 from parley_client.watch import wording, work
-from parley_client.watch.composer import Composer
+from parley_client.watch.composer import Composer, Draft
+from parley_client.watch.pacing import Pacer
 from parley_client.watch.reading import Window, count, read_window
 from parley_client.watch.screens import Page, Search
 from parley_client.watch.speaking import Speaker
@@ -58,30 +57,6 @@ A number counts the messages that members have not read.
 A dot marks a channel with messages since you last looked."""
 
 
-class Pane:
-    """Runs one pane's look at intervals, and at once when asked. Looks never overlap."""
-
-    def __init__(self, look: Callable[[], Awaitable[None]], pace: float) -> None:
-        self._look, self._pace = look, pace
-        self._asked = asyncio.Event()
-
-    def hurry(self) -> None:
-        self._asked.set()
-
-    async def run(self, report: Callable[[str], None]) -> None:
-        reported = ""
-        while True:
-            self._asked.clear()
-            try:
-                await self._look()
-                reported = ""
-            except (ParleyError, OSError) as error:
-                if str(error) != reported:
-                    report(reported := str(error))
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._asked.wait(), self._pace)
-
-
 class Viewer(App[None]):
     TITLE = "parley watch"
     CSS_PATH = "viewer.tcss"
@@ -118,15 +93,16 @@ class Viewer(App[None]):
         self._rows: list[Text] = []
         self._looked: dict[str, int] = {}
         """Each channel's last seq when the person last had it open."""
-        self._drafts: dict[str | None, tuple[str, Message | None]] = {}
+        self._drafts: dict[str | None, Draft] = {}
         self._read: object = None
+        """How the channel stood when its window was read."""
         self._opening = asyncio.Lock()
         """The other panes wait for it, or each would build a missing index for itself."""
-        self._panes = {
-            "transcript": Pane(self._look_at_transcript, _TRANSCRIPT_PACE),
-            "members": Pane(self._look_at_members, _MEMBERS_PACE),
-            "channels": Pane(self._look_at_channels, _CHANNELS_PACE),
-            "work": Pane(self._look_at_work, _WORK_PACE),
+        self._pacers = {
+            "transcript": Pacer(self._look_at_transcript, _TRANSCRIPT_PACE),
+            "members": Pacer(self._look_at_members, _MEMBERS_PACE),
+            "channels": Pacer(self._look_at_channels, _CHANNELS_PACE),
+            "work": Pacer(self._look_at_work, _WORK_PACE),
         }
 
     def compose(self) -> ComposeResult:
@@ -141,8 +117,8 @@ class Viewer(App[None]):
         self._work_box.border_title = "Board and lane"
         self._work_box.display = False
         self.open_channel(self.channel)
-        for pane in self._panes.values():
-            self.run_worker(pane.run(self._complain))
+        for pacer in self._pacers.values():
+            self.run_worker(pacer.run(self._complain))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         busy = self.focused is self.composer or len(self.screen_stack) > 1
@@ -153,14 +129,13 @@ class Viewer(App[None]):
 
     def _hurry(self) -> None:
         for name in ("transcript", "members", "channels"):
-            self._panes[name].hurry()
+            self._pacers[name].hurry()
 
     def open_channel(self, channel: str | None, seq: int | None = None) -> None:
         # A draft stays with its channel, so that it cannot be sent to the wrong one.
-        self._drafts[self.channel] = self.composer.text, self.composer.request
-        self.composer.text, request = self._drafts.get(channel, ("", None))
-        self.composer.move_cursor(self.composer.document.end)
-        self.composer.answer(request)
+        if self.channel is not None:
+            self._drafts[self.channel] = self.composer.draft
+            self.composer.draft = self._drafts.get(channel, Draft())
         self.channel, self.members, self._read = channel, [], None
         self.transcript.border_title = Text(channel or "")
         self.transcript.palette = Palette()
@@ -185,7 +160,7 @@ class Viewer(App[None]):
             self._read = state
             self.transcript.show(window, "No messages yet.")
             self._draw_position()
-            self._panes["channels"].hurry()
+            self._pacers["channels"].hurry()
 
     async def _look_at_members(self) -> None:
         if (channel := self.channel) is None:
@@ -250,7 +225,7 @@ class Viewer(App[None]):
 
     def on_transcript_moved(self) -> None:
         self._draw_position()
-        self._panes["transcript"].hurry()
+        self._pacers["transcript"].hurry()
 
     def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
         if event.option_list is self._list and event.option_index < len(self.channels):
@@ -260,17 +235,20 @@ class Viewer(App[None]):
         self.transcript.focus()
 
     async def on_composer_submitted(self) -> None:
-        composer, draft = self.composer, self.composer.text
-        if self.channel is None or not draft:
+        composer, (text, request) = self.composer, self.composer.draft
+        if not text:
             return
-        reply_to = composer.request["seq"] if composer.request else None
+        if self.channel is None:
+            self._complain("Not sent: there is no channel yet.")
+            return
+        reply_to = request["seq"] if request else None
         try:
             # Keys wait meanwhile, so a second Enter finds the box empty.
-            warnings = await asyncio.to_thread(self.speaker.say, self.channel, draft, reply_to)
+            warnings = await asyncio.to_thread(self.speaker.say, self.channel, text, reply_to)
         except ParleyError as error:
             self._complain(error.message)
             return
-        composer.text = composer.text.removeprefix(draft)
+        composer.text = composer.text.removeprefix(text)
         composer.answer(None)
         self.transcript.go_to(None)
         for warning in warnings:
@@ -296,6 +274,8 @@ class Viewer(App[None]):
         message = self.transcript.selected
         if message and message["from"] != self.speaker.role:
             self.composer.answer(message)
+        elif message and not self.composer.text:  # Or it would go to all, and wake them.
+            self.composer.draft = Draft("".join(f"@{role} " for role in message.get("to", ())))
         self.action_write()
 
     async def action_search(self) -> None:
@@ -321,7 +301,7 @@ class Viewer(App[None]):
         self.push_screen(Page(Text("Board and lane"), work.details(self.work)))
 
     def action_leave(self) -> None:
-        drafts = self._drafts | {self.channel: (self.composer.text, None)}
+        drafts = self._drafts | {self.channel: self.composer.draft}
         if unsent := [channel for channel, (text, _) in drafts.items() if channel and text.strip()]:
             warning = f"A draft on {unsent[0]} is not sent. Ctrl+Q quits anyway."
             self.notify(warning, severity="warning", markup=False)

@@ -8,7 +8,7 @@ from rich.text import Text
 from parley_client.operations.membership import Member
 from parley_client.store.records import Message
 from parley_client.store.roster import NEVER
-from parley_client.text.headers import clock
+from parley_client.text.headers import clock, is_broadcast
 
 # Told apart on a dark background, also once reduced to 256 colours.
 _COLOURS = ("#5fafff", "#ffaf5f", "#87d787", "#d787ff", "#5fd7d7", "#ff87af", "#d7d75f", "#afafff")
@@ -65,7 +65,7 @@ def heading(message: Message, palette: Palette) -> Text:
         (f"#{message['seq']} ", QUIET),
         sender,
         (" → ", QUIET),
-        "all" if message.get("broadcast", not to) else to or "nobody",
+        "all" if is_broadcast(message) else to or "nobody",
         (" closed" * message.get("closed", False), ALERT),
         (f"  {when(message['ts'])}", QUIET),
     )

@@ -52,3 +52,15 @@ class Person:
     async def says(self, text):
         self.viewer.composer.insert(text)
         await self.press("enter")
+
+    def _place_of(self, text):
+        rows = enumerate(self.screen().splitlines())
+        return next((row.index(text), y) for y, row in rows if text in row)
+
+    async def clicks(self, text, times=1):
+        await self.sees(text)
+        await self.pilot.click(offset=self._place_of(text), times=times)
+
+    async def scrolls(self, event, over):
+        # The pilot has no public wheel.
+        await self.pilot._post_mouse_events([event], offset=self._place_of(over))

@@ -7,6 +7,7 @@ from contextlib import closing
 from unittest.mock import patch
 
 import pytest
+from textual.events import MouseScrollDown, MouseScrollUp
 
 from parley_client.errors import ParleyError
 from parley_client.transport.router import open_router
@@ -223,3 +224,71 @@ async def test_a_person_follows_and_answers_through_a_socket_until_a_prune(world
             world.run("admin", "prune", "--days", 0, "-y")
             await person.sees("No messages yet", "nobody")
     assert not (world.home / "none").exists()
+
+
+@on_asyncio
+async def test_search_shows_and_marks_what_it_matched_in_any_letter_case(world):
+    world.join("a", "b")
+    world.send("a", "b", "ß İ " * 100 + "die  Größe, die  GRÖSSE")
+    async with Person(world) as person:
+        await person.press("/")
+        person.viewer.screen.query_one("Input").value = "die  grösse"
+        await person.sees("1 found", "die Größe")
+        result = person.viewer.screen.query_one("OptionList").options[0].prompt
+        body = result.plain.index("\n")
+        marked = [result.plain[start:end] for start, end, _ in result.spans if start > body]
+        assert marked == ["die Größe", "die GRÖSSE"]
+
+
+@on_asyncio
+async def test_what_is_typed_before_there_is_a_channel_is_kept_for_the_first(world):
+    async with Person(world, channel=None) as person:
+        await person.press("i")
+        await person.says("Hello")
+        await person.sees("Not sent")
+        world.join("a")
+        await person.sees("○ a")
+        await person.press("enter")
+        await person.sees("#1 human → all")
+
+
+@on_asyncio
+async def test_a_reply_to_ones_own_message_goes_where_that_went(world):
+    world.join("a", "b")
+    world.send("a", "b", "Ready?")
+    async with Person(world) as person:
+        await person.sees("Ready?")
+        await person.press("r")
+        await person.says("Go on")
+        await person.sees("↳ human #2")
+        await person.press("escape", "r")
+        await person.says("And test it")
+        await person.sees("#3 human")
+    assert world.log()[-1].get("to") == ["a"]
+
+
+@on_asyncio
+async def test_the_mouse_selects_scrolls_and_opens(world):
+    world.join("a", "b", channel="d")
+    world.send("a", "b", "Elsewhere", channel="d")
+    fill(world, "c", 30)
+    async with Person(world) as person:
+        await person.sees("▌ Step 30 is", "  d  ")
+        await person.clicks("Step 28 is")
+        await person.sees("▌ Step 28 is", "2 newer")
+        await person.scrolls(MouseScrollUp, "Step 28 is")
+        await person.sees("▌ Step 27 is")
+        await person.scrolls(MouseScrollDown, "Step 28 is")
+        await person.clicks("Step 28 is", times=2)
+        await person.sees("─ #28 b → a")
+        await person.clicks("back")
+        await person.clicks("d    ")
+        await person.sees("▌ Elsewhere")
+        await person.clicks("search")
+        await person.press("tab", *"p 12")
+        await person.sees("1 found")
+        await person.clicks("Step 12 is")
+        await person.sees("▌ Step 12 is")
+        await person.clicks("i to write")
+        await person.press("q")
+        assert person.viewer.composer.text == "q"
