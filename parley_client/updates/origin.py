@@ -41,7 +41,9 @@ def upgrade_command(origin: dict[str, Any], tag: str) -> list[str] | None:
         action = ["install", "--force", source] if pinned else ["upgrade", _DISTRIBUTION]
         return ["uv", "tool", *action, "--compile-bytecode"]
     if os.path.exists(os.path.join(sys.prefix, "pipx_metadata.json")):
-        return ["pipx", *(["install", "--force", source] if pinned else ["upgrade", _DISTRIBUTION])]
+        # pipx may install with uv, which compiles nothing unasked. `upgrade` remembers the option.
+        install = ["install", "--force", "--pip-args=--compile", source]
+        return ["pipx", *(install if pinned else ["upgrade", _DISTRIBUTION])]
     if (metadata.distribution(_DISTRIBUTION).read_text("INSTALLER") or "").strip() == "uv":
         return ["uv", "pip", "install", "--python", sys.executable, "--compile-bytecode", source]
     return [sys.executable, "-m", "pip", "install", "--upgrade", source]

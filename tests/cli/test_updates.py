@@ -193,7 +193,7 @@ def test_a_check_that_never_ends_holds_up_no_bridge(world, harness, answer):
         ("uv-receipt.toml", GIT, "uv tool upgrade parleyd --compile-bytecode"),
         ("uv-receipt.toml", PINNED, f"uv tool install --force {SOURCE} --compile-bytecode"),
         ("pipx_metadata.json", GIT, "pipx upgrade parleyd"),
-        ("pipx_metadata.json", PINNED, f"pipx install --force {SOURCE}"),
+        ("pipx_metadata.json", PINNED, f"pipx install --force --pip-args=--compile {SOURCE}"),
         ("uv", GIT, f"--compile-bytecode {SOURCE}"),
         ("pip", {"url": f"{REPOSITORY}/archive/main.zip"}, f" -m pip install --upgrade {SOURCE}"),
     ],
