@@ -25,6 +25,8 @@ _LOCATIONS = (
 # Control characters, and bytes that are not UTF-8: neither a unit nor XML can hold them.
 _UNWRITABLE = r"[\x00-\x1f\x7f\ud800-\udfff]"
 _PATIENCE = 120  # systemd itself gives a start 90 s.
+# schtasks answers in the user's language, and in the console's code page.
+_TOOL_ENCODING = "oem" if sys.platform == "win32" else "utf-8"
 
 
 class Manager(ABC):
@@ -122,7 +124,7 @@ def call(*command: str) -> None:
     except (OSError, subprocess.TimeoutExpired) as error:
         raise ParleyError("service_failed", f"Cannot run {command[0]}: {error}.") from error
     if done.returncode:
-        said = " ".join((done.stderr or done.stdout).decode(errors="replace").split())
+        said = " ".join((done.stderr or done.stdout).decode(_TOOL_ENCODING, "replace").split())
         raise ParleyError("service_failed", f"`{' '.join(command)}` failed: {said}")
 
 

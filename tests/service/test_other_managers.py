@@ -101,6 +101,7 @@ def test_the_logon_task_restarts_a_crashed_daemon_and_not_a_stopped_one(world, s
     task = ElementTree.fromstring(LogonTask(store).definition())
     assert task.findtext(".//{*}LogonTrigger/{*}UserId") == task.findtext(".//{*}Principal/{*}*")
     assert task.findtext(".//{*}ExecutionTimeLimit") == "PT0S"  # The default is three days.
+    assert task.findtext(".//{*}Priority") == "4"  # The only one with normal CPU and memory use.
     arguments = task.findtext(".//{*}Arguments")
     assert "%" not in arguments
     words = shlex.split(arguments)

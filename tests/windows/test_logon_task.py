@@ -1,10 +1,14 @@
 """Wine's Task Scheduler starts nothing, so the test runs the task's command itself."""
 
 import subprocess
+import sys
 from xml.etree import ElementTree
 
 import psutil
+import pytest
 
+from parley_client.errors import ParleyError
+from parley_client.service.manager import call
 from tests.support import PATIENCE, until
 
 
@@ -24,3 +28,10 @@ def test_the_task_restarts_a_crashed_daemon_and_not_a_stopped_one(world):
         finally:
             supervisor.kill()
     assert world.run("daemon", "logs").out.count(" serves ") == 2
+
+
+def test_a_system_tools_refusal_is_readable_in_any_language():
+    """A stand-in, since Wine's own tools do not write in the console's code page."""
+    refusing = "import os; os.write(2, 'Accès refusé'.encode('oem')); os._exit(1)"
+    with pytest.raises(ParleyError, match="failed: Accès refusé"):
+        call(sys.executable, "-c", refusing)
