@@ -73,7 +73,7 @@ async def confined(
             raise ParleyError(
                 "imports_main",
                 f"{python} imports code from {found[0]}, not from the worktree. Give each worktree "
-                "its own environment with --worktree-setup, or run without --worktrees.",
+                "its own environment, with the board's --worktree-setup or the lane's `setup`.",
             )
     return result
 
