@@ -13,19 +13,20 @@ class Pacer:
     def __init__(self, look: Callable[[], Awaitable[None]], pace: float) -> None:
         self._look, self._pace = look, pace
         self._asked = asyncio.Event()
+        self.problem = ""
+        """Why the last look failed, if it did."""
 
     def hurry(self) -> None:
         self._asked.set()
 
     async def run(self, report: Callable[[str], None]) -> None:
-        reported = ""
         while True:
             self._asked.clear()
             try:
                 await self._look()
-                reported = ""
+                self.problem = ""
             except (ParleyError, OSError) as error:
-                if str(error) != reported:
-                    report(reported := str(error))
+                report(str(error))
+                self.problem = str(error)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._asked.wait(), self._pace)

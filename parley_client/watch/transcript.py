@@ -25,12 +25,13 @@ _SELECTED = Style(bgcolor="#262626")
 
 class Transcript(Widget, can_focus=True):
     ALLOW_SELECT = False  # Textual cannot copy from lines that a widget draws itself.
+    # With priority, like the viewer's: or `r` could overtake the key that selects its message.
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up,k", "step(-1)", show=False),
-        Binding("down,j", "step(1)", show=False),
-        Binding("pageup", "page(-1)", show=False),
-        Binding("pagedown,space", "page(1)", show=False),
-        Binding("enter", "app.open", "open"),
+        Binding("up,k", "step(-1)", show=False, priority=True),
+        Binding("down,j", "step(1)", show=False, priority=True),
+        Binding("pageup", "page(-1)", show=False, priority=True),
+        Binding("pagedown,space", "page(1)", show=False, priority=True),
+        Binding("enter", "app.open", "open", priority=True),
     ]
 
     class Moved(message.Message):

@@ -62,20 +62,20 @@ class Viewer(App[None]):
     CSS_PATH = "viewer.tcss"
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = "Transcript, Input, VerticalScroll"
+    # With priority, each key has acted before the next is read, however fast that comes.
     BINDINGS: ClassVar[list[BindingType]] = [
-        # With priority, the focus moves before the next key is read, however fast that comes.
         Binding("i", "write", "write", priority=True),
         Binding("r", "reply", "reply", priority=True),
         Binding("slash", "search", "search", priority=True),
-        Binding("left_square_bracket", "turn(-1)", show=False),
-        Binding("right_square_bracket", "turn(1)", "channel", key_display="[ ]"),
-        Binding("m", "members", show=False),
-        Binding("b", "work", "board"),
-        Binding("o", "request", show=False),
-        Binding("home,g", "go_to(1)", show=False),
-        Binding("end,G", "go_to(None)", show=False),
-        Binding("question_mark", "keys", "keys"),
-        Binding("q", "leave", "quit"),
+        Binding("left_square_bracket", "turn(-1)", show=False, priority=True),
+        Binding("right_square_bracket", "turn(1)", "channel", key_display="[ ]", priority=True),
+        Binding("m", "members", show=False, priority=True),
+        Binding("b", "work", "board", priority=True),
+        Binding("o", "request", show=False, priority=True),
+        Binding("home,g", "go_to(1)", show=False, priority=True),
+        Binding("end,G", "go_to(None)", show=False, priority=True),
+        Binding("question_mark", "keys", "keys", priority=True),
+        Binding("q", "leave", "quit", priority=True),
         Binding("ctrl+c", "quit", show=False),
     ]
 
@@ -118,14 +118,20 @@ class Viewer(App[None]):
         self._work_box.display = False
         self.open_channel(self.channel)
         for pacer in self._pacers.values():
-            self.run_worker(pacer.run(self._complain))
+            self.run_worker(pacer.run(self._look_failed))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         busy = self.focused is self.composer or len(self.screen_stack) > 1
-        return not (busy and action in ("write", "reply", "search"))
+        return not busy or action == "quit"
 
     def _complain(self, text: str) -> None:
         self.notify(wording.inert(text), severity="error", markup=False, timeout=8)
+
+    def _look_failed(self, why: str) -> None:
+        if self._read is None:
+            self.transcript.show(Window(), wording.inert(why))
+        if all(pacer.problem != why for pacer in self._pacers.values()):
+            self._complain(why)
 
     def _hurry(self) -> None:
         for name in ("transcript", "members", "channels"):
@@ -175,6 +181,7 @@ class Viewer(App[None]):
             self.composer.roles = [member["role"] for member in self.members]
             rows = [wording.member_row(m, self.transcript.palette, _SIDE) for m in self.members]
             self._fill(self._members_box, rows or [Text("nobody", wording.QUIET)])
+            self._members_box.border_title = f"Members ({len(rows)})"  # Not all may fit.
 
     async def _look_at_channels(self) -> None:
         async with self._opening:

@@ -7,7 +7,7 @@ from contextlib import closing
 from unittest.mock import patch
 
 import pytest
-from textual.events import MouseScrollDown, MouseScrollUp
+from textual.events import Key, MouseScrollDown, MouseScrollUp
 
 from parley_client.errors import ParleyError
 from parley_client.transport.router import open_router
@@ -292,3 +292,33 @@ async def test_the_mouse_selects_scrolls_and_opens(world):
         await person.clicks("i to write")
         await person.press("q")
         assert person.viewer.composer.text == "q"
+
+
+@on_asyncio
+async def test_keys_that_arrive_together_act_in_order(world):
+    world.join("a", "b")
+    world.send("a", "b", "One")
+    world.send("b", "a", "Two")
+    async with Person(world) as person:
+        await person.sees("▌ Two")
+        for keys, request in (("kr", 1), ("Gr", 2)):
+            for key in keys:
+                person.viewer.post_message(Key(key, key))
+            await person.sees("reply to #")
+            assert person.viewer.composer.request["seq"] == request
+            await person.press("escape")
+
+
+@on_asyncio
+async def test_a_channel_that_cannot_be_read_says_why_once_and_opens_when_mended(world):
+    world.join("a", "b")
+    world.send("a", "b", "Ready?")
+    file = world.channels / "c.jsonl"
+    text = file.read_text()
+    file.write_text(text, "utf-16")
+    async with Person(world) as person:
+        await person.sees("UTF-16")
+        assert "UTF-16" in person.viewer.transcript.placeholder
+        assert len(person.viewer.screen.query("Toast")) <= 1
+        file.write_text(text)
+        await person.sees("Ready?", "Members (2)")
