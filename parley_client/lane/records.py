@@ -51,13 +51,16 @@ class Book:
     """The latest time at which a retired delivery was withdrawn."""
     folder: Folder = attrs.field(init=False)
 
-    def everything(self) -> list[Delivery]:
-        """With the retired ones, which takes longer as they grow in number."""
-        retired, pushed = history.read(self.folder), self.last_pushed()
+    def _retired(self, **having: str | int) -> list[Delivery]:
+        retired, pushed = history.read(self.folder, **having), self.last_pushed()
         for each in retired:  # A push carries all earlier landings, but marks only the queue's.
             if pushed and each.landing and each.landing.at <= pushed.at:
                 each.landing.published = True
-        by_id = {each.id: each for each in (*retired, *self.deliveries)}
+        return retired
+
+    def everything(self) -> list[Delivery]:
+        """With the retired ones, which takes longer as they grow in number."""
+        by_id = {each.id: each for each in (*self._retired(), *self.deliveries)}
         return [by_id[id] for id in sorted(by_id)]
 
     def since(self, moment: str) -> list[Delivery]:
@@ -74,7 +77,7 @@ class Book:
     def latest(self, branch: str) -> Delivery | None:
         found = [each for each in self.deliveries if each.branch == branch]
         if not any(each.is_open for each in found):
-            found += history.read(self.folder, branch=branch)
+            found += self._retired(branch=branch)
         return max(found, key=lambda each: each.id, default=None)
 
     def require(self, branch: str) -> Delivery:
@@ -86,7 +89,7 @@ class Book:
 
     def get(self, id: int) -> Delivery:
         found = [each for each in self.deliveries if each.id == id]
-        return (found or history.read(self.folder, id=id))[-1]
+        return (found or self._retired(id=id))[-1]
 
     def retire(self) -> None:
         if due := history.due(self.deliveries):

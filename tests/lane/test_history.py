@@ -59,6 +59,7 @@ def test_a_landing_that_was_retired_before_its_push_is_pushed(repo):
     land(repo)
     assert repo.remote_tip() == repo.tip()
     assert [each["landing"]["published"] for each in everything(repo)[:2]] == [True, True]
+    assert repo.lane("submit", "a", "--as", "worker", "--json").json[0]["waits_for"] is None
 
 
 def test_a_retirement_that_a_kill_cut_short_loses_and_doubles_nothing(repo):
