@@ -100,6 +100,8 @@ def test_a_channel_in_utf16_is_refused_and_left_alone(routed, name, encoding):
         error = routed.refusal(*command.split())
         assert error["code"] == "bad_encoding" and f"{file.name} is in UTF-16" in error["error"]
     assert routed.run("channels", "list", "--json").notes["unreadable"]["channels"] == ["c"]
+    if name == "c":  # With no roster to read, nobody is known to hold a role there.
+        assert routed.run("inbox", "--as", "b", "--json").notes["unreadable"]["channels"] == ["c"]
     routed.run("admin", "prune", "--days", 0, "-y")
     assert f"{file.name} is in UTF-16" in routed.run("doctor", code=1).out
     assert snapshot(routed.channels) == before

@@ -9,6 +9,7 @@ from parley_client.api.results import ChannelSummary, Mailbox, Message, as_messa
 from parley_client.errors import ParleyError
 from parley_client.operations import inbox as inbox_operation
 from parley_client.operations.channels import channels_list
+from parley_client.operations.searching import SEARCH_LIMIT
 from parley_client.text import markdown
 from parley_client.transport.router import AnyRouter, open_router
 
@@ -35,7 +36,7 @@ def channels(*, home: Home = None) -> list[ChannelSummary]:
                 last_activity=each["lastActivity"],
                 unread=each["unread"],
             )
-            for each in router.call(channels_list)
+            for each in router.call(channels_list)["channels"]
         ]
 
 
@@ -57,12 +58,12 @@ def inbox(*, sid: str | None = None, home: Home = None) -> list[Mailbox]:
             Mailbox(
                 channel=b["channel"], role=b["role"], unread=b["unread"], last_seen=b["lastSeen"]
             )
-            for b in router.call(inbox_operation.inbox, sid=sid)
+            for b in router.call(inbox_operation.inbox, sid=sid)["roles"]
         ]
 
 
 def search(
-    text: str, channel: str | None = None, *, limit: int = 50, home: Home = None
+    text: str, channel: str | None = None, *, limit: int = SEARCH_LIMIT, home: Home = None
 ) -> list[Message]:
     """The messages that hold `text` in any letter case, newest first. A limit of 0 is none."""
     checked_limit(limit)

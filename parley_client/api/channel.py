@@ -9,7 +9,7 @@ from parley_client.api.paging import log_pages
 from parley_client.api.results import Member, Message, as_message
 from parley_client.api.session import Session, cancellably, new_id
 from parley_client.errors import ParleyError
-from parley_client.operations.history import Log, messages_wait
+from parley_client.operations.history import LOG_LIMIT, Log, messages_wait
 from parley_client.operations.membership import members_list, members_wait
 from parley_client.operations.receiving import Received
 
@@ -99,7 +99,7 @@ class Channel:
     def log(
         self,
         *,
-        limit: int = 10,
+        limit: int = LOG_LIMIT,
         after: int | None = None,
         before: int | None = None,
         sender: str | None = None,

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from parley_client.operations.waking import Report
 
 # After these a write may or may not have been made, so a retry must name the same message.
-IN_DOUBT = ("busy", "disk_full", "io_error", "daemon_unavailable", "internal")
+IN_DOUBT = ("busy", "disk_full", "io_error", "daemon_unavailable")
 
 # A cancelled wait lingers at most this long, and an idle one looks this often.
 _SLICE = 1.0

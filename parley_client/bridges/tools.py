@@ -167,7 +167,7 @@ class Inbox:
         sid = presence.own_sid(context.router, context.sid, self.role)
         if sid is None:
             raise ParleyError("no_session", "This client has no session id. Give your role.")
-        return {"roles": context.router.call(inbox, sid=sid)}
+        return {**context.router.call(inbox, sid=sid)}
 
 
 @attrs.frozen

@@ -39,7 +39,10 @@ def drop(run: Invocation) -> None:
 
 
 def admin_prune(run: Invocation) -> None:
-    run.add("--days", type=int, default=30, metavar="N", help="idle for longer than this (30)")
+    days = pruning.IDLE_DAYS
+    run.add(
+        "--days", type=int, default=days, metavar="N", help=f"idle for longer than this ({days})"
+    )
     run.flag("--dry-run", help="only list them")
     run.flag("-y", "--yes", help="do not ask")
     args = run.parse()

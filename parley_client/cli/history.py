@@ -9,14 +9,15 @@ from parley_client.operations import history
 
 def messages_log(run: Invocation) -> None:
     run.add_channel()
-    run.add("-n", "--limit", type=int, metavar="N", help="how many (default 10; 0: all)")
+    usual = history.LOG_LIMIT
+    run.add("-n", "--limit", type=int, metavar="N", help=f"how many (default {usual}; 0: all)")
     run.flag("-f", "--follow", help="then print new messages until interrupted")
     run.add("--from", dest="sender", metavar="ROLE", help="only this role's messages")
     run.add("--to", metavar="ROLE", help="only those that reach this role")
     run.add("--since", type=moment, metavar="WHEN", help="all since then: 2h, 14:00, 2026-01-31")
     args = run.parse()
     if args.limit is None:
-        args.limit = 10 if args.since is None else 0
+        args.limit = usual if args.since is None else 0
     if args.follow:
         run.expect_to_wait()
     router = run.router()

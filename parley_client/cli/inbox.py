@@ -2,18 +2,20 @@
 
 from parley_client.cli.invocation import Invocation, recv_command
 from parley_client.cli.membership import own_session
+from parley_client.cli.rendering import report_unreadable
 from parley_client.operations import inbox as operation
 
 
 def inbox(run: Invocation) -> None:
     args = run.parse()
     router, sid = own_session(run)
-    boxes = router.call(operation.inbox, sid=sid)
+    found = router.call(operation.inbox, sid=sid)
     # The line must act as the same session, also where only --as named it.
-    for box in boxes:
+    for box in found["roles"]:
         named = sid if args.sid is not None or sid == args.role != box["role"] else None
         recv = recv_command(box["channel"], box["role"], named, box["lastSeen"])
         parts = (box["channel"], box["role"], f"{box['unread']} unread", recv)
         run.output.result({**box, "recv": recv}, "  ·  ".join(parts))
-    if not boxes:
+    report_unreadable(run.output, found["unreadable"])
+    if not any(found.values()):
         run.output.note("no_roles", f"Session {sid} holds no role.")

@@ -23,9 +23,8 @@ def _excerpt(hit: searching.Hit, wanted: str) -> str:
 def messages_search(run: Invocation) -> None:
     run.add("text", help="plain text, in any letter case (after --, if it begins with -)")
     run.add("channel", nargs="?", help="the channel's name (default: all)")
-    run.add(
-        "-n", "--limit", type=int, default=50, metavar="N", help="how many (default 50; 0: all)"
-    )
+    usual, how_many = searching.SEARCH_LIMIT, "how many (default %(default)s; 0: all)"
+    run.add("-n", "--limit", type=int, default=usual, metavar="N", help=how_many)
     args = run.parse()
     printer = Printer(run.output, lambda hit: _excerpt(cast(searching.Hit, hit), args.text))
     for page in search_pages(run.router(), args.text, args.channel, args.limit):

@@ -1,6 +1,5 @@
 """The store's channels at a glance."""
 
-from contextlib import suppress
 from typing import TypedDict
 
 from parley_client.errors import ParleyError
@@ -19,13 +18,20 @@ class Summary(TypedDict):
     """For every role that is held."""
 
 
-def channels_list(store: Store) -> list[Summary]:
-    found = []
+class Listing(TypedDict):
+    channels: list[Summary]
+    unreadable: list[str]
+
+
+def channels_list(store: Store) -> Listing:
+    listing: Listing = {"channels": [], "unreadable": []}
     for channel in sorted({*store.channel_names(TRANSCRIPT), *store.channel_names(ROSTER)}):
-        # One planted symlink must not hide the other channels.
-        with suppress(ParleyError), open_channel(store, channel) as files:
-            found.append(_summary(files))
-    return found
+        try:
+            with open_channel(store, channel) as files:
+                listing["channels"].append(_summary(files))
+        except ParleyError:  # One planted symlink must not hide the other channels.
+            listing["unreadable"].append(channel)
+    return listing
 
 
 def _summary(files: ChannelFiles) -> Summary:

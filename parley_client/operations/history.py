@@ -13,6 +13,7 @@ from parley_client.store.names import check_name
 from parley_client.store.records import Message, epoch_seconds
 from parley_client.store.transcript import Transcript
 
+LOG_LIMIT = 10
 # A message with no readable time takes that of one just before it. Further back says little.
 _TIME_LOOKBACK = 100
 
@@ -29,7 +30,7 @@ def messages_log(
     store: Store,
     *,
     channel: str,
-    limit: int = 10,
+    limit: int = LOG_LIMIT,
     after: int | None = None,
     before: int | None = None,
     sender: str | None = None,

@@ -1,6 +1,6 @@
 """What waits for a session, across channels."""
 
-from contextlib import suppress
+from typing import TypedDict
 
 from parley_client.errors import ParleyError
 from parley_client.operations.membership import Seat, whoami
@@ -14,13 +14,23 @@ class Mailbox(Seat):
     """The `last_seen` that returns the unread messages."""
 
 
-def inbox(store: Store, *, sid: str) -> list[Mailbox]:
+class Inbox(TypedDict):
+    roles: list[Mailbox]
+    unreadable: list[str]
+    """Channels in which the session holds a role, but whose mail cannot be counted."""
+
+
+def inbox(store: Store, *, sid: str) -> Inbox:
     """Each role that the session holds. No read position moves."""
-    boxes: list[Mailbox] = []
+    found: Inbox = {"roles": [], "unreadable": []}
     for seat in whoami(store, sid=sid):
-        # One planted symlink must not hide the other channels.
-        with suppress(ParleyError), open_channel(store, seat["channel"]) as files:
-            claim = files.roster.require(seat["role"], sid)
-            read = files.positions.of(claim).read
-            boxes.append({**seat, "unread": files.unread(claim), "lastSeen": read})
-    return boxes
+        try:
+            with open_channel(store, seat["channel"]) as files:
+                claim = files.roster.members.get(seat["role"])
+                if claim and claim.sid == sid:  # It may have left since.
+                    read = files.positions.of(claim).read
+                    found["roles"].append({**seat, "unread": files.unread(claim), "lastSeen": read})
+        except ParleyError:  # One planted symlink must not hide the other channels.
+            if seat["channel"] not in found["unreadable"]:
+                found["unreadable"].append(seat["channel"])
+    return found

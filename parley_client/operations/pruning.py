@@ -10,6 +10,7 @@ from parley_client.store.channel import ChannelFiles, open_channel
 from parley_client.store.home import TRANSCRIPT, Store
 from parley_client.store.routes import any_route
 
+IDLE_DAYS = 30
 _DAY = 86400
 
 
@@ -19,7 +20,7 @@ class Idle(TypedDict):
     messageCount: int
 
 
-def prune_find(store: Store, *, days: int = 30) -> list[Idle]:
+def prune_find(store: Store, *, days: int = IDLE_DAYS) -> list[Idle]:
     _check_days(days)
     found = []
     for channel in store.channel_names(TRANSCRIPT):
@@ -30,7 +31,7 @@ def prune_find(store: Store, *, days: int = 30) -> list[Idle]:
     return found
 
 
-def prune(store: Store, *, channel: str, days: int = 30) -> bool:
+def prune(store: Store, *, channel: str, days: int = IDLE_DAYS) -> bool:
     """Whether the channel is gone. One that has come back to life is kept."""
     _check_days(days)
     with open_channel(store, channel) as files:

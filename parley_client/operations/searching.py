@@ -11,6 +11,7 @@ from parley_client.store.home import TRANSCRIPT, Store
 from parley_client.store.records import Message
 from parley_client.store.search import Search
 
+SEARCH_LIMIT = 50
 _MAX_TEXT = 1000  # Characters: several sentences, and a pasted file is a mistake.
 
 
@@ -33,7 +34,7 @@ def messages_search(
     *,
     text: str,
     channel: str | None = None,
-    limit: int = 50,
+    limit: int = SEARCH_LIMIT,
     before: dict[str, int] | None = None,
 ) -> Found:
     """The newest messages whose body holds `text` in any letter case. A limit of 0 is none."""

@@ -186,7 +186,7 @@ class Viewer(App[None]):
     async def _look_at_channels(self) -> None:
         async with self._opening:
             pass  # Not held meanwhile: another channel's index must not stall this one.
-        found = await asyncio.to_thread(self.router.call, channels_list)
+        found = (await asyncio.to_thread(self.router.call, channels_list))["channels"]
         found.sort(key=lambda each: -(epoch_seconds(each["lastActivity"]) or 0))
         # The latest first, and then in a fixed order: rows must not move under the person's hand.
         places = {each["channel"]: place for place, each in enumerate(self.channels)}

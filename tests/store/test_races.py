@@ -97,7 +97,7 @@ def test_a_half_overwritten_position_is_never_given_as_a_checkpoint(c, monkeypat
         monkeypatch.setattr(
             system, "try_lock", lambda *lock: try_lock(*lock) or writer.close() or False
         )
-        (box,) = perform(inbox.inbox, c.store, {"sid": "b"})
+        (box,) = perform(inbox.inbox, c.store, {"sid": "b"})["roles"]
     assert (box["lastSeen"], box["unread"]) == (20, 10)
 
 

@@ -142,7 +142,7 @@ def test_a_session_whose_roles_wait_for_a_lock_delays_no_other_session(c, world)
         with c.locked():
             stuck.write(register("new"))
             until((world.store / "sessions/new.json").exists)
-            assert wire.ask(request("inbox", sid="a"))["result"][0]["role"] == "a"
+            assert wire.ask(request("inbox", sid="a"))["result"]["roles"][0]["role"] == "a"
             other = request("session.register", sid="s", wake="pi", session="s", key="s")
             assert wire.ask(other)["result"] == []
         assert stuck.read()["result"] == ["c"]
