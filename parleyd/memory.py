@@ -4,12 +4,15 @@ import ctypes
 import sys
 from contextlib import suppress
 
+_M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
-_LARGE_BLOCK = 128 << 10  # glibc's own starting value.
+# Room for a search's few chunks. Giving each one back would make it take twice as long.
+_LARGE_BLOCK = 1 << 20
 
 
 def return_large_blocks() -> None:
-    """Left alone, glibc raises the threshold, and each thread then keeps the most it ever used."""
+    """Left alone, glibc raises both thresholds, and each thread keeps the most it ever used."""
     if sys.platform == "linux":
         with suppress(AttributeError):  # musl has no such habit, and no such function.
-            ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK)
+            for threshold in (_M_MMAP_THRESHOLD, _M_TRIM_THRESHOLD):
+                ctypes.CDLL(None).mallopt(threshold, _LARGE_BLOCK)
