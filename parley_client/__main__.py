@@ -1,6 +1,7 @@
 """The entry points of `parley` and `build-it-out`."""
 
 import gc
+import os
 import sys
 
 
@@ -13,6 +14,10 @@ def main() -> int:
     gc.freeze()
     gc.enable()
     code = command_line.main()
+    if sys.modules.keys().isdisjoint(("atexit", "threading")):
+        # Our output is unbuffered and nothing can have asked to run at exit, so all that is left
+        # is to take the interpreter apart, which costs a twentieth of a call.
+        os._exit(code)
     gc.freeze()
     return code
 

@@ -124,8 +124,8 @@ def test_the_demo_cleans_up_and_leaves_the_users_store_alone(world):
 
 
 def imported(world, program, *arguments):
-    report = "import sys; print(*sys.modules, file=sys.stderr)"
-    done = world.spawn(sys.executable, "-c", f"{program}\n{report}", *arguments).finish()
+    report = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
+    done = world.spawn(sys.executable, "-c", f"{report}\n{program}", *arguments).finish()
     return set(done.err.splitlines()[-1].split())
 
 
