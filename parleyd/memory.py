@@ -23,4 +23,4 @@ async def keep_small(task_status: trio.TaskStatus[None]) -> None:
     task_status.started()
     while True:
         await trio.sleep(_TRIM_INTERVAL)
-        libc.malloc_trim(0)
+        libc.malloc_trim(0)  # `free` only gives back the top of the heap.

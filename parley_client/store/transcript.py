@@ -20,7 +20,7 @@ _CHUNK = 1 << 18
 # The index is saved when it lags by a chunk or by this many lines. Until then, decoding the lag on
 # each call is cheaper than the fsyncs that saving needs.
 _MAX_LAG = 64
-_SPILL_EVERY = 1 << 15  # Entries held in memory during a first build.
+_SPILL_EVERY = 1 << 12  # Entries held in memory during a first build.
 
 # How long a reader waits for the lock before it does without. Longer than any healthy write.
 READER_PATIENCE = 0.5
