@@ -8,8 +8,13 @@ import sys
 
 import trio
 
-_M_ARENA_MAX = -8
-# Not at each `free`: a search would then map every chunk afresh, and take twice as long.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_SETTINGS = {
+    _M_ARENA_MAX: 1,  # Only one thread runs Python at a time.
+    # Room for a search's chunks. Giving each one back would make it take twice as long.
+    _M_MMAP_THRESHOLD: 300 << 10,
+    _M_TRIM_THRESHOLD: 1 << 20,
+}
 _TRIM_INTERVAL = 2.0
 
 
@@ -19,7 +24,8 @@ async def keep_small(task_status: trio.TaskStatus[None]) -> None:
     if libc is None or not hasattr(libc, "malloc_trim"):  # musl has no such habit.
         task_status.started()
         return
-    libc.mallopt(_M_ARENA_MAX, 1)  # One will do, since only one thread runs Python at a time.
+    for option, value in _SETTINGS.items():
+        libc.mallopt(option, value)
     task_status.started()
     while True:
         await trio.sleep(_TRIM_INTERVAL)

@@ -20,7 +20,10 @@ _CHUNK = 1 << 18
 # The index is saved when it lags by a chunk or by this many lines. Until then, decoding the lag on
 # each call is cheaper than the fsyncs that saving needs.
 _MAX_LAG = 64
-_SPILL_EVERY = 1 << 12  # Entries held in memory during a first build.
+# The bytes and the entries that a build holds at once. Several may run in the daemon, whose heap
+# never quite shrinks again.
+_BUILD_STEP = 1 << 15
+_SPILL_EVERY = 1 << 12
 
 # How long a reader waits for the lock before it does without. Longer than any healthy write.
 READER_PATIENCE = 0.5
@@ -274,7 +277,7 @@ class Transcript:
                 raise self._store.channels.too_large(self._name, "has a line", MAX_READ)
             self._basis = None  # Too much to check at each opening.
             self.index.add(data[:complete])
-            size = _CHUNK if complete else size * 4
+            size = _BUILD_STEP if complete else size * 4
             if self._saving and self.index.unsaved >= _SPILL_EVERY:
                 self._save(commit=False)
         self.index.add(data[:complete])
