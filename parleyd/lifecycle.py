@@ -84,7 +84,7 @@ async def _serve(store: Store, lock: Lock, listener: Listener, changes: Changes)
         daemon_record.publish(store, record)
         log.info("parleyd %s serves %s on %s", __version__, store.path, listener.address)
         async with trio.open_nursery() as nursery:
-            await nursery.start(memory.keep_small)
+            nursery.start_soon(memory.keep_trimming)
             nursery.start_soon(changes.run)
             await nursery.start(wakes.run)
             nursery.start_soon(listener.serve, lambda peer: serve_connection(peer, methods))

@@ -22,6 +22,14 @@ def test_large_messages_leave_no_memory_behind(c, world):
         until(lambda: daemon.memory_info().rss < before + (4 << 20), "the memory to be returned")
 
 
+@pytest.mark.skipif(platform.system() != "Linux", reason="other allocators are not tuned")
+@pytest.mark.parametrize("own", [None, "glibc.malloc.arena_max=3"])
+def test_the_allocator_is_tuned_unless_the_user_has_done_so(world, own):
+    world.env |= {"GLIBC_TUNABLES": own} if own else {}
+    started_with = psutil.Process(world.start_daemon().pid).environ()
+    assert started_with["GLIBC_TUNABLES"].startswith(own or "glibc.malloc.tcache_count=0")
+
+
 def test_an_index_that_could_not_be_saved_is_not_kept(c):
     c.append(line("x") * 2000)
     with c.locked():
