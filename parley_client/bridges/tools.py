@@ -167,7 +167,8 @@ class Inbox:
         sid = presence.own_sid(context.router, context.sid, self.role)
         if sid is None:
             raise ParleyError("no_session", "This client has no session id. Give your role.")
-        return {**context.router.call(inbox, sid=sid)}
+        found = context.router.call(inbox, sid=sid)
+        return {**found} if found["unreadable"] else {"roles": found["roles"]}
 
 
 @attrs.frozen
