@@ -7,7 +7,7 @@ import trio
 
 from parleyd.methods import Methods
 from parleyd.outbox import Outbox
-from parleyd.peer import STALL_PATIENCE, Peer
+from parleyd.peer import STALL_TIMEOUT, Peer
 from parleyd.rpc import INVALID_REQUEST, MAX_LINE, Line, failure
 
 _MAX_WAITS = 64
@@ -73,7 +73,7 @@ async def serve_connection(peer: Peer, methods: Methods) -> None:
 async def _lines(stream: trio.abc.ReceiveStream) -> AsyncGenerator[bytes, None]:
     buffer = bytearray()
     while True:
-        with trio.fail_after(STALL_PATIENCE) if buffer else nullcontext():
+        with trio.fail_after(STALL_TIMEOUT) if buffer else nullcontext():
             data = await stream.receive_some()
         # A last line without its newline is a request too, as `printf … | nc` sends it.
         *ends, rest = (data or b"\n").split(b"\n")

@@ -15,8 +15,8 @@ from parley_client.version import __version__
 from parleyd import memory
 
 # A client's probe holds the lock for an instant, and must not pass for a running daemon.
-_LOCK_PATIENCE = 0.3
-_SUCCESSOR_PATIENCE = 30.0
+_LOCK_TIMEOUT = 0.3
+_SUCCESSOR_TIMEOUT = 30.0
 
 
 class _Parser(argparse.ArgumentParser):
@@ -67,7 +67,7 @@ def _start_tracing() -> None:
 
 def _run(store: Store, manager: str | None) -> int:
     lock = daemon_record.daemon_lock(store)
-    if not lock.acquire(_LOCK_PATIENCE):
+    if not lock.acquire(_LOCK_TIMEOUT):
         print(
             f"Error: parleyd is already running for {store.path}. See `parley daemon status`.",
             file=sys.stderr,
@@ -93,7 +93,7 @@ def _run(store: Store, manager: str | None) -> int:
 
 def _hand_over(store: Store, lock: Lock) -> None:
     """With no moment in which `daemon stop` could take the daemon for gone."""
-    process.handover_lock(store).acquire_if_possible(_LOCK_PATIENCE)
+    process.handover_lock(store).acquire_if_possible(_LOCK_TIMEOUT)
     lock.release()
     successor = process.spawn(store)
-    process.until(lambda: lock.is_taken() or successor.poll() is not None, _SUCCESSOR_PATIENCE)
+    process.until(lambda: lock.is_taken() or successor.poll() is not None, _SUCCESSOR_TIMEOUT)

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 import trio
 
-from parleyd.peer import STALL_PATIENCE, Peer
+from parleyd.peer import STALL_TIMEOUT, Peer
 
-_FAREWELL_PATIENCE = 1.0
+_FAREWELL_TIMEOUT = 1.0
 
 
 class Outbox:
@@ -38,8 +38,8 @@ class Outbox:
             return True
         stopping = trio.current_effective_deadline() == -math.inf
         # Shielded, so that a write that was finished is also confirmed when the daemon stops.
-        patience = _FAREWELL_PATIENCE if stopping else STALL_PATIENCE
-        with trio.move_on_after(patience, shield=True) as scope:
+        timeout = _FAREWELL_TIMEOUT if stopping else STALL_TIMEOUT
+        with trio.move_on_after(timeout, shield=True) as scope:
             self._flushes.add(scope)
             try:
                 await self._send_all()
@@ -53,7 +53,7 @@ class Outbox:
             await trio.sleep_forever()
         finally:
             for scope in self._flushes:
-                scope.deadline = min(scope.deadline, trio.current_time() + _FAREWELL_PATIENCE)
+                scope.deadline = min(scope.deadline, trio.current_time() + _FAREWELL_TIMEOUT)
 
     async def _send_all(self) -> None:
         async with self._flushing:

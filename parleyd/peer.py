@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 MAX_CONNECTIONS = 2000
 # For a line that has begun to arrive, and for an answer to be taken. An idle client may stay.
-STALL_PATIENCE = 30.0
+STALL_TIMEOUT = 30.0
 
 
 class Peer(NamedTuple):

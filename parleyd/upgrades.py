@@ -10,7 +10,7 @@ from parley_client.store import daemon_record
 _ROOT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _LOOK_INTERVAL = 2.0
 # An installer removes the old files first. If no new ones come, Parley was moved or uninstalled.
-_REINSTALL_PATIENCE = 120.0
+_REINSTALL_TIMEOUT = 120.0
 
 Stamps = dict[str, str | None]
 
@@ -36,6 +36,6 @@ async def wait_for_upgrade(running: Stamps, on_first_sign: Callable[[], None]) -
     while (seen := await look_again()) == running:
         pass
     on_first_sign()
-    with trio.move_on_after(_REINSTALL_PATIENCE):
+    with trio.move_on_after(_REINSTALL_TIMEOUT):
         while (now := await look_again()) != seen or not now[daemon_record.MARKER]:
             seen = now

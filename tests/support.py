@@ -23,7 +23,7 @@ _MODULES = {"parley": "parley_client", "parleyd": "parleyd"}
 AGENT_VARIABLES = ("CLAUDE", "CODEX_", "PI_", "OPENCODE", "PARLEY_", "XDG_")
 
 # Only a test that is already failing waits this long.
-PATIENCE = 90
+TIMEOUT = 90
 
 
 def posix_only(reason):
@@ -32,7 +32,7 @@ def posix_only(reason):
 
 def until(condition, what="the condition"):
     """Wait for `condition()` to be true, and return it."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.02)
@@ -68,7 +68,7 @@ class Running:
 
     def finish(self, code=0, stdin=None):
         """Wait for the end. `code=None` accepts any exit code."""
-        out, err = self.process.communicate(stdin, timeout=PATIENCE)
+        out, err = self.process.communicate(stdin, timeout=TIMEOUT)
         result = Result(self.process.returncode, out or b"", err or b"")
         assert "Traceback" not in result.err, result
         assert code in (None, result.code), result
@@ -163,7 +163,7 @@ class World:
             self.run("daemon", "stop")
         else:
             self.daemon.send_signal(how or signal.SIGTERM)
-        return self.daemon.wait(PATIENCE)
+        return self.daemon.wait(TIMEOUT)
 
     def close(self):
         for process in self._processes:

@@ -22,7 +22,7 @@ from parley_client.store.names import is_name
 
 LEDGER = "ledger.json"
 # `status` holds a lock for an instant, to see whether anyone else does.
-_LOCK_PATIENCE = 0.5
+_LOCK_TIMEOUT = 0.5
 
 _converter = cattrs.Converter(omit_if_default=True, forbid_extra_keys=True)
 
@@ -45,7 +45,7 @@ def tampered(what: str) -> ParleyError:
 
 @contextmanager
 def _held(lock: Lock, busy: str) -> Iterator[None]:
-    if not lock.acquire(_LOCK_PATIENCE):
+    if not lock.acquire(_LOCK_TIMEOUT):
         raise ParleyError("run_active", f"{busy} See: parley board status")
     try:
         if not lock.enforced:

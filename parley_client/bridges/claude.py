@@ -16,7 +16,7 @@ from parley_client.store import sessions
 from parley_client.store.home import Store
 
 _HARNESS = BY_WAKE["claude"]
-_INBOX_PATIENCE = 10.0
+_INBOX_TIMEOUT = 10.0
 
 
 class Bridge:
@@ -31,7 +31,7 @@ class Bridge:
 
     async def carry(self) -> None:
         # Claude Code may start us before it has made its inbox.
-        with trio.move_on_after(_INBOX_PATIENCE):
+        with trio.move_on_after(_INBOX_TIMEOUT):
             while self._inbox and not os.path.exists(self._inbox):
                 await trio.sleep(0.05)
         if not os.path.exists(self._inbox):

@@ -19,7 +19,7 @@ Deliver = Callable[[str], Awaitable[str | None]]
 
 # A poll's end shows that the daemon is not hung, so it bounds how long a hung one delays a notice.
 _POLL = 4.0
-_HARNESS_PATIENCE = 5.0
+_HARNESS_TIMEOUT = 5.0
 _CHECK_INTERVAL = 1.0
 
 
@@ -31,7 +31,7 @@ class Courier:
         self._lock = sessions.bridge_lock(store, key)
 
     def claim(self) -> bool:
-        """Become the session's one bridge, unless another is. The patience outlasts a probe."""
+        """Become the session's one bridge, unless another is. The timeout outlasts a probe."""
         self._store.channels.create()
         if not self._lock.held and self._lock.acquire(0.1):
             self._lock.stamp()
@@ -94,6 +94,6 @@ class Courier:
                 nursery.cancel_scope.cancel()
 
     async def _deliver(self, text: str) -> str | None:
-        with trio.move_on_after(_HARNESS_PATIENCE):
+        with trio.move_on_after(_HARNESS_TIMEOUT):
             return await self._hand_over(text)
         return "its harness did not take the notice"

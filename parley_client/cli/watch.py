@@ -25,7 +25,7 @@ def watch(run: Invocation) -> None:
             "`parley watch` is for a person at a terminal. For text or JSON: "
             f"parley messages log {channel or 'CHANNEL'} --follow",
         )
-    from parley_client.watch.viewer import Viewer  # Late: help and completion need no Textual.
+    from parley_client.viewer.app import Viewer  # Late: help and completion need no Textual.
 
     with closing(run.router()) as router:
         viewer = Viewer(router, channel, role, Path.cwd())

@@ -39,7 +39,7 @@ _AWAY = {
 # Our index.lock is a link to this: made in one step, and never mistaken for another's.
 _MARK = "held by parley lane land"
 # An editor's `git status` holds the index for less than this.
-_LOCK_PATIENCE = 1.0
+_LOCK_TIMEOUT = 1.0
 # A write that a kill cut short ends at a page.
 _PAGE = 4096
 
@@ -74,14 +74,14 @@ def held(place: Path) -> Iterator["Checkout"]:
     """Takes git's index lock, so that nobody commits while the files and main disagree."""
     own = git_dir(place)
     lock = own / "index.lock"
-    deadline = time.monotonic() + _LOCK_PATIENCE
+    deadline = time.monotonic() + _LOCK_TIMEOUT
     while not (lock.is_symlink() and os.readlink(lock) == _MARK):
         try:
             lock.symlink_to(_MARK)
         except FileExistsError:
             if time.monotonic() > deadline:
                 raise Blocked(f"git is busy in {place}. If it is not, delete {lock}.") from None
-            time.sleep(_LOCK_PATIENCE / 20)
+            time.sleep(_LOCK_TIMEOUT / 20)
     try:
         yield Checkout(place, own)
     finally:

@@ -29,7 +29,7 @@ from parley_client.repo.git import git, line, names
 from parley_client.text.lists import named
 
 # Beyond a full release suite; a gate that takes longer is stuck, and holds up everyone.
-_PATIENCE = 2 * 3600
+_TIMEOUT = 2 * 3600
 # Per stream and command, in the stored log.
 _LOG_LIMIT = 4 * 1024 * 1024
 # The end of the log, where runners sum up. It travels in a message.
@@ -193,7 +193,7 @@ class _Bench:
         return edited and f"{who} changed the tree: {edited}"
 
     def _execute(self, text: str, env: Mapping[str, str]) -> str:
-        bounded = partial(runner.run, timeout=_PATIENCE, limit=_LOG_LIMIT, records=self._processes)
+        bounded = partial(runner.run, timeout=_TIMEOUT, limit=_LOG_LIMIT, records=self._processes)
         done = interrupting.run(partial(bounded, commands.split(text), cwd=self._place, env=env))
         self.log += os.fsencode(f"$ {text}\n") + done.stdout + done.stderr
         self.code = done.code

@@ -21,7 +21,7 @@ from parley_client.store.lock import Lock
 from parley_client.structuring import Mismatch, structure
 
 # The longest holder is a landing, while it updates the files of the canonical checkout.
-_PATIENCE = 120.0
+_TIMEOUT = 120.0
 # Outlasts `is_landing`, which holds the lane's lock for an instant.
 _PROBE = 0.2
 
@@ -131,7 +131,7 @@ class Records:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        with self._holding("queue.lock", _PATIENCE, "The lane's records stay locked. Try again."):
+        with self._holding("queue.lock", _TIMEOUT, "The lane's records stay locked. Try again."):
             yield
 
     @contextmanager
@@ -164,10 +164,10 @@ class Records:
         return Lock(self.folder, "land.lock").is_taken()
 
     @contextmanager
-    def _holding(self, name: str, patience: float, refusal: str) -> Iterator[None]:
+    def _holding(self, name: str, timeout: float, refusal: str) -> Iterator[None]:
         lock = Lock(self.folder, name)
         try:
-            taken = lock.acquire(patience)
+            taken = lock.acquire(timeout)
         except OSError as error:
             if error.errno not in (errno.EROFS, errno.EACCES, errno.EPERM):
                 raise

@@ -38,7 +38,7 @@ from parley_client.store.names import check_name
 
 ROLE = "auto-reviewer"
 # As long as the board gives an agent.
-_PATIENCE = 1800
+_TIMEOUT = 1800
 # Its events quote the commands that it ran, and the answer comes last.
 _OUTPUT_LIMIT = 16 * 1024 * 1024
 _ANSWER = re.compile(
@@ -169,7 +169,7 @@ def _ask(directory: Path, prompt: str, model: str, place: Path) -> str:
     done = _run(argv, directory, env, place, prompt.encode())
     outcome = codex.outcome(done.code, done.stdout, done.stderr)
     if outcome.failure or done.timed_out:
-        why = f"it took more than {_PATIENCE} s." if done.timed_out else outcome.detail
+        why = f"it took more than {_TIMEOUT} s." if done.timed_out else outcome.detail
         raise _no_verdict(f"the reviewer failed: {why}")
     return str(outcome.answer)
 
@@ -177,7 +177,7 @@ def _ask(directory: Path, prompt: str, model: str, place: Path) -> str:
 def _run(
     argv: Sequence[str], cwd: Path, env: Mapping[str, str], place: Path, stdin: bytes | None = None
 ) -> runner.Finished:
-    bounded = partial(runner.run, timeout=_PATIENCE, limit=_OUTPUT_LIMIT)
+    bounded = partial(runner.run, timeout=_TIMEOUT, limit=_OUTPUT_LIMIT)
     return interrupting.run(
         partial(bounded, argv, cwd=cwd, env=env, stdin=stdin, records=place / "processes")
     )

@@ -26,15 +26,15 @@ def watch(lander: Lander, note: Note) -> NoReturn:
         except ParleyError as error:
             if error.message != said:
                 note(error.code, error.message)
-            said, patience, retry = error.message, retry, min(retry * 2, _LONGEST_RETRY)
+            said, timeout, retry = error.message, retry, min(retry * 2, _LONGEST_RETRY)
         else:
-            said, patience, retry = "", float("inf"), _FIRST_RETRY
-        if _changes(lander.records, seen, patience):
+            said, timeout, retry = "", float("inf"), _FIRST_RETRY
+        if _changes(lander.records, seen, timeout):
             lander.judge.forget_reds()
 
 
-def _changes(records: Records, seen: object, patience: float) -> bool:
-    deadline, stamp, looked = time.monotonic() + patience, None, float("-inf")
+def _changes(records: Records, seen: object, timeout: float) -> bool:
+    deadline, stamp, looked = time.monotonic() + timeout, None, float("-inf")
     while time.monotonic() < deadline:
         current = _stamp(records)
         if current != stamp or time.monotonic() > looked + _LOOK:

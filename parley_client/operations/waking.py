@@ -15,9 +15,9 @@ from parley_client.store.roster import NEVER, Claim
 from parley_client.wake import policy
 
 # A wake may hold up a send for a moment only: this long for our own deliveries,
-_DELIVERY_PATIENCE = 2.5
+_DELIVERY_TIMEOUT = 2.5
 # and this long to hear how the daemon's or a bridge's went.
-_OUTCOME_PATIENCE = 0.25
+_OUTCOME_TIMEOUT = 0.25
 _OUTCOME_POLL = 0.004
 
 
@@ -37,7 +37,7 @@ def wake(store: Store, *, channel: str, seq: int, take_over: bool = False) -> li
     daemon = not take_over and daemon_record.daemon_lock(store).is_taken()
     if not daemon:
         _deliver_due(store, channel)
-    deadline = time.monotonic() + _OUTCOME_PATIENCE
+    deadline = time.monotonic() + _OUTCOME_TIMEOUT
     while True:
         reports = _reports(store, channel, seq, daemon)
         if time.monotonic() > deadline or not any(r["status"].startswith("left") for r in reports):
@@ -56,7 +56,7 @@ def _deliver_due(store: Store, channel: str) -> None:
         with suppress(ParleyError):  # Unsettled, it is tried again when its lease ends.
             perform(notices.settle, store, {"delivery": delivery, "error": error})
 
-    deadline = time.monotonic() + _DELIVERY_PATIENCE
+    deadline = time.monotonic() + _DELIVERY_TIMEOUT
     due = notices.take_due(store, channel=channel, route=route)
     threads = [threading.Thread(target=deliver, args=[d], daemon=True) for d in due.deliveries]
     for thread in threads:

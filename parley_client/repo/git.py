@@ -51,7 +51,7 @@ _INHERITED = re.compile(
     r"|SSH|ASKPASS|SSL_|PROXY_|HTTP_)"
 )
 # Beyond a checkout of the largest repositories; a look that takes longer is stuck.
-_PATIENCE = 1800
+_TIMEOUT = 1800
 # The first with `merge-tree --write-tree`, which is the newest thing that we use.
 _OLDEST = (2, 38)
 
@@ -80,7 +80,7 @@ def git(
             env=variables,
             input=stdin,
             capture_output=True,
-            timeout=_PATIENCE,
+            timeout=_TIMEOUT,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise ParleyError("git_failed", f"Could not run git in {root}: {error}") from error

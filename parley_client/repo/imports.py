@@ -32,7 +32,7 @@ real = lambda paths: [p for p in map(os.path.realpath, paths) if not p.startswit
 print("\\n" + json.dumps([real(sys.path), real(found)]))
 """
 # Starting an interpreter, on a busy machine.
-_PATIENCE = 60
+_TIMEOUT = 60
 
 
 async def confined(
@@ -55,7 +55,7 @@ async def confined(
         probe, asked = [python, "-c", _PROBE], json.dumps(modules).encode()
         plain = {name: value for name, value in result.items() if name != "PYTHONPYCACHEPREFIX"}
         plain["PYTHONDONTWRITEBYTECODE"] = "1"
-        done = await runner.run(probe, cwd=worktree, env=plain, timeout=_PATIENCE, stdin=asked)
+        done = await runner.run(probe, cwd=worktree, env=plain, timeout=_TIMEOUT, stdin=asked)
         if not done.ok:
             said = done.stderr.decode(errors="replace")[-300:]
             raise ParleyError("imports_main", f"Could not ask {python} what it imports: {said}")

@@ -19,7 +19,7 @@ from parley_client.errors import ParleyError
 # Time to flush and exit after TERM.
 GRACE = 2.0
 # A process that outlasts KILL for this long is stuck in the kernel, or is not ours to end.
-_KILL_PATIENCE = 10.0
+_KILL_TIMEOUT = 10.0
 # Short against a process start, long enough not to spin.
 _PAUSE = 0.02
 
@@ -95,7 +95,7 @@ class ProcessTree:
         deadline = time.monotonic() + grace
         while members := self.members():
             late = time.monotonic() - deadline
-            if late > _KILL_PATIENCE:
+            if late > _KILL_TIMEOUT:
                 pids = " ".join(str(process.pid) for process in members)
                 raise ParleyError("process_survived", f"Could not end these processes: {pids}.")
             for process in members:

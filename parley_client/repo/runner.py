@@ -18,7 +18,7 @@ NOT_FOUND, NOT_RUNNABLE = 127, 126
 # Each look reads the whole process table.
 _LOOK_INTERVAL = 1.0
 # Once the tree is gone its pipes are at their end, unless a stranger was handed one.
-_DRAIN_PATIENCE = 5.0
+_DRAIN_TIMEOUT = 5.0
 # Keeps the terminal and its Ctrl+C away. Untyped, since Windows has no such option.
 _OWN_SESSION: dict[str, Any] = {"start_new_session": True}
 
@@ -107,7 +107,7 @@ async def run(
                 timed_out = await _supervise(process, tree, timeout, grace)
             except Exception as error:  # Raised below, so that callers get no exception group.
                 failure = error
-            pipes.cancel_scope.deadline = trio.current_time() + _DRAIN_PATIENCE
+            pipes.cancel_scope.deadline = trio.current_time() + _DRAIN_TIMEOUT
     finally:
         for stream in filter(None, (process.stdin, process.stdout, process.stderr)):
             await trio.aclose_forcefully(stream)

@@ -7,7 +7,7 @@ from parley_client.errors import ParleyError
 from parley_client.service import process
 from parley_client.service.manager import Manager, call, checked, environment, fill, succeeds, uid
 
-_UNLOAD_PATIENCE = 30  # Longer than the agent's ExitTimeOut.
+_UNLOAD_TIMEOUT = 30  # Longer than the agent's ExitTimeOut.
 
 
 class Launchd(Manager):
@@ -53,7 +53,7 @@ class Launchd(Manager):
     def stop(self) -> None:
         # It fails if nothing is loaded, and may return early: `bootstrap` is refused until then.
         succeeds("launchctl", "bootout", self._target)
-        if not process.until(lambda: not self._is_loaded(), _UNLOAD_PATIENCE):
+        if not process.until(lambda: not self._is_loaded(), _UNLOAD_TIMEOUT):
             raise ParleyError("service_failed", f"launchd does not unload {self._target}.")
 
     def _is_loaded(self) -> bool:

@@ -24,7 +24,7 @@ _LOCATIONS = (
 )
 # Control characters, and bytes that are not UTF-8: neither a unit nor XML can hold them.
 _UNWRITABLE = r"[\x00-\x1f\x7f\ud800-\udfff]"
-_PATIENCE = 120  # systemd itself gives a start 90 s.
+_TIMEOUT = 120  # systemd itself gives a start 90 s.
 # schtasks answers in the user's language, and in the console's code page.
 _TOOL_ENCODING = "oem" if sys.platform == "win32" else "utf-8"
 
@@ -119,7 +119,7 @@ def fill(template: str, **values: str) -> str:
 def call(*command: str) -> None:
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIMEOUT
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise ParleyError("service_failed", f"Cannot run {command[0]}: {error}.") from error

@@ -81,8 +81,8 @@ def read_log(store: Store, limit: int, *, follow: bool) -> Iterator[str]:
             yield from log.readlines()
 
 
-def until(condition: Callable[[], bool], patience: float) -> bool:
-    deadline = time.monotonic() + patience
+def until(condition: Callable[[], bool], timeout: float) -> bool:
+    deadline = time.monotonic() + timeout
     while not condition():
         if time.monotonic() > deadline:
             return False

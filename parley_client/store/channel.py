@@ -14,10 +14,10 @@ from parley_client.store.names import check_name
 from parley_client.store.positions import Positions
 from parley_client.store.records import Record
 from parley_client.store.roster import Claim, Roster
-from parley_client.store.transcript import READER_PATIENCE, Transcript
+from parley_client.store.transcript import READER_TIMEOUT, Transcript
 
 # Long enough for another process to index a million messages, short enough for an agent's turn.
-WRITER_PATIENCE = 10.0
+WRITER_TIMEOUT = 10.0
 
 # The lock file holds a transcript's identity and the last seq given out.
 _NOTE_SIZE = 64
@@ -72,11 +72,11 @@ class ChannelFiles:
 
     def _take_lock(self, access: Access) -> None:
         if access == "note":
-            self._lock.acquire_if_possible(READER_PATIENCE)
-        elif not self._lock.acquire(WRITER_PATIENCE):
+            self._lock.acquire_if_possible(READER_TIMEOUT)
+        elif not self._lock.acquire(WRITER_TIMEOUT):
             raise ParleyError(
                 "busy",
-                f"{self.name} has been locked by another process for {WRITER_PATIENCE:g} s. "
+                f"{self.name} has been locked by another process for {WRITER_TIMEOUT:g} s. "
                 "If that is a stopped daemon, run `parley daemon stop`.",
             )
 

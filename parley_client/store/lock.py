@@ -29,14 +29,14 @@ class Lock:
     def held(self) -> bool:
         return self.fd is not None
 
-    def acquire(self, patience: float, *, shared: bool = False) -> bool:
-        """False if it stayed taken for `patience` seconds. A shared lock needs no write access.
+    def acquire(self, timeout: float, *, shared: bool = False) -> bool:
+        """False if it stayed taken for `timeout` seconds. A shared lock needs no write access.
 
         Where the platform refuses locking, this succeeds and clears `enforced`.
         """
         fd = self.folder.open(self.name, os.O_RDONLY if shared else os.O_RDWR | os.O_CREAT)
         try:
-            deadline = time.monotonic() + patience
+            deadline = time.monotonic() + timeout
             pause = _FIRST_PAUSE
             while not self._try(fd, shared):
                 if time.monotonic() >= deadline:
@@ -49,10 +49,10 @@ class Lock:
             if self.fd is None:
                 os.close(fd)
 
-    def acquire_if_possible(self, patience: float, *, shared: bool = False) -> bool:
+    def acquire_if_possible(self, timeout: float, *, shared: bool = False) -> bool:
         """For readers, who must also work on a store that they cannot write."""
         try:
-            return self.acquire(patience, shared=shared)
+            return self.acquire(timeout, shared=shared)
         except OSError:
             return False
 
@@ -91,7 +91,7 @@ class Lock:
         return file.st_mtime_ns if file else None
 
     def share(self) -> None:
-        """Join those who hold it shared, if the store allows. The patience outlasts `is_shared`."""
+        """Join those who hold it shared, if the store allows. The timeout outlasts `is_shared`."""
         with suppress(OSError, ParleyError):
             if not self.folder.stat(self.name):
                 os.close(self.folder.open(self.name, os.O_RDWR | os.O_CREAT))

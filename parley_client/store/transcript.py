@@ -26,7 +26,7 @@ _BUILD_STEP = 1 << 15
 _SPILL_EVERY = 1 << 12
 
 # How long a reader waits for the lock before it does without. Longer than any healthy write.
-READER_PATIENCE = 0.5
+READER_TIMEOUT = 0.5
 
 # An append only misses if a writer that takes no lock tears a line just ahead of it.
 _APPEND_ATTEMPTS = 3
@@ -75,7 +75,7 @@ class Transcript:
         self._catch_up()
         # A line that does not decode may be one that is being written or dropped right now.
         if self.index.damage[-1:] != known_damage and self._lock.acquire_if_possible(
-            READER_PATIENCE, shared=True
+            READER_TIMEOUT, shared=True
         ):
             self._reload_and_unlock(writing=False)
         elif self._lags(self.index.end) and self._lock.acquire_if_possible(0):
@@ -84,7 +84,7 @@ class Transcript:
     @contextmanager
     def between_writes(self) -> Iterator[None]:
         """Keeps writers off the channel, if the lock can be had."""
-        taken = not self._lock.held and self._lock.acquire_if_possible(READER_PATIENCE, shared=True)
+        taken = not self._lock.held and self._lock.acquire_if_possible(READER_TIMEOUT, shared=True)
         try:
             yield
         finally:

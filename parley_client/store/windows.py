@@ -34,7 +34,7 @@ _NO_LOCKING = (1, 50)  # ERROR_INVALID_FUNCTION, ERROR_NOT_SUPPORTED
 _LOCKED_BYTE = 1 << 40
 
 # Our readers have a replaceable file open for an instant; a virus scanner takes longer.
-_IN_USE_PATIENCE = 2.0
+_IN_USE_TIMEOUT = 2.0
 _IN_USE_PAUSE = 0.002
 
 _UNIX_EPOCH = 116444736 * 10**9  # In Windows' ticks of 100 ns.
@@ -143,7 +143,7 @@ def _refuse_directory(path: str) -> None:
 
 
 def _once_free(action: Callable[[], T], *in_use: int) -> T:
-    deadline = time.monotonic() + _IN_USE_PATIENCE
+    deadline = time.monotonic() + _IN_USE_TIMEOUT
     while True:
         try:
             return action()

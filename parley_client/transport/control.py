@@ -10,13 +10,13 @@ from parley_client.service import manager_for, process
 from parley_client.service.manager import Manager
 from parley_client.service.process import until
 from parley_client.store import daemon_record
-from parley_client.store.channel import WRITER_PATIENCE
+from parley_client.store.channel import WRITER_TIMEOUT
 from parley_client.store.home import Store
 from parley_client.transport.link import Link, is_daemon_address
 
-_ANSWER_PATIENCE = 2.0
-_START_PATIENCE = 60.0  # Importing trio on a loaded machine, with no bytecode yet.
-_STOP_PATIENCE = WRITER_PATIENCE + 5  # A write in flight may be waiting for a lock.
+_ANSWER_TIMEOUT = 2.0
+_START_TIMEOUT = 60.0  # Importing trio on a loaded machine, with no bytecode yet.
+_STOP_TIMEOUT = WRITER_TIMEOUT + 5  # A write in flight may be waiting for a lock.
 
 
 class Status(TypedDict):
@@ -76,7 +76,7 @@ def stop(store: Store) -> Status:
         with suppress(OSError):
             if record := _serving(store):
                 _ask(record, "daemon.stop")
-                until(lambda: not lock.is_taken(), _STOP_PATIENCE)
+                until(lambda: not lock.is_taken(), _STOP_TIMEOUT)
         manager.stop()
     asked = set()
 
@@ -92,7 +92,7 @@ def stop(store: Store) -> Status:
         return not any(each.is_taken() for each in (lock, process.handover_lock(store), lock))
 
     # For a daemon, the killing of it, and its successor.
-    if not until(is_gone, 3 * _STOP_PATIENCE):
+    if not until(is_gone, 3 * _STOP_TIMEOUT):
         raise ParleyError("daemon_failed", "The daemon is still running. End its process by hand.")
     return status(store)
 
@@ -139,7 +139,7 @@ def _start_service(manager: Manager) -> None:
         manager.start()
     except ParleyError as error:
         raise ParleyError(error.code, f"{error.message} See: parley daemon logs") from error
-    if not until(lambda: _serving(manager.store) is not None, _START_PATIENCE):
+    if not until(lambda: _serving(manager.store) is not None, _START_TIMEOUT):
         raise ParleyError("daemon_failed", "The daemon is not starting. See: parley daemon logs")
 
 
@@ -163,16 +163,16 @@ def _start_detached(store: Store) -> None:
             raise ParleyError("daemon_failed", f"The daemon could not start. {last_line}")
         return False
 
-    if not until(settled, _START_PATIENCE):
+    if not until(settled, _START_TIMEOUT):
         raise ParleyError("daemon_failed", "The daemon is not starting. See: parley daemon logs")
 
 
 def _ask(record: daemon_record.DaemonRecord, method: str) -> Any:
     if not is_daemon_address(record.socket):
         raise ConnectionError("its socket is not visible from here")
-    with closing(Link(record.socket, _ANSWER_PATIENCE)) as link:
-        link.ask(method, {}, _ANSWER_PATIENCE)
-        return link.answer(_ANSWER_PATIENCE)
+    with closing(Link(record.socket, _ANSWER_TIMEOUT)) as link:
+        link.ask(method, {}, _ANSWER_TIMEOUT)
+        return link.answer(_ANSWER_TIMEOUT)
 
 
 def _kill(store: Store, pid: int) -> None:
@@ -193,6 +193,6 @@ def _kill(store: Store, pid: int) -> None:
                 "The daemon cannot be reached from here. Run this outside the sandbox.",
             ) from error
         return
-    if not until(lambda: not lock.is_taken(), _STOP_PATIENCE):
+    if not until(lambda: not lock.is_taken(), _STOP_TIMEOUT):
         with suppress(psutil.Error):
             daemon.kill()

@@ -26,22 +26,22 @@ class NotUnderstood(ConnectionError):
 class Link:
     """Every method raises OSError if the daemon is gone or makes no sense."""
 
-    def __init__(self, address: str, patience: float) -> None:
+    def __init__(self, address: str, timeout: float) -> None:
         self._received = bytearray()
-        self._patience = 0.0
-        self._socket = connect(address, patience)
+        self._timeout = 0.0
+        self._socket = connect(address, timeout)
 
     def close(self) -> None:
         self._socket.close()
 
-    def ask(self, method: str, params: Mapping[str, Any], patience: float) -> None:
+    def ask(self, method: str, params: Mapping[str, Any], timeout: float) -> None:
         request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-        self._allow(patience)
+        self._allow(timeout)
         self._socket.sendall(json.dumps(request).encode() + b"\n")
 
-    def answer(self, patience: float) -> Any:
+    def answer(self, timeout: float) -> Any:
         """The result. After a TimeoutError, it can be called again."""
-        self._allow(patience)
+        self._allow(timeout)
         while not self._received.endswith(b"\n"):
             data = self._socket.recv(1 << 16)
             if not data:
@@ -59,7 +59,7 @@ class Link:
                 raise ParleyError(code, message)
         raise NotUnderstood
 
-    def _allow(self, patience: float) -> None:
-        if patience != self._patience:  # Each change is a system call.
-            self._patience = patience
-            self._socket.settimeout(patience)
+    def _allow(self, timeout: float) -> None:
+        if timeout != self._timeout:  # Each change is a system call.
+            self._timeout = timeout
+            self._socket.settimeout(timeout)

@@ -27,8 +27,8 @@ def is_daemon_address(address: str) -> bool:
     return re.fullmatch(re.escape(PREFIX) + "[0-9a-f-]{1,64}", address) is not None
 
 
-def connect(address: str, patience: float) -> "Pipe":
-    pipe = Pipe(_open(address, time.monotonic() + patience), patience)
+def connect(address: str, timeout: float) -> "Pipe":
+    pipe = Pipe(_open(address, time.monotonic() + timeout), timeout)
     try:
         # All users share one namespace, so another can take the name of a daemon that has gone.
         if win32.owner_of(pipe.handle) != win32.current_user():
@@ -54,13 +54,13 @@ def _open(address: str, deadline: float) -> int:
 
 
 class Pipe:
-    def __init__(self, handle: int, patience: float) -> None:
+    def __init__(self, handle: int, timeout: float) -> None:
         self.handle = handle
-        self._patience = patience
+        self._timeout = timeout
         self._event = win32.CreateEvent(None, True, False, None)
 
-    def settimeout(self, patience: float) -> None:
-        self._patience = patience
+    def settimeout(self, timeout: float) -> None:
+        self._timeout = timeout
 
     def close(self) -> None:
         if self.handle:
@@ -69,7 +69,7 @@ class Pipe:
             self.handle = self._event = 0
 
     def sendall(self, data: bytes) -> None:
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._timeout
         sent = 0
         while sent < len(data):
             part = data[sent : sent + _WRITE_SIZE]
@@ -78,7 +78,7 @@ class Pipe:
     def recv(self, size: int) -> bytes:
         buffer = ctypes.create_string_buffer(size)
         try:
-            count = self._transfer(win32.ReadFile, buffer, size, time.monotonic() + self._patience)
+            count = self._transfer(win32.ReadFile, buffer, size, time.monotonic() + self._timeout)
         except BrokenPipeError:
             return b""
         return buffer.raw[:count]

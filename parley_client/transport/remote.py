@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from parley_client.errors import ParleyError
 from parley_client.operations import method_name
-from parley_client.store.channel import WRITER_PATIENCE
+from parley_client.store.channel import WRITER_TIMEOUT
 from parley_client.store.home import Store
 from parley_client.trace import trace
 from parley_client.transport.link import Link, NotUnderstood
@@ -18,8 +18,8 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 # A write may queue for the channel's lock. Nothing else keeps a daemon from answering at once.
-_WRITE_PATIENCE = 3 * WRITER_PATIENCE
-_PATIENCE = 10.0
+_WRITE_TIMEOUT = 3 * WRITER_TIMEOUT
+_TIMEOUT = 10.0
 # A link can die without closing, and is then as silent as a quiet channel. So a wait is asked for
 # in slices, each of which must be answered.
 _SLICE = 20.0
@@ -44,7 +44,7 @@ class RemoteRouter:
         self, operation: Callable[Concatenate[Store, P], R], *_: P.args, **params: P.kwargs
     ) -> R:
         try:
-            result: R = self._ask(method_name(operation), params, _WRITE_PATIENCE)
+            result: R = self._ask(method_name(operation), params, _WRITE_TIMEOUT)
         except OSError as error:
             raise self._unavailable(error) from error
         return result
@@ -61,7 +61,7 @@ class RemoteRouter:
             span = max(0.0, min(_SLICE, deadline - time.monotonic()))
             try:
                 found: R | None = self._ask(
-                    method_name(operation), params | {"timeout": span}, span + _PATIENCE
+                    method_name(operation), params | {"timeout": span}, span + _TIMEOUT
                 )
             except OSError as error:
                 # An address that has never answered may be mistyped. And with the link down, we
@@ -75,23 +75,23 @@ class RemoteRouter:
                 if found is not None or time.monotonic() >= deadline:
                     return found
 
-    def _ask(self, method: str, params: dict[str, Any], patience: float) -> Any:
+    def _ask(self, method: str, params: dict[str, Any], timeout: float) -> Any:
         trace(f"{method}: through PARLEY_SOCKET")
         link = self._idle.take() or self._connect()
         try:
-            result = _exchange(link, method, params, patience)
+            result = _exchange(link, method, params, timeout)
         except ConnectionError:
             # Once more, since the link may be back already. Every operation is safe to repeat.
             repeat = {"repeat": True} if "repeat" in params else {}
             link = self._connect()
-            result = _exchange(link, method, params | repeat, patience)
+            result = _exchange(link, method, params | repeat, timeout)
         self._idle.put(link)
         return result
 
     def _connect(self) -> Link:
         """Each link is asked for its version, since the daemon may have been upgraded."""
-        link = Link(self._address, _PATIENCE)
-        match _exchange(link, "daemon.status", {}, _PATIENCE):
+        link = Link(self._address, _TIMEOUT)
+        match _exchange(link, "daemon.status", {}, _TIMEOUT):
             case {"version": version} if version == __version__:
                 self._has_answered = True
                 return link
@@ -113,10 +113,10 @@ class RemoteRouter:
         )
 
 
-def _exchange(link: Link, method: str, params: dict[str, Any], patience: float) -> Any:
+def _exchange(link: Link, method: str, params: dict[str, Any], timeout: float) -> Any:
     try:
-        link.ask(method, params, patience)
-        return link.answer(patience)
+        link.ask(method, params, timeout)
+        return link.answer(timeout)
     except BaseException:
         link.close()
         raise

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVa
 from parley_client.errors import ParleyError
 from parley_client.operations import method_name, perform
 from parley_client.store import daemon_record
-from parley_client.store.channel import WRITER_PATIENCE
+from parley_client.store.channel import WRITER_TIMEOUT
 from parley_client.store.home import Store
 from parley_client.trace import trace
 from parley_client.transport.pool import Pool
@@ -22,8 +22,8 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 # A daemon this silent counts as hung. If it was only slow, repeating its work is harmless.
-_PATIENCE = 1.0
-_PATIENCE_IF_REQUIRED = 3 * WRITER_PATIENCE
+_TIMEOUT = 1.0
+_TIMEOUT_IF_REQUIRED = 3 * WRITER_TIMEOUT
 # Then we go direct for this long. So does a wait that finds no daemon, before it asks again.
 _DIRECT_SPELL = 10.0
 
@@ -70,7 +70,7 @@ class Router:
         if mode not in ("never", "auto", "require"):
             raise ParleyError("usage", "PARLEY_DAEMON must be never, auto or require.")
         self._required = mode == "require"
-        self._patience = _PATIENCE_IF_REQUIRED if self._required else _PATIENCE
+        self._timeout = _TIMEOUT_IF_REQUIRED if self._required else _TIMEOUT
         self._direct_until = float("inf") if mode == "never" else 0.0
         self._idle: Pool[Link] = Pool()
         self._bells: Pool[Bell] = Pool()
@@ -84,7 +84,7 @@ class Router:
     ) -> R:
         try:
             result: R = self._remote(
-                method_name(operation), params, lambda link: link.answer(self._patience)
+                method_name(operation), params, lambda link: link.answer(self._timeout)
             )
         except NoDaemon:
             return self._direct(operation, params)
@@ -110,10 +110,10 @@ class Router:
         def attend(link: "Link") -> R | None:
             while True:
                 try:
-                    answer: R | None = link.answer(_PATIENCE)
+                    answer: R | None = link.answer(_TIMEOUT)
                     return answer
                 except TimeoutError:
-                    if time.monotonic() > deadline + self._patience:
+                    if time.monotonic() > deadline + self._timeout:
                         raise
                 # A hung daemon is as silent as a quiet channel. Only the files can tell.
                 if not self._required and (found := look()) is not None:
@@ -152,10 +152,10 @@ class Router:
             if bell:
                 self._bells.put(bell)
 
-    def ask_daemon(self, method: str, params: dict[str, Any], patience: float) -> Any:
+    def ask_daemon(self, method: str, params: dict[str, Any], timeout: float) -> Any:
         """For what only a daemon can do. Raises NoDaemon."""
         try:
-            return self._remote(method, params, lambda link: link.answer(patience))
+            return self._remote(method, params, lambda link: link.answer(timeout))
         except ParleyError as error:
             raise NoDaemon from error
 
@@ -172,7 +172,7 @@ class Router:
             link, reused = self._connect()
             trace(f"{method}: through the daemon")
             try:
-                link.ask(method, params, self._patience)
+                link.ask(method, params, self._timeout)
                 result = attend(link)
             except BaseException as error:
                 link.close()
@@ -205,7 +205,7 @@ class Router:
         if not is_daemon_address(record.socket):
             raise self._unavailable("its socket is not visible from here")
         try:
-            return Link(record.socket, _PATIENCE), False
+            return Link(record.socket, _TIMEOUT), False
         except OSError as error:
             raise self._unavailable(f"its socket cannot be reached ({error})") from error
 

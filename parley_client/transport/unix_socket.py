@@ -20,10 +20,10 @@ def is_daemon_address(address: str) -> bool:
     return ours and os.path.basename(address).startswith(PREFIX)
 
 
-def connect(address: str, patience: float) -> socket.socket:
+def connect(address: str, timeout: float) -> socket.socket:
     connection = socket.socket(socket.AF_UNIX)
     try:
-        connection.settimeout(patience)
+        connection.settimeout(timeout)
         connection.connect(address)
     except OSError:
         connection.close()

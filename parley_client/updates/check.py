@@ -22,8 +22,8 @@ from parley_client.version import __version__
 _CACHE = "updates.json"
 _DAY = 24 * 60 * 60
 # The most that a `join` may lose to the check.
-_PATIENCE = 2.0
-_LOCK_PATIENCE = 0.2
+_TIMEOUT = 2.0
+_LOCK_TIMEOUT = 0.2
 
 # The notice may be read by an agent, so only a version and a plain address get into it.
 _STABLE_TAG = re.compile(r"[vV]?[0-9]{1,9}(\.[0-9]{1,9}){0,3}")
@@ -44,7 +44,7 @@ def notice(*, will_be_seen: bool = True) -> str | None:
     settings = read_settings()
     try:
         url = settings.check and (settings.url or origin.releases_url(origin.read()))
-        return _check(url, began + _PATIENCE, will_be_seen) if url else None
+        return _check(url, began + _TIMEOUT, will_be_seen) if url else None
     except Exception as error:  # Nothing that goes wrong here is worth failing a command for.
         trace(f"updates: {type(error).__name__}")
         return None
@@ -94,7 +94,7 @@ def _cache() -> Iterator[dict[str, Any]]:
 
     folder = Folder(platformdirs.user_cache_dir("parley", False))
     lock = Lock(folder, "updates.lock")
-    if not lock.acquire(_LOCK_PATIENCE):
+    if not lock.acquire(_LOCK_TIMEOUT):
         raise TimeoutError
     try:
         saved = folder.read_json(_CACHE)

@@ -16,22 +16,22 @@ from parley_client.version import __version__
 _MAX_ANSWER = 1 << 20
 
 
-def fetch(url: str, patience: float) -> Any:
+def fetch(url: str, timeout: float) -> Any:
     done = subprocess.run(
-        [sys.executable, "-P", "-m", __name__, str(patience)],
+        [sys.executable, "-P", "-m", __name__, str(timeout)],
         input=url.encode(),
         capture_output=True,
-        timeout=patience,
+        timeout=timeout,
         check=True,
     )
     return json.loads(done.stdout)
 
 
-def _request(patience: float) -> None:
+def _request(timeout: float) -> None:
     from urllib.request import Request, urlopen
 
     # A bridge may exit first, and then nobody else would end this process.
-    timer = threading.Timer(patience, os._exit, [1])
+    timer = threading.Timer(timeout, os._exit, [1])
     timer.daemon = True
     timer.start()
     headers = {"User-Agent": f"parleyd/{__version__}", "Accept": "application/vnd.github+json"}

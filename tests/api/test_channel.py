@@ -12,7 +12,7 @@ from parley_client import Channel, Mailbox, Member, ParleyError, TrioChannel
 from parley_client.store import sessions
 from parley_client.store.home import Store
 from tests.cli.helpers import append
-from tests.support import PATIENCE, posix_only, until
+from tests.support import TIMEOUT, posix_only, until
 
 
 @pytest.fixture
@@ -54,8 +54,8 @@ def test_waits_time_out_or_return(pair, routed):
     assert b.wait(0, timeout=0) == b.wait(0, timeout=0.02) == []
     assert not a.wait_for_members(["b", "x"], timeout=0)
     with ThreadPoolExecutor() as pool:
-        mail = pool.submit(b.wait, 0, timeout=PATIENCE)
-        arrival = pool.submit(b.wait_for_members, "x", timeout=PATIENCE)
+        mail = pool.submit(b.wait, 0, timeout=TIMEOUT)
+        arrival = pool.submit(b.wait_for_members, "x", timeout=TIMEOUT)
         routed.join("x")
         a.send("hello", to="b")
         assert [m.text for m in mail.result()] == ["hello"]
@@ -84,7 +84,7 @@ def test_forked_children_share_a_channel(pair):
     for child in children:
         child.start()
     for child in children:
-        child.join(PATIENCE)
+        child.join(TIMEOUT)
     assert ([child.exitcode for child in children], len(b.receive(0))) == ([0, 0, 0], 60)
 
 

@@ -13,7 +13,7 @@ from tests.bench.measuring import Figure, cpu_share, medians, ratio, world_on
 from tests.bench.waking import Waking
 from tests.daemon.wire import Wire, await_waiters, request
 from tests.store.local import Local
-from tests.support import PATIENCE
+from tests.support import TIMEOUT
 
 _SENDS = 3000
 _CHANNELS, _ROLES = 100, 5
@@ -113,7 +113,7 @@ def _restart(world):
     world.stop_daemon()
     start = time.perf_counter()
     world.daemon = world.spawn(world.programs / "parleyd").process
-    while time.perf_counter() < start + PATIENCE:
+    while time.perf_counter() < start + TIMEOUT:
         with suppress(OSError), Wire(world) as wire:
             assert wire.ask(request("daemon.status"))["result"]
             return time.perf_counter() - start

@@ -14,7 +14,7 @@ from parley_client import Channel
 from tests.bench import floor
 from tests.bench.hcom import Hcom, measure_offline
 from tests.bench.measuring import ROUTES, ratio, seconds, world_on
-from tests.support import PATIENCE
+from tests.support import TIMEOUT
 
 _ROUNDS = 50
 # Long enough for a receiver to block. It varies, so that no send keeps step with a poll.
@@ -92,9 +92,9 @@ def _mcp_server(world, role):
     return call
 
 
-def _hcom(world, program, patience):
+def _hcom(world, program, timeout):
     hcom = Hcom(world, program)
-    return hcom.send, lambda: _now_held(hcom.receive(patience, "Round"))
+    return hcom.send, lambda: _now_held(hcom.receive(timeout, "Round"))
 
 
 def _latency(pool, send, receive, text):
@@ -102,7 +102,7 @@ def _latency(pool, send, receive, text):
     time.sleep(random.uniform(*_PAUSE))
     start = time.perf_counter()
     send(text)
-    received, end = held.result(PATIENCE)
+    received, end = held.result(TIMEOUT)
     assert text in received, received
     return end - start
 

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 
-from tests.support import PATIENCE, REPOSITORY
+from tests.support import REPOSITORY, TIMEOUT
 
 _RELEASE = "hcom==0.7.31"
 
@@ -44,7 +44,7 @@ class Hcom:
 
     def receive(self, seconds, word):
         # `listen 1` gives up after a moment, so a receiver that blocks is a loop of them.
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while time.monotonic() < deadline:
             listener = self.world.spawn(self.program, "listen", seconds, "--name", "bobo", "--json")
             for line in listener.process.stdout:

@@ -1,7 +1,7 @@
 """A real run, as the viewer lists it."""
 
 from tests.board.fakes import good
-from tests.watch.person import Person, on_asyncio
+from tests.viewer.person import Person, on_asyncio
 
 
 def test_the_viewer_shows_a_runs_state(board, agents, world):

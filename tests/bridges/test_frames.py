@@ -10,7 +10,7 @@ from parley_client import __version__
 from parley_client.bridges.courier import Courier
 from parley_client.following.changes import Changes
 from parley_client.store.home import Store
-from tests.support import PATIENCE, until
+from tests.support import TIMEOUT, until
 from tests.wake.agents import NEVER_AGAIN, Pi, Scene, await_settled, configure, member
 
 
@@ -107,7 +107,7 @@ async def test_a_store_deleted_just_before_it_is_watched_is_made_again(world, mo
         return watch(changes)
 
     monkeypatch.setattr(Changes, "__enter__", delete_first)
-    with trio.fail_after(PATIENCE):
+    with trio.fail_after(TIMEOUT):
         async with trio.open_nursery() as nursery:
             nursery.start_soon(Courier(Store(str(world.store)), "s1", None).run)
             await watched.wait()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import PATIENCE, until
+from tests.support import TIMEOUT, until
 from tests.wake.agents import Claude, Mcp, Scene, await_bridges, await_settled, member, parse
 
 
@@ -18,7 +18,7 @@ def test_the_handshake_and_its_errors(world):
     assert bridge.call("resources/list")["error"]["code"] == -32601
     for line, code in ((b"{", -32700), (b"7", -32600)):
         bridge.write(line)
-        answer = bridge.messages.get(timeout=PATIENCE)
+        answer = bridge.messages.get(timeout=TIMEOUT)
         assert (answer["id"], answer["error"]["code"]) == (None, code)
     bridge.write({"jsonrpc": "2.0", "method": "notifications/cancelled"})
     for key in (0, "k"):
@@ -32,7 +32,7 @@ def test_an_invalid_request_is_refused_under_its_id_if_that_is_valid(world):
     cases = [({"id": key, "method": "ping"}, None) for key in wrong_ids]
     for fields, key in [*cases, ({"id": 5, "method": 7}, 5), ({"id": "k"}, "k")]:
         bridge.write({"jsonrpc": "2.0"} | fields)
-        answer = bridge.messages.get(timeout=PATIENCE)
+        answer = bridge.messages.get(timeout=TIMEOUT)
         assert (answer["id"], answer["error"]["code"]) == (key, -32600)
 
 
@@ -45,7 +45,7 @@ def test_without_an_inbox_it_notifies_after_the_handshake(world, courier):
     a.send("b")
     assert "result" in bridge.call("initialize")  # No notice came before it.
     bridge.write({"jsonrpc": "2.0", "method": "notifications/initialized"})
-    notice = bridge.messages.get(timeout=PATIENCE)
+    notice = bridge.messages.get(timeout=TIMEOUT)
     assert (notice["jsonrpc"], notice["method"]) == ("2.0", "notifications/claude/channel")
     assert "id" not in notice
     assert parse(notice["params"]["content"]) == (1, "b", 1)

@@ -9,7 +9,7 @@ import pytest
 from parley_client.harnesses.configuring import MCP_TOOLS
 from parley_client.store.home import Store
 from parley_client.store.lock import Lock
-from tests.support import PATIENCE, until
+from tests.support import TIMEOUT, until
 from tests.wake.agents import Claude, Mcp, Piped, member
 
 BODY = "# Title\n`$HOME` 'quoted' \"twice\" \\ · 😀\n--close"
@@ -30,7 +30,7 @@ class Client(Mcp):
         self.write({"jsonrpc": "2.0", "id": key, "method": "tools/call", "params": params})
 
     def finish(self, key, failed=False):
-        answer = self.messages.get(timeout=PATIENCE)
+        answer = self.messages.get(timeout=TIMEOUT)
         assert (answer["id"], answer["result"]["isError"]) == (key, failed), answer
         text = answer["result"]["content"][0]["text"]
         return text if failed else json.loads(text)
@@ -124,11 +124,11 @@ def test_a_batch_gets_one_answer_without_its_notifications_and_cancelled_calls(w
         7,
     ]
     client.write(json.dumps(batch).encode())
-    answers = {each["id"]: each for each in client.messages.get(timeout=PATIENCE)}
+    answers = {each["id"]: each for each in client.messages.get(timeout=TIMEOUT)}
     assert answers.keys() == {1, 2, 4, None}
     assert "Ends the wait." in answers[1]["result"]["content"][0]["text"]
     client.write(b"[]")
-    assert client.messages.get(timeout=PATIENCE)["error"]["code"] == -32600
+    assert client.messages.get(timeout=TIMEOUT)["error"]["code"] == -32600
 
 
 def test_a_join_that_waits_for_its_channel_holds_up_no_other_thread(world):

@@ -11,7 +11,7 @@ import pytest
 from parley_client import __version__
 from parley_client.updates import check
 from parley_client.updates.origin import releases_url
-from tests.support import PATIENCE, until
+from tests.support import TIMEOUT, until
 
 REPOSITORY = "https://github.com/someone/parley"
 GIT = {"url": REPOSITORY, "vcs_info": {"vcs": "git"}}
@@ -45,7 +45,7 @@ def server(world, monkeypatch):
         world.env["PARLEY_CONFIG"] = str(world.home / "config.json")
         monkeypatch.setenv("PARLEY_CONFIG", world.env["PARLEY_CONFIG"])
         monkeypatch.setenv("no_proxy", "*")
-        monkeypatch.setattr(check, "_PATIENCE", PATIENCE)
+        monkeypatch.setattr(check, "_TIMEOUT", TIMEOUT)
         configure(world, url=server.url)
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
@@ -57,7 +57,7 @@ def configure(world, **settings):
     (world.home / "config.json").write_text(json.dumps({"Updates": settings}), "utf-8-sig")
 
 
-def start(world, *arguments, change=f"check._PATIENCE = {PATIENCE}", **options):
+def start(world, *arguments, change=f"check._TIMEOUT = {TIMEOUT}", **options):
     """`parley`, but patient: a loaded machine can spend the real limit on starting Python."""
     program = f"""if True:
         import threading
@@ -76,7 +76,7 @@ def join(world, **options):
 def limits(world, server):
     """The real limit, then longer ones for as long as the check gives up before it has asked."""
     for factor in (1, 4, 16):
-        yield f"check._PATIENCE *= {factor}", 2 * factor
+        yield f"check._TIMEOUT *= {factor}", 2 * factor
         if server.asked.is_set():
             return
         next_day(world)

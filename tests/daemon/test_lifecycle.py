@@ -21,7 +21,7 @@ from tests.daemon.wire import (
     start_waiter,
 )
 from tests.store.local import numbered
-from tests.support import BIN, PATIENCE, until
+from tests.support import BIN, TIMEOUT, until
 
 
 def test_start_status_stop(world):
@@ -60,7 +60,7 @@ def test_it_exits_when_its_files_are_deleted(world, name):
     daemon = world.start_daemon()
     path = world.store / name
     shutil.rmtree(path) if path.is_dir() else path.unlink()
-    assert daemon.wait(PATIENCE) == 0
+    assert daemon.wait(TIMEOUT) == 0
     assert not path.exists()
 
 
@@ -70,7 +70,7 @@ def test_a_displaced_daemon_leaves_its_successor_alone(world):
     (world.store / "daemon.lock").unlink()
     new = world.start_daemon()
     old.send_signal(signal.SIGCONT)
-    old.wait(PATIENCE)
+    old.wait(TIMEOUT)
     assert (world.status()["pid"], world.status()["problem"]) == (new.pid, None)
 
 
@@ -78,14 +78,14 @@ def test_a_daemon_whose_record_was_deleted_can_be_stopped(world):
     daemon = world.start_daemon()
     (world.store / "daemon.json").unlink()
     world.run("daemon", "stop")
-    assert daemon.wait(PATIENCE) == 0
+    assert daemon.wait(TIMEOUT) == 0
 
 
 def test_stop_ends_a_stopped_daemon(world):
     daemon = world.start_daemon()
     daemon.send_signal(signal.SIGSTOP)
     world.run("daemon", "stop")
-    assert daemon.wait(PATIENCE) == 0
+    assert daemon.wait(TIMEOUT) == 0
 
 
 SLOW_HANDOVER = """
@@ -127,7 +127,7 @@ def test_a_request_to_stop_is_answered(world):
         daemon = world.start_daemon()
         with Wire(world) as wire:
             assert wire.ask(request("daemon.stop"))["result"]["pid"] == daemon.pid
-        assert daemon.wait(PATIENCE) == 0
+        assert daemon.wait(TIMEOUT) == 0
 
 
 def test_sigterm_finishes_and_confirms_a_write_in_flight(c, world):
@@ -136,12 +136,12 @@ def test_sigterm_finishes_and_confirms_a_write_in_flight(c, world):
     start_altered_daemon(world, at_first_append(pause, written=False))
     with Wire(world) as wire:
         assert wire.ask(send_request("x"))["result"]["seq"] == 1
-    assert world.daemon.wait(PATIENCE) == 0
+    assert world.daemon.wait(TIMEOUT) == 0
     assert c.log() == [(1, "x")]
 
 
 def test_a_stop_does_not_wait_for_writes_that_have_not_begun(c, world):
-    start_altered_daemon(world, "import parley_client.store.channel as c; c.WRITER_PATIENCE = 600")
+    start_altered_daemon(world, "import parley_client.store.channel as c; c.WRITER_TIMEOUT = 600")
     daemon = psutil.Process(world.daemon.pid)
     with Wire(world) as first, Wire(world) as second, Wire(world) as idle:
         with c.locked():
@@ -153,7 +153,7 @@ def test_a_stop_does_not_wait_for_writes_that_have_not_begun(c, world):
             daemon.terminate()
             assert idle.read() is None
         assert (first.read()["result"]["seq"], second.read()) == (1, None)
-    assert (world.daemon.wait(PATIENCE), c.log()) == (0, [(1, "first")])
+    assert (world.daemon.wait(TIMEOUT), c.log()) == (0, [(1, "first")])
 
 
 def test_a_connection_that_fails_ends_no_other(world):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.daemon.wire import Wire
-from tests.support import PATIENCE, World
+from tests.support import TIMEOUT, World
 
 NOBODY = 65534
 SEND = (
@@ -25,7 +25,7 @@ def as_nobody(*command, stdin=b""):
         pytest.skip(f"{command[0]} is not installed")
     user = {"user": NOBODY, "group": NOBODY, "extra_groups": [], "env": {"PATH": os.defpath}}
     try:
-        return subprocess.run(command, input=stdin, capture_output=True, timeout=PATIENCE, **user)
+        return subprocess.run(command, input=stdin, capture_output=True, timeout=TIMEOUT, **user)
     except OSError:
         pytest.skip("only root can be another user")
 

@@ -18,7 +18,7 @@ from tests.daemon.wire import (
     wait_request,
 )
 from tests.store.local import Local
-from tests.support import PATIENCE, World, posix_only
+from tests.support import TIMEOUT, World, posix_only
 
 STATUS = request("daemon.status", "probe")
 
@@ -224,7 +224,7 @@ def test_a_waiter_that_left_is_shown_nothing(served, c):
 @posix_only("poll")
 def test_a_client_that_stalls_is_disconnected(world, stall):
     Local(world, "a").send("x" * 2**22)
-    start_altered_daemon(world, "import parleyd.peer as p; p.STALL_PATIENCE = 0.5")
+    start_altered_daemon(world, "import parleyd.peer as p; p.STALL_TIMEOUT = 0.5")
     with Wire(world) as idle, Wire(world) as wire:
         if stall == "writing":
             wire.socket.sendall(b"{")
@@ -232,5 +232,5 @@ def test_a_client_that_stalls_is_disconnected(world, stall):
             wire.write(request("messages.show", channel="c", seq=1))
         hang_up = select.poll()
         hang_up.register(wire.socket, select.POLLHUP)
-        assert hang_up.poll(PATIENCE * 1000)
+        assert hang_up.poll(TIMEOUT * 1000)
         assert idle.ask(STATUS)["id"] == "probe"

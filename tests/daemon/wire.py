@@ -5,7 +5,7 @@ import json
 import sys
 
 from parley_client.transport.link import connect
-from tests.support import PATIENCE, until
+from tests.support import TIMEOUT, until
 
 
 def request(method, id=1, **params):
@@ -36,7 +36,7 @@ class _Incoming(io.RawIOBase):
 
 class Wire:
     def __init__(self, world):
-        self.socket = connect(world.socket, PATIENCE)
+        self.socket = connect(world.socket, TIMEOUT)
         self._file = io.BufferedReader(_Incoming(self.socket))
 
     def __enter__(self):

@@ -8,7 +8,7 @@ import pytest
 from parley_client.following import bell, observer, watch
 from parley_client.following.bell import Bell
 from parley_client.store.home import Store
-from tests.support import PATIENCE, until
+from tests.support import TIMEOUT, until
 
 
 @pytest.mark.parametrize("module", [watch, observer], ids=["this platform", "watchdog"])
@@ -47,9 +47,9 @@ def test_an_append_ends_a_bells_pause(world):
     world.channels.mkdir(parents=True)
     with ThreadPoolExecutor() as pool, closing(Bell(Store(str(world.store)))) as one:
         one.pause("C", 0)
-        paused = pool.submit(one.pause, "C", 2 * PATIENCE)
+        paused = pool.submit(one.pause, "C", 2 * TIMEOUT)
         (world.channels / "c.jsonl").write_text("{}\n")
-        paused.result(PATIENCE)
+        paused.result(TIMEOUT)
 
 
 def test_many_bells_leave_watchers_for_other_programs(world, monkeypatch):

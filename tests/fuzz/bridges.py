@@ -12,7 +12,7 @@ from parley_client.transport.router import Router
 from tests.fuzz import answers, scratch
 from tests.fuzz.rpc import call
 from tests.fuzz.scratch import lines
-from tests.support import PATIENCE
+from tests.support import TIMEOUT
 
 
 def _tool(name, key=1, **arguments):
@@ -53,9 +53,9 @@ class _Pipes:
 
     def read(self, descriptor, size):
         with self.changed:
-            assert self.changed.wait_for(self._may_begin, PATIENCE)
+            assert self.changed.wait_for(self._may_begin, TIMEOUT)
             if not (piece := next(self._pieces, b"")):
-                assert self.changed.wait_for(self._may_end, PATIENCE)
+                assert self.changed.wait_for(self._may_end, TIMEOUT)
         return piece
 
     def write(self, descriptor, line):

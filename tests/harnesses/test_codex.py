@@ -143,7 +143,7 @@ def test_a_notice_is_one_turn_start_that_overrides_no_setting(home):
 @pytest.mark.parametrize("failure", ["stall", "hang up", "babble"])
 def test_an_unanswered_notice_is_looked_for_and_arrives_once(home, monkeypatch, accepted, failure):
     if failure == "stall":
-        monkeypatch.setattr(codex, "_ATTEMPT_PATIENCE", 1.5)
+        monkeypatch.setattr(codex, "_ATTEMPT_TIMEOUT", 1.5)
     server = home.serve()
     codex.deliver(home.endpoint, "earlier")
     server.fates = [f"accept and {failure}" if accepted else failure]
@@ -163,7 +163,7 @@ def test_there_is_one_retry_with_the_same_client_id(home):
 
 
 def test_a_server_that_never_shakes_hands_is_given_up(home, monkeypatch):
-    monkeypatch.setattr(codex, "_ATTEMPT_PATIENCE", 0.05)
+    monkeypatch.setattr(codex, "_ATTEMPT_TIMEOUT", 0.05)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(home.socket))
         listener.listen()
@@ -240,7 +240,7 @@ def test_a_missing_or_failing_queue_command_is_explained(home, program, monkeypa
     with pytest.raises(Unreachable, match="no rollout found"):
         codex.deliver(home.endpoint, "notice")
     program("time.sleep(60)")
-    monkeypatch.setattr(codex, "_PATIENCE", 0.1)
+    monkeypatch.setattr(codex, "_TIMEOUT", 0.1)
     with pytest.raises(Unreachable, match="timed out"):
         codex.deliver(home.endpoint, "notice")
 

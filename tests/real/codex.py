@@ -12,7 +12,7 @@ from websockets.sync.client import unix_connect
 from parley_client.harnesses.codex.app_server import AppServer
 from parley_client.harnesses.codex.home import connect
 from tests.real.terminal import Terminal
-from tests.support import PATIENCE, until
+from tests.support import TIMEOUT, until
 
 
 def configure(world, model):
@@ -55,7 +55,7 @@ class Server:
     def connect(self):
         def connected():
             assert self.process.poll() is None, "the app-server ended"
-            return connect(str(self.home), PATIENCE)
+            return connect(str(self.home), TIMEOUT)
 
         return until(connected, "the app-server")
 
@@ -65,7 +65,7 @@ class Server:
         servers = [child for child in launcher.children() if child.name() == "codex"]
         for server in servers or [launcher]:
             server.kill()
-        self.process.wait(PATIENCE)
+        self.process.wait(TIMEOUT)
 
 
 def shared_server(world, env=None):
@@ -95,7 +95,7 @@ class Codex:
             unix_connect(
                 sock=self.server.connect(),
                 compression=None,
-                open_timeout=PATIENCE,
+                open_timeout=TIMEOUT,
                 ping_interval=None,
                 close_timeout=0.1,
                 max_queue=None,
@@ -107,7 +107,7 @@ class Codex:
 
     @property
     def client(self):
-        return AppServer(self._websocket, time.monotonic() + PATIENCE)
+        return AppServer(self._websocket, time.monotonic() + TIMEOUT)
 
     def call(self, method, **params):
         return self.client.call(method, **params)

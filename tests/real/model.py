@@ -17,7 +17,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.real.protocols import BY_PATH, Call, Use
-from tests.support import PATIENCE, until
+from tests.support import TIMEOUT, until
 
 NOTICE = re.compile(
     r"\[Parley #(?P<seq>\d+) pending[^\n]*?"
@@ -177,7 +177,7 @@ class Model:
 
 
 class _Handler(BaseHTTPRequestHandler):
-    timeout = PATIENCE
+    timeout = TIMEOUT
 
     def do_POST(self):
         model = self.server.model

@@ -13,7 +13,7 @@ from tests.board.fake_agent import role_of
 from tests.board.running import MODES, Board
 from tests.real import claude, codex
 from tests.real.protocols import Call, Use
-from tests.support import PATIENCE, until
+from tests.support import TIMEOUT, until
 
 BUILT = {"src/a.txt": "done\n", "src/b.txt": "done\n", "src/c.txt": "done well\n"}
 CALLS = {"coordinator": 2, "critic": 2, "reviewer": 2, "triage": 1}
@@ -129,7 +129,7 @@ def test_killed_in_every_call_of_an_agent_it_ends_the_same(board, story, mode):
         call = (role, sum(each.get("unit") == unit for each in finished))
         if call not in stalled:
             stalled.append(call)
-            over.wait(PATIENCE)
+            over.wait(TIMEOUT)
 
     story.pause = stall_once
     running, handled, orphans = board.start("--json", *MODES[mode]), 0, []

@@ -7,7 +7,7 @@ from parley_client.harnesses.codex.app_server import AppServer, NoAnswer
 from parley_client.store.sessions import Endpoint
 from tests.real import install
 from tests.real.codex import Codex, CodexTerminal, configure, shared_server
-from tests.support import PATIENCE, until
+from tests.support import TIMEOUT, until
 
 JOIN = "parley join c --as worker"
 NO_SANDBOX = ("--sandbox", "danger-full-access")
@@ -116,7 +116,7 @@ def test_a_notice_arrives_once_when_an_exchange_is_lost(world, model, monkeypatc
         raise NoAnswer("it timed out")
 
     monkeypatch.setattr(AppServer, "say", lose_once)
-    monkeypatch.setattr(codex, "_ATTEMPT_PATIENCE", PATIENCE)
+    monkeypatch.setattr(codex, "_ATTEMPT_TIMEOUT", TIMEOUT)
     codex.deliver(Endpoint("codex", session.id, session.id, str(session.server.home)), "a notice")
     model.wait_for("a notice")
     session.prompt("the end")

@@ -16,7 +16,7 @@ from tests.real.pi_and_opencode import (
     wake_while_busy,
 )
 from tests.real.protocols import Use
-from tests.support import PATIENCE, until
+from tests.support import TIMEOUT, until
 
 JOIN = "parley join c --as agent"
 
@@ -85,7 +85,7 @@ def driven(world, model):
         request = Request(
             url + path, json.dumps(body).encode(), {"Content-Type": "application/json"}
         )
-        with urlopen(request, timeout=PATIENCE) as answer:
+        with urlopen(request, timeout=TIMEOUT) as answer:
             return json.load(answer)
 
     path = f"/session/{post('/session')['id']}/message"

@@ -7,7 +7,7 @@ import trio
 import trio.testing
 
 from parley_client.repo import environments, process_trees, runner
-from tests.support import PATIENCE, REPOSITORY, until
+from tests.support import REPOSITORY, TIMEOUT, until
 
 # Ignores TERM, and so do its children: one plain, one with no environment, one that leaves the
 # session and its parent, and with "all" one that has neither the environment nor the session.
@@ -37,7 +37,7 @@ def python(code, *arguments):
 
 
 async def run(argv, cwd, **options):
-    return await runner.run(argv, cwd=cwd, **({"env": {}, "timeout": PATIENCE} | options))
+    return await runner.run(argv, cwd=cwd, **({"env": {}, "timeout": TIMEOUT} | options))
 
 
 def survivors(directory):
@@ -92,7 +92,7 @@ async def test_nothing_outlives_an_early_end(tmp_path, mock_clock, ending):
         await trio.testing.wait_all_tasks_blocked(0.05)
         assert len(survivors(tmp_path)) == 5
         if ending == "timeout":
-            mock_clock.jump(PATIENCE + 1)
+            mock_clock.jump(TIMEOUT + 1)
         else:
             nursery.cancel_scope.cancel()
     assert survivors(tmp_path) == []

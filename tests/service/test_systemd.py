@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.service.user_manager import UserManager
-from tests.support import BIN, PATIENCE, until
+from tests.support import BIN, TIMEOUT, until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="systemd")
 
@@ -136,7 +136,7 @@ def test_it_is_ready_when_it_says_so(world, abstract):
     address = str(world.runtime / "notify")
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind("\0" * abstract + address)
-        manager.settimeout(PATIENCE)
+        manager.settimeout(TIMEOUT)
         daemon = world.spawn(BIN / "parleyd", env={"NOTIFY_SOCKET": "@" * abstract + address})
         assert manager.recv(100) == b"READY=1"
         world.run("join", "c", "--as", "a", "--wake", "never", env={"PARLEY_DAEMON": "require"})

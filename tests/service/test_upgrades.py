@@ -6,7 +6,7 @@ import trio
 from parley_client.store.daemon_record import MARKER
 from parleyd import upgrades
 from tests.daemon.wire import Wire, at_first_append, send_request, start_altered_daemon
-from tests.support import PATIENCE, until
+from tests.support import TIMEOUT, until
 
 CHANGED = "its code has changed since it started"
 EAGER = "from parleyd import upgrades\nupgrades._LOOK_INTERVAL = 0.05\n"
@@ -42,7 +42,7 @@ def test_it_finishes_its_write_and_asks_for_a_restart(world, code):
     start_altered_daemon(world, "import time\n" + EAGER + at_first_append(pause, written=False))
     with Wire(world) as wire:
         assert wire.ask(send_request("x"))["result"]["seq"] == 1
-    assert world.daemon.wait(PATIENCE) == 75
+    assert world.daemon.wait(TIMEOUT) == 75
     assert [each["text"] for each in world.recv("b")] == ["x"]
 
 

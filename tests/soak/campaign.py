@@ -23,7 +23,7 @@ import psutil
 from tests.soak.faults import Faults, mount_disk
 from tests.soak.readers import ClaudeAgent, PiAgent, Waiter, WaitingCommand
 from tests.soak.tally import Sent, early_and_late, stored_in, tally
-from tests.support import PATIENCE
+from tests.support import TIMEOUT
 from tests.wake.agents import configure
 
 _SENDERS = (
@@ -127,7 +127,7 @@ class Campaign:
             self._order(size - size // 2)
             time.sleep(self._random.uniform(*_FAULT_SECONDS) if faults else 0)
         self._await_confirmed(self._ordered)
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         for reader in self._readers:
             new = self._confirmed[reader.channel][marks.get(reader.channel, 0) :]
             mail = [sent for sent in new if reader.role in sent.to]
@@ -169,7 +169,7 @@ class Campaign:
             if count >= goal:
                 return
             since = since if count == before else time.monotonic()
-            assert time.monotonic() < since + PATIENCE, f"sending is stuck: {self._doubts}"
+            assert time.monotonic() < since + TIMEOUT, f"sending is stuck: {self._doubts}"
             assert self._world.daemon.poll() is None, self._log()
             time.sleep(0.02)
 

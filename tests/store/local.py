@@ -11,7 +11,7 @@ import pytest
 from parley_client.operations import dropping, history, membership, perform, receiving, sending
 from parley_client.store.home import Store
 from parley_client.store.lock import Lock
-from tests.support import PATIENCE, until
+from tests.support import TIMEOUT, until
 
 
 def line(text, to="b", sender="a", ts="2020-01-01T00:00:00.0000000+00:00", **more):
@@ -108,7 +108,7 @@ class Local:
     @contextmanager
     def locked(self):
         lock = Lock(self.store.locks, self.lock.name)
-        assert lock.acquire(PATIENCE)
+        assert lock.acquire(TIMEOUT)
         try:
             yield
         finally:

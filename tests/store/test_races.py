@@ -12,7 +12,7 @@ from parley_client.operations import inbox, perform
 from parley_client.store import channel as channel_files
 from parley_client.store.folder import system
 from tests.store.local import Local, line
-from tests.support import PATIENCE, posix_only
+from tests.support import TIMEOUT, posix_only
 
 
 def together(*jobs):
@@ -43,7 +43,7 @@ def test_one_of_several_racing_joins_wins(world):
 def test_a_send_waits_for_the_one_before_it(c, world, monkeypatch):
     """The first is held between its checks and its write, so this race is never missed."""
     append = c.store.channels.append_line
-    monkeypatch.setattr(channel_files, "WRITER_PATIENCE", 0)
+    monkeypatch.setattr(channel_files, "WRITER_TIMEOUT", 0)
 
     def overtaken(name, data):
         with pytest.raises(ParleyError, match="locked by another process"):
@@ -104,12 +104,12 @@ def test_a_half_overwritten_position_is_never_given_as_a_checkpoint(c, monkeypat
 @posix_only("fork")
 @pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 def test_a_fork_neither_keeps_nor_ends_its_parents_lock(c, monkeypatch):
-    monkeypatch.setattr(channel_files, "WRITER_PATIENCE", 0)
+    monkeypatch.setattr(channel_files, "WRITER_TIMEOUT", 0)
     context = multiprocessing.get_context("fork")
     done = context.Event()
     with ExitStack() as stack, ExitStack() as held:
         held.enter_context(c.locked())
-        idle = context.Process(target=done.wait, args=[PATIENCE])
+        idle = context.Process(target=done.wait, args=[TIMEOUT])
         tidy = context.Process(target=held.close)
         idle.start()
         stack.callback(idle.join)

@@ -20,7 +20,7 @@ from tests.daemon.wire import (
     start_waiter,
 )
 from tests.store.local import Local, line, numbered
-from tests.support import KILL, PATIENCE, WINDOWS, json_lines, posix_only, until
+from tests.support import KILL, TIMEOUT, WINDOWS, json_lines, posix_only, until
 
 SEND = ("send", "c", "--as", "a", "--to", "b", "-m", "x")
 KILLED = 9 if WINDOWS else -9  # The exit code after `os.kill(pid, 9)`.
@@ -45,7 +45,7 @@ def test_a_direct_wait_returns_to_each_new_daemon(c, world, monkeypatch):
     monkeypatch.setattr(router, "_DIRECT_SPELL", 0.1)
     monkeypatch.setattr(trace, "listeners", [steps.append])
     with Channel("c", "b", home=world.store) as b, ThreadPoolExecutor() as pool:
-        mail = pool.submit(b.wait, 0, timeout=PATIENCE)
+        mail = pool.submit(b.wait, 0, timeout=TIMEOUT)
         until(lambda: "recv.wait: direct" in steps)
         world.start_daemon()
         await_waiters(world, 1)
@@ -66,7 +66,7 @@ def test_a_wait_on_a_stopped_daemon_still_times_out(c, world):
 def test_killed_in_the_middle_of_a_send(c, world, written):
     start_altered_daemon(world, at_first_append("os.kill(os.getpid(), 9)", written=written))
     assert world.send("a", "b", "x", "--expect-new") == 1
-    assert world.daemon.wait(PATIENCE) == KILLED
+    assert world.daemon.wait(TIMEOUT) == KILLED
     assert c.log() == [(1, "x")]
 
 
@@ -82,7 +82,7 @@ def test_killed_in_the_middle_of_a_send(c, world, written):
 def test_killed_after_a_roster_change(c, world, command, members):
     start_altered_daemon(world, at_first_append("os.kill(os.getpid(), 9)", written=True))
     world.run(*command)
-    assert world.daemon.wait(PATIENCE) == KILLED
+    assert world.daemon.wait(TIMEOUT) == KILLED
     assert list(c.members()) == list(members)
     assert len(c.roster.read_bytes().splitlines()) == 3
 
@@ -106,7 +106,7 @@ def test_stopped_while_holding_the_lock(c, world):
 
 
 def test_the_daemon_does_not_write_past_a_held_lock(c, world):
-    start_altered_daemon(world, "import parley_client.store.channel as c; c.WRITER_PATIENCE = 0.1")
+    start_altered_daemon(world, "import parley_client.store.channel as c; c.WRITER_TIMEOUT = 0.1")
     with c.locked():
         error = world.refusal(*SEND, "--id", "k", env={"PARLEY_DAEMON": "require"})
     assert (error["code"], c.log()) == ("busy", [])
@@ -115,7 +115,7 @@ def test_the_daemon_does_not_write_past_a_held_lock(c, world):
 
 def test_a_held_lock_delays_no_other_channel(c, world):
     Local(world, "a", name="other")
-    start_altered_daemon(world, "import parley_client.store.channel as c; c.WRITER_PATIENCE = 600")
+    start_altered_daemon(world, "import parley_client.store.channel as c; c.WRITER_TIMEOUT = 600")
     with c.locked():
         stuck = [Wire(world) for _ in range(60)]  # More than trio's default number of threads.
         for n, wire in enumerate(stuck):
@@ -130,7 +130,7 @@ def test_a_held_lock_delays_no_other_channel(c, world):
 
 
 def test_a_session_whose_roles_wait_for_a_lock_delays_no_other_session(c, world):
-    start_altered_daemon(world, "import parley_client.store.channel as c; c.WRITER_PATIENCE = 600")
+    start_altered_daemon(world, "import parley_client.store.channel as c; c.WRITER_TIMEOUT = 600")
 
     def register(sid):
         process = {"wake": "claude", "key": "1-1", "pid": os.getpid(), "follow": True}

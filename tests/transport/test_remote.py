@@ -10,7 +10,7 @@ from parley_client import Channel, ParleyError, __version__
 from parley_client.transport import remote
 from tests.daemon.wire import await_waiters, start_altered_daemon
 from tests.store.local import numbered
-from tests.support import PATIENCE
+from tests.support import TIMEOUT
 from tests.wake.agents import Claude
 
 WAIT = ("recv", "c", "--as", "b", "--last-seen", 0, "--wait", "--json")
@@ -132,7 +132,7 @@ def test_a_reply_that_is_lost_on_its_way_is_shown_with_the_mail_before_it(c, wor
     asker = far.start("send", "c", "--as", "b", "--to", "a", "-m", "?", "--wait", "--json")
     await_waiters(world, 1)
     world.send("a", "b", "reply")
-    assert world.daemon.wait(PATIENCE) == -signal.SIGKILL
+    assert world.daemon.wait(TIMEOUT) == -signal.SIGKILL
     world.start_daemon()
     assert numbered(asker.finish().json[1:]) == [(1, "earlier"), (3, "reply")]
 
@@ -170,8 +170,8 @@ def test_a_wait_gives_up_a_silent_link_and_makes_another(c, world, far):
     program = """
 from parley_client.transport import remote
 remote._SLICE, exchange = 0.05, remote._exchange
-remote._exchange = lambda link, method, params, patience: exchange(
-    link, method, params, patience / 20 if method == "recv.wait" else patience
+remote._exchange = lambda link, method, params, timeout: exchange(
+    link, method, params, timeout / 20 if method == "recv.wait" else timeout
 )
 from parley_client.__main__ import main
 raise SystemExit(main())

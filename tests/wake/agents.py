@@ -11,7 +11,7 @@ from contextlib import suppress
 from parley_client.api.session import Session, new_id
 from parley_client.store.home import Store
 from parley_client.transport.router import Router
-from tests.support import PATIENCE, until
+from tests.support import TIMEOUT, until
 
 COURIERS = ("sender", "daemon", "bridge", "attached")
 NEVER_AGAIN = 3600
@@ -76,7 +76,7 @@ class Agent:
         return Role(self.world, role, self.sid, channel)
 
     def text(self):
-        return self.notices.get(timeout=PATIENCE)
+        return self.notices.get(timeout=TIMEOUT)
 
     def notice(self):
         return parse(self.text())
@@ -171,9 +171,9 @@ class Piped:
         """Returns its exit code, and leaves its stderr in `err`."""
         self.process.stdin.close()
         self.err = self.process.stderr.read().decode()
-        self._reader.join(PATIENCE)
+        self._reader.join(TIMEOUT)
         assert "Traceback" not in self.err, self.err
-        return self.process.wait(PATIENCE)
+        return self.process.wait(TIMEOUT)
 
 
 class Mcp(Piped):
@@ -186,7 +186,7 @@ class Mcp(Piped):
 
     def call(self, method, params=None, key=1):
         self.write({"jsonrpc": "2.0", "id": key, "method": method, "params": params or {}})
-        return self.messages.get(timeout=PATIENCE)
+        return self.messages.get(timeout=TIMEOUT)
 
 
 class Pi(Agent):

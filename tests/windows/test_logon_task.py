@@ -9,7 +9,7 @@ import pytest
 
 from parley_client.errors import ParleyError
 from parley_client.service.manager import call
-from tests.support import PATIENCE, until
+from tests.support import TIMEOUT, until
 
 
 def test_the_task_restarts_a_crashed_daemon_and_not_a_stopped_one(world):
@@ -24,7 +24,7 @@ def test_the_task_restarts_a_crashed_daemon_and_not_a_stopped_one(world):
             psutil.Process(first).kill()
             until(lambda: world.status()["pid"] not in (first, None))
             world.run("daemon", "stop")
-            assert supervisor.wait(PATIENCE) == 0
+            assert supervisor.wait(TIMEOUT) == 0
         finally:
             supervisor.kill()
     assert world.run("daemon", "logs").out.count(" serves ") == 2

@@ -13,7 +13,7 @@ from parley_client.transport import named_pipe
 from parley_client.transport.link import Link, is_daemon_address
 from tests.daemon.wire import Wire, request, send_request, start_altered_daemon, start_waiter
 from tests.store.local import numbered
-from tests.support import PATIENCE, until
+from tests.support import TIMEOUT, until
 
 SEND = ("send", "c", "--as", "a", "--to", "b", "-m", "x")
 REQUIRE = {"PARLEY_DAEMON": "require"}
@@ -86,18 +86,18 @@ def test_a_pipe_that_another_user_owns_is_refused(world, monkeypatch):
     world.start_daemon()
     monkeypatch.setattr(win32, "current_user", lambda: "S-1-5-21-1-2-3-4")
     with pytest.raises(PermissionError, match="another user"):
-        named_pipe.connect(world.socket, PATIENCE)
+        named_pipe.connect(world.socket, TIMEOUT)
 
 
 def test_an_answer_survives_the_timeouts_before_it(c, world):
     world.start_daemon()
-    with closing(Link(world.socket, PATIENCE)) as link:
-        link.ask("recv.wait", {"channel": "c", "role": "b", "sid": "b", "last_seen": 0}, PATIENCE)
+    with closing(Link(world.socket, TIMEOUT)) as link:
+        link.ask("recv.wait", {"channel": "c", "role": "b", "sid": "b", "last_seen": 0}, TIMEOUT)
         for _ in range(3):
             with pytest.raises(TimeoutError):
                 link.answer(0.01)
         c.send("x" * 2**21)
-        assert numbered(link.answer(PATIENCE)["messages"]) == [(1, "x" * 2**21)]
+        assert numbered(link.answer(TIMEOUT)["messages"]) == [(1, "x" * 2**21)]
 
 
 def test_clients_that_arrive_together_are_all_served(c, world):

@@ -14,7 +14,7 @@ from parley_client.harnesses.claude import home
 from parley_client.harnesses.table import Unreachable
 from parley_client.store.sessions import Endpoint
 
-_PATIENCE = 2.0
+_TIMEOUT = 2.0
 # The names that Claude Code itself takes for an inbox. It is the pid, unless a session in another
 # pid namespace has that name already.
 _NAME = r"(\d+(-[0-9a-f]{8})?|[0-9a-f]{1,16})\.sock"
@@ -40,7 +40,7 @@ def _post(address: str, lines: list[object]) -> None:
     if sys.platform == "win32":
         raise Unreachable(_ON_WINDOWS)
     with socket.socket(socket.AF_UNIX) as inbox:
-        inbox.settimeout(_PATIENCE)
+        inbox.settimeout(_TIMEOUT)
         try:
             inbox.connect(address)
         except (FileNotFoundError, ConnectionRefusedError) as error:

@@ -11,8 +11,8 @@ from parley_client.harnesses.table import Unreachable
 from parley_client.store.sessions import Endpoint
 
 # For each of the two attempts at the server, and for a whole delivery.
-_ATTEMPT_PATIENCE = 3.5
-_PATIENCE = 9.0
+_ATTEMPT_TIMEOUT = 3.5
+_TIMEOUT = 9.0
 _GONE = "its Codex session is not open; it is noticed once the session is resumed"
 
 
@@ -22,7 +22,7 @@ def probe(endpoint: Endpoint) -> None:
     is_open = homes.is_open(home, thread)
     if is_open is False:
         raise Unreachable(_GONE)
-    if server := homes.connect(home, _ATTEMPT_PATIENCE):
+    if server := homes.connect(home, _ATTEMPT_TIMEOUT):
         with server:
             if not homes.is_open_elsewhere(home, thread, server):
                 return
@@ -30,11 +30,11 @@ def probe(endpoint: Endpoint) -> None:
         raise Unreachable(_GONE)
     from parley_client.harnesses.codex import queueing
 
-    queueing.check(home, _ATTEMPT_PATIENCE)
+    queueing.check(home, _ATTEMPT_TIMEOUT)
 
 
 def deliver(endpoint: Endpoint, text: str) -> None:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     home, thread = homes.locate(endpoint)
     if _deliver_by_server(home, thread, text):
         return
@@ -50,13 +50,13 @@ def _deliver_by_server(home: str, thread: str, text: str) -> bool:
     """False if there is no shared server, or the thread is not loaded on it."""
     client_id = f"parley-{os.urandom(12).hex()}"
     for is_retry in (False, True):
-        connection = homes.connect(home, _ATTEMPT_PATIENCE)
+        connection = homes.connect(home, _ATTEMPT_TIMEOUT)
         if connection is None:
             return False
         from parley_client.harnesses.codex import app_server
 
         try:
-            with app_server.initialized(connection, _ATTEMPT_PATIENCE) as server:
+            with app_server.initialized(connection, _ATTEMPT_TIMEOUT) as server:
                 if not (is_retry and server.has_heard(thread, client_id)):
                     server.say(thread, text, client_id)
             return True

@@ -72,16 +72,16 @@ class AppServer:
 
 
 @contextmanager
-def initialized(connection: socket.socket, patience: float) -> Iterator[AppServer]:
-    """Takes over `connection`. All calls together get `patience` seconds."""
-    deadline = time.monotonic() + patience
+def initialized(connection: socket.socket, timeout: float) -> Iterator[AppServer]:
+    """Takes over `connection`. All calls together get `timeout` seconds."""
+    deadline = time.monotonic() + timeout
     try:
         with (
             connection,
             unix_connect(
                 sock=connection,
                 compression=None,
-                open_timeout=patience,
+                open_timeout=timeout,
                 ping_interval=None,
                 close_timeout=0.1,
                 max_size=_LARGEST_ANSWER,

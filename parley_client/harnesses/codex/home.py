@@ -44,7 +44,7 @@ def locate(endpoint: Endpoint) -> tuple[str, str]:
     return os.path.realpath(home), endpoint.session
 
 
-def connect(home: str, patience: float) -> socket.socket | None:
+def connect(home: str, timeout: float) -> socket.socket | None:
     """A connection to the shared server, or None if none is running."""
     if sys.platform == "win32":
         raise Unreachable(_ON_WINDOWS)
@@ -63,7 +63,7 @@ def connect(home: str, patience: float) -> socket.socket | None:
         raise Unreachable("its Codex app-server belongs to another user")
     connection = socket.socket(socket.AF_UNIX)
     try:
-        connection.settimeout(patience)
+        connection.settimeout(timeout)
         connection.connect(path)
     except OSError as error:
         connection.close()

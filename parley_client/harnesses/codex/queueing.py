@@ -12,15 +12,15 @@ _OFF_SERVER = "its Codex session is not on the shared app-server"
 _FIX = "with `codex app-server --listen unix://` running, use `codex --remote unix:// resume`"
 
 
-def check(home: str, patience: float) -> None:
+def check(home: str, timeout: float) -> None:
     """Return if `add` can work."""
     # Not `queue --help`: a version without the command takes the word for a prompt, and exits 0.
-    if _run(home, patience, "help", "queue").returncode:
+    if _run(home, timeout, "help", "queue").returncode:
         raise Unreachable(f"{_OFF_SERVER}, and this `codex` has no `queue` command; {_FIX}")
 
 
-def add(home: str, thread: str, text: str, patience: float) -> None:
-    result = _run(home, patience, "queue", f"--thread={thread}", f"--message={text}")
+def add(home: str, thread: str, text: str, timeout: float) -> None:
+    result = _run(home, timeout, "queue", f"--thread={thread}", f"--message={text}")
     if result.returncode == 2:  # A usage error.
         check(home, 1.0)
     if result.returncode:
@@ -28,7 +28,7 @@ def add(home: str, thread: str, text: str, patience: float) -> None:
         raise Unreachable(f"`codex queue` failed: {reason!r:.200}")
 
 
-def _run(home: str, patience: float, *arguments: str) -> subprocess.CompletedProcess[str]:
+def _run(home: str, timeout: float, *arguments: str) -> subprocess.CompletedProcess[str]:
     # A home holds settings that run programs, so one named by the store is never passed on.
     if home != own_home():
         raise Unreachable(f"{_OFF_SERVER}, and has another CODEX_HOME than this process; {_FIX}")
@@ -46,7 +46,7 @@ def _run(home: str, patience: float, *arguments: str) -> subprocess.CompletedPro
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=patience,
+            timeout=timeout,
         )
     except subprocess.TimeoutExpired as error:
         raise Unreachable("`codex queue` timed out") from error

@@ -25,7 +25,7 @@ MESSAGING_COMMANDS = (
 MCP_NAME = "parley"
 MCP_ARGUMENTS = ["integrations", "mcp"]
 MCP_TOOLS = ("join", "send", "recv", "members", "inbox", "leave")
-# In seconds: the longest that a tool waits. A harness must be at least as patient.
+# In seconds: the longest that a tool waits. A harness's timeout must be longer.
 MCP_LONGEST_WAIT = 600
 
 

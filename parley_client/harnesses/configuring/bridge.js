@@ -1,7 +1,7 @@
 const FIRST_RETRY_MS = 500;
 const LAST_RETRY_MS = 30_000;
-const START_PATIENCE_MS = 5_000;
-const STOP_PATIENCE_MS = 1_000;
+const START_TIMEOUT_MS = 5_000;
+const STOP_TIMEOUT_MS = 1_000;
 
 const ignore = () => {};
 
@@ -20,7 +20,7 @@ class Bridge {
     this.retryMs = FIRST_RETRY_MS;
     // A join that ran before the helper is up would report that the session cannot be woken.
     const up = new Promise((resolve) => (this.settle = resolve));
-    this.ready = atMost(START_PATIENCE_MS, up);
+    this.ready = atMost(START_TIMEOUT_MS, up);
     this.start();
   }
 
@@ -70,7 +70,7 @@ class Bridge {
     this.settle();
     clearTimeout(this.timer);
     this.child?.stdin?.end();
-    await atMost(STOP_PATIENCE_MS, this.ended);
+    await atMost(STOP_TIMEOUT_MS, this.ended);
     if (this.child?.pid) this.child.kill("SIGKILL");
   }
 }

@@ -16,7 +16,7 @@ from parley_client.operations import setting_up
 from parley_client.operations.diagnosing.finding import BROKEN, OK, WARNING, Finding
 from parley_client.store.home import Store
 
-_VERSION_PATIENCE = 30  # A first start of OpenCode or Pi on a busy machine.
+_VERSION_TIMEOUT = 30  # A first start of OpenCode or Pi on a busy machine.
 
 
 def command() -> Iterator[Finding]:
@@ -72,7 +72,7 @@ def _version(setup: Setup) -> str | None:
                 env=os.environ | dict.fromkeys((*setup.STATE_VARIABLES, "TMPDIR"), scratch),
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
-                timeout=_VERSION_PATIENCE,
+                timeout=_VERSION_TIMEOUT,
                 check=True,
             )
     except (OSError, subprocess.SubprocessError):

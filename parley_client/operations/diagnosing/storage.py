@@ -17,15 +17,15 @@ from parley_client.store.lock import Lock
 from parley_client.store.roster import NEVER
 
 # A write holds its lock for one fsync. Only a first indexing takes longer than this.
-_LOCK_PATIENCE = 2.0
+_LOCK_TIMEOUT = 2.0
 _LINES_SHOWN = 10
 
 
 class _Onlooker(Lock):
     """Never exclusive, so that a reader does not take the chance to save an index."""
 
-    def acquire(self, patience: float, *, shared: bool = False) -> bool:
-        return shared and super().acquire(patience, shared=True)
+    def acquire(self, timeout: float, *, shared: bool = False) -> bool:
+        return shared and super().acquire(timeout, shared=True)
 
 
 def findings(store: Store) -> Iterator[Finding]:
@@ -99,14 +99,14 @@ def _channel(store: Store, name: str) -> Iterator[Finding]:
 def _lock(channel: str, lock: Lock) -> Iterator[Finding]:
     if not lock.folder.stat(lock.name):
         return
-    free = lock.acquire(_LOCK_PATIENCE, shared=True)
+    free = lock.acquire(_LOCK_TIMEOUT, shared=True)
     lock.release()
     if not free:
         path = shlex.quote(os.path.join(lock.folder.path, lock.name))
         yield Finding(
             "locks",
             BROKEN,
-            f"{channel} has been locked for {_LOCK_PATIENCE:g} s, and nobody can send on it.",
+            f"{channel} has been locked for {_LOCK_TIMEOUT:g} s, and nobody can send on it.",
             f"Resume or end the holder, and do not delete the file. To find it: lsof {path}",
         )
     elif not lock.enforced:

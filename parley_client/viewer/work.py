@@ -11,7 +11,7 @@ from parley_client.errors import ParleyError
 from parley_client.lane import policy, status
 from parley_client.lane.records import Records
 from parley_client.repo.git import top_level
-from parley_client.watch.wording import ALERT, BAD, GOOD, QUIET, excerpt, inert, row
+from parley_client.viewer.wording import ALERT, BAD, GOOD, QUIET, excerpt, inert, row
 
 _COLOURS = {
     **dict.fromkeys(("running", "queued", "landing", "paused"), ALERT),

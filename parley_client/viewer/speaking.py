@@ -11,7 +11,7 @@ from parley_client.operations.membership import Member
 from parley_client.store.names import check_name
 from parley_client.store.roster import NEVER
 from parley_client.transport.router import AnyRouter
-from parley_client.watch.reading import PAST_ANY_SEQ
+from parley_client.viewer.reading import PAST_ANY_SEQ
 
 # Fixed, and never read from the environment: the viewer may be started from an agent's shell.
 SID = "parley-watch"

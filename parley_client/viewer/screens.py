@@ -16,7 +16,7 @@ from parley_client.errors import ParleyError
 from parley_client.operations.searching import Hit, messages_search
 from parley_client.text.matching import spans
 from parley_client.transport.router import AnyRouter
-from parley_client.watch.wording import ALERT, QUIET, Palette, excerpt, heading, row
+from parley_client.viewer.wording import ALERT, QUIET, Palette, excerpt, heading, row
 
 _TYPING_PAUSE = 0.2  # Seconds. Each search reads the whole channel, so not one per key.
 _LEAD = 25  # Characters before a match, which leaves most of a row for what follows.

@@ -11,11 +11,11 @@ from textual.events import Key, MouseScrollDown, MouseScrollUp
 
 from parley_client.errors import ParleyError
 from parley_client.transport.router import open_router
-from parley_client.watch.speaking import Speaker, addressed
+from parley_client.viewer.speaking import Speaker, addressed
 from tests.bench.measuring import fill
 from tests.support import posix_only
+from tests.viewer.person import Person, on_asyncio
 from tests.wake.agents import Claude
-from tests.watch.person import Person, on_asyncio
 
 
 def unread(world):

@@ -16,14 +16,14 @@ from parley_client.operations.membership import Member, members_list
 from parley_client.operations.searching import Hit
 from parley_client.store.records import epoch_seconds
 from parley_client.transport.router import AnyRouter
-from parley_client.watch import wording, work
-from parley_client.watch.composer import Composer, Draft
-from parley_client.watch.pacing import Pacer
-from parley_client.watch.reading import Window, count, read_window
-from parley_client.watch.screens import Page, Search
-from parley_client.watch.speaking import Speaker
-from parley_client.watch.transcript import Transcript
-from parley_client.watch.wording import Palette
+from parley_client.viewer import wording, work
+from parley_client.viewer.composer import Composer, Draft
+from parley_client.viewer.pacing import Pacer
+from parley_client.viewer.reading import Window, count, read_window
+from parley_client.viewer.screens import Page, Search
+from parley_client.viewer.speaking import Speaker
+from parley_client.viewer.transcript import Transcript
+from parley_client.viewer.wording import Palette
 
 # Seconds between looks. Read positions and reachability change with no message, so each pane asks.
 _TRANSCRIPT_PACE = 0.25

@@ -1,4 +1,4 @@
-"""A morning's work, and the README's picture of it: python -m tests.watch.scene"""
+"""A morning's work, and the README's picture of it: python -m tests.viewer.scene"""
 
 import asyncio
 import os
@@ -7,7 +7,7 @@ import tempfile
 from unittest.mock import patch
 
 from parley_client.transport.router import open_router
-from parley_client.watch.viewer import Viewer
+from parley_client.viewer.app import Viewer
 from tests.support import REPOSITORY, World
 
 

@@ -8,8 +8,8 @@ from textual.binding import Binding, BindingType
 from textual.widgets import TextArea
 
 from parley_client.store.records import Message
-from parley_client.watch.speaking import addressed
-from parley_client.watch.wording import excerpt
+from parley_client.viewer.speaking import addressed
+from parley_client.viewer.wording import excerpt
 
 _AWAY = "i to write; begin with @role"
 _INSIDE = "Type a message; begin with @role"

@@ -12,8 +12,8 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from parley_client.store.records import Message
-from parley_client.watch.reading import Window, said
-from parley_client.watch.wording import GOOD, QUIET, Palette, excerpt, heading, inert, row
+from parley_client.viewer.reading import Window, said
+from parley_client.viewer.wording import GOOD, QUIET, Palette, excerpt, heading, inert, row
 
 # With its heading and its ties, a message then fits a terminal of 24 rows.
 _BODY_LINES = 12

@@ -7,8 +7,8 @@ import time
 from unittest.mock import patch
 
 from parley_client.transport.router import open_router
-from parley_client.watch.viewer import Viewer
-from tests.support import PATIENCE
+from parley_client.viewer.app import Viewer
+from tests.support import TIMEOUT
 
 
 def on_asyncio(test):
@@ -41,7 +41,7 @@ class Person:
         return "\n".join(strip.text for strip in self.viewer.screen._compositor.render_strips())
 
     async def until(self, condition):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while not condition():
             assert time.monotonic() < deadline, self.screen()
             await self.pilot.pause(0.03)
