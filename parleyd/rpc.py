@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from jsonrpc_base import Request, Response
 
-from parley_client.errors import ParleyError
+from parley_client.errors import Fixable, ParleyError
 from parley_client.operations.sending import MAX_BODY
 from parley_client.store.records import BOM
 from parley_client.structuring import Mismatch
@@ -30,10 +30,10 @@ _MAX_BATCH = 100
 _MAX_STRUCTURE = 1 << 20
 
 
-def failure(code: int, message: str, request_id: object = None, parley_code: str = "") -> str:
+def failure(code: int, message: str, request_id: object = None, /, **data: object) -> str:
     error: dict[str, object] = {"code": code, "message": message}
-    if parley_code:
-        error["data"] = {"code": parley_code}
+    if data:
+        error["data"] = data
     return str(Response(Request(msg_id=request_id), error=error).serialize())
 
 
@@ -130,8 +130,12 @@ async def _answer(
         answer = failure(METHOD_NOT_FOUND, "Method not found", request.msg_id)
     except Mismatch as error:
         answer = failure(INVALID_PARAMS, f"Invalid params: {error}", request.msg_id)
+    except Fixable as error:
+        message = f"{error.cause} {error.fix.as_json()}"
+        parts = {"code": error.code, "cause": error.cause, "fix": error.fix._asdict()}
+        answer = failure(REFUSED, message, request.msg_id, **parts)
     except ParleyError as error:
-        answer = failure(REFUSED, error.message, request.msg_id, error.code)
+        answer = failure(REFUSED, error.message, request.msg_id, code=error.code)
     except Exception:
         log.exception("%s failed", request.method)
         answer = failure(INTERNAL_ERROR, "Internal error; see the daemon's log", request.msg_id)

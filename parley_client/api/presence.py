@@ -36,8 +36,8 @@ def wake_type(router: AnyRouter, asked: str, harness: Harness | None, sid: str |
     if asked not in (identity.DETECT, NEVER):
         raise ParleyError(
             "wake_conflict",
-            "A role that joins through PARLEY_SOCKET cannot be woken. Leave --wake out, and "
-            "receive with --wait.",
+            "A role that joins through PARLEY_SOCKET cannot be woken. Leave `wake` out, and "
+            "wait for your messages.",
         )
     return NEVER
 

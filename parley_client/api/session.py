@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
 from parley_client.api import presence
-from parley_client.errors import ParleyError
+from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.harnesses import identity
 from parley_client.store.names import check_name
 from parley_client.store.roster import NEVER
@@ -33,10 +33,8 @@ def new_id() -> str:
     return os.urandom(8).hex()
 
 
-def retry_advice(key: str) -> str:
-    import shlex
-
-    return f"The send is not confirmed. Repeat it with --id {shlex.quote(key)}"
+def unconfirmed(code: str, cause: str, key: str) -> Fixable:
+    return Fixable(code, f"{cause}\nThe send is not confirmed.", Fix("Repeat it with", {"id": key}))
 
 
 def cancellably(
@@ -124,7 +122,7 @@ class Session:
             )
         except ParleyError as error:
             if error.code in IN_DOUBT:
-                raise ParleyError(error.code, f"{error}\n{retry_advice(key)}") from error
+                raise unconfirmed(error.code, error.message, key) from error
             raise
 
     def wake(self, sent: "Sent") -> list["Report"]:

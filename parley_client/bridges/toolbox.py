@@ -12,7 +12,7 @@ from parley_client.bridges import claude, stdio
 from parley_client.bridges.caller import Callers
 from parley_client.bridges.mcp import Server
 from parley_client.bridges.tools import TOOLS, Context, Tool
-from parley_client.errors import ParleyError
+from parley_client.errors import Fixable, ParleyError
 from parley_client.store.names import check_name
 from parley_client.structuring import Mismatch, structure
 from parley_client.transport.router import AnyRouter
@@ -43,10 +43,19 @@ class _Toolbox:
     ) -> str | None:
         def run() -> str:
             self.callers.act_for(client, meta)
-            result = _parse(name, arguments).run(self._context)
+            try:
+                result = _parse(name, arguments).run(self._context)
+            except Fixable as error:
+                raise _in_tool_terms(error, name) from error
             return json.dumps(result, ensure_ascii=False, separators=(",", ":"))
 
         return await trio.to_thread.run_sync(run, limiter=self._threads) if name in TOOLS else None
+
+
+def _in_tool_terms(error: Fixable, failed_tool: str) -> ParleyError:
+    tool: Any = TOOLS[error.fix.call or failed_tool]
+    taken = {k: v for k, v in error.fix.arguments.items() if k in attrs.fields_dict(tool)}
+    return ParleyError(error.code, f"{error.cause} {error.fix._replace(arguments=taken).as_json()}")
 
 
 def _describe(name: str, tool: Any) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from parley_client.harnesses.configuring import MCP_LONGEST_WAIT
 from parley_client.operations.inbox import inbox
 from parley_client.operations.membership import members_list
 from parley_client.store.roster import NEVER
+from parley_client.text import command_lines
 from parley_client.transport.router import AnyRouter
 
 # Harnesses cut a long result silently, Codex from about 10 kB for some models.
@@ -129,7 +130,8 @@ class Recv:
         remaining = pages[-1]["remaining"] if pages else 0
         advice = [
             f"#{each['seq']} is cut. For all of it, recv with last_seen {each['seq'] - 1}, limit 1 "
-            f"and max_chars 0, or run: parley messages show {self.channel} {each['seq']}"
+            f"and max_chars 0, or run: "
+            + command_lines.command("messages show", self.channel, each["seq"])
             for each in messages
             if "cut" in each
         ]

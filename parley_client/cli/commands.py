@@ -1,102 +1,284 @@
-"""Every command. Its module is loaded, and its parser built, only when it runs."""
+"""Every command. Its module is loaded, and its parser built, only when it runs.
 
-from typing import NamedTuple
+A command is two functions in one module. `NAME(run)` is its action, and `declare_NAME(parser)`
+adds its arguments, if it has any beyond the global ones.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
+
+from parley_client.harnesses.table import HARNESSES
+
+if TYPE_CHECKING:
+    from parley_client.cli.invocation import Invocation
+    from parley_client.cli.parser import Parser
 
 
 class Command(NamedTuple):
-    module: str
-    """Holds a function named after the command's words, which takes an `Invocation`."""
+    action: str
+    """The function's dotted name within this package."""
     summary: str
     example: str
+    local: bool = False
+    """It works on this machine's files, and so is refused under PARLEY_SOCKET."""
+    on_windows: bool = True
 
+    def declare(self, parser: "Parser") -> None:
+        module, name = self._load()
+        if declare := getattr(module, f"declare_{name}", None):
+            declare(parser)
 
-# Their commands, and those of modules named NAME_*, work on this machine and not through a route.
-LOCAL_MODULES = ("board", "daemon", "doctor", "integrations", "lane", "setup")
+    def run(self, invocation: "Invocation") -> None:
+        module, name = self._load()
+        getattr(module, name)(invocation)
+
+    def _load(self) -> tuple[object, str]:
+        module, _, name = self.action.rpartition(".")
+        return import_module(f"parley_client.cli.{module}"), name
+
 
 COMMANDS = {
-    "join": Command("membership", "Claim a role on a channel", "review-xyzab --as author"),
-    "leave": Command("membership", "Vacate your role", "review-xyzab --as author"),
-    "whoami": Command("membership", "List the roles that this session holds", "--json"),
-    "inbox": Command("inbox", "Count this session's unread messages, on all channels", ""),
+    "join": Command(
+        "messaging.membership.join", "Claim a role on a channel", "review-xyzab --as author"
+    ),
+    "leave": Command("messaging.membership.leave", "Vacate your role", "review-xyzab --as author"),
+    "whoami": Command(
+        "messaging.membership.whoami", "List the roles that this session holds", "--json"
+    ),
+    "inbox": Command(
+        "messaging.inbox.inbox", "Count this session's unread messages, on all channels", ""
+    ),
     "send": Command(
-        "sending",
+        "messaging.sending.send",
         "Send a message",
         "review-xyzab --as author --to reviewer <<'EOF'\nPlease review `parser.py`.\nEOF",
     ),
     "recv": Command(
-        "receiving",
+        "messaging.receiving.recv",
         "Read your messages after a checkpoint",
         "review-xyzab --as reviewer --last-seen 0",
     ),
-    "drop": Command("deleting", "Retract a message", "review-xyzab --as author --seq 4 --yes"),
-    "members list": Command("membership", "List a channel's roles", "review-xyzab"),
+    "drop": Command(
+        "messaging.deleting.drop", "Retract a message", "review-xyzab --as author --seq 4 --yes"
+    ),
+    "members list": Command(
+        "messaging.membership.members_list", "List a channel's roles", "review-xyzab"
+    ),
     "members wait": Command(
-        "membership", "Wait until roles have joined", "review-xyzab reviewer --timeout 60"
+        "messaging.membership.members_wait",
+        "Wait until roles have joined",
+        "review-xyzab reviewer --timeout 60",
     ),
     "members remove": Command(
-        "membership", "Remove a member, as the owner", "review-xyzab tester --as author"
+        "messaging.membership.members_remove",
+        "Remove a member, as the owner",
+        "review-xyzab tester --as author",
     ),
-    "messages log": Command("history", "Preview recent messages", "review-xyzab --limit 20"),
-    "messages show": Command("history", "Print one message in full", "review-xyzab 12"),
-    "messages search": Command("searching", "Find messages by their text", '"timed out" --limit 5'),
+    "messages log": Command(
+        "messaging.history.messages_log", "Preview recent messages", "review-xyzab --limit 20"
+    ),
+    "messages show": Command(
+        "messaging.history.messages_show", "Print one message in full", "review-xyzab 12"
+    ),
+    "messages search": Command(
+        "messaging.search.messages_search", "Find messages by their text", '"timed out" --limit 5'
+    ),
     "messages export": Command(
-        "exporting", "Print a channel as Markdown", "review-xyzab > review.md"
+        "messaging.export.messages_export",
+        "Print a channel as Markdown",
+        "review-xyzab > review.md",
     ),
-    "channels list": Command("channels", "List the channels, with unread counts", "--json"),
+    "channels list": Command(
+        "messaging.channels.channels_list", "List the channels, with unread counts", "--json"
+    ),
     "watch": Command(
-        "watch", "Follow channels live, search and answer, in a terminal", "review-xyzab --as maria"
+        "messaging.watch.watch",
+        "Follow channels live, search and answer, in a terminal",
+        "review-xyzab --as maria",
     ),
-    "admin prune": Command("deleting", "Delete idle channels", "--days 60 --dry-run"),
+    "admin prune": Command(
+        "messaging.deleting.admin_prune", "Delete idle channels", "--days 60 --dry-run"
+    ),
     "board run": Command(
-        "board",
+        "board.runs.board_run",
         "Take a task to reviewed, gated changes (also `build-it-out`)",
         '"Add a --quiet flag" --project . --trusted-task',
+        local=True,
+        on_windows=False,
     ),
-    "board validate": Command("board", "Check a contract", "contract.json"),
-    "board resume": Command("board", "Continue a run that was interrupted or paused", "RUN"),
-    "board status": Command("board", "List runs", "--json"),
-    "board show": Command("board", "Print a run's steps, evidence and cost", "RUN"),
-    "board verify": Command("board", "Recheck every hash of a run", "RUN"),
-    "board undo": Command("board", "Take back a run's changes", "RUN"),
+    "board validate": Command(
+        "board.runs.board_validate",
+        "Check a contract",
+        "contract.json",
+        local=True,
+        on_windows=False,
+    ),
+    "board resume": Command(
+        "board.runs.board_resume",
+        "Continue a run that was interrupted or paused",
+        "RUN",
+        local=True,
+        on_windows=False,
+    ),
+    "board status": Command(
+        "board.runs.board_status", "List runs", "--json", local=True, on_windows=False
+    ),
+    "board show": Command(
+        "board.runs.board_show",
+        "Print a run's steps, evidence and cost",
+        "RUN",
+        local=True,
+        on_windows=False,
+    ),
+    "board verify": Command(
+        "board.runs.board_verify",
+        "Recheck every hash of a run",
+        "RUN",
+        local=True,
+        on_windows=False,
+    ),
+    "board undo": Command(
+        "board.runs.board_undo", "Take back a run's changes", "RUN", local=True, on_windows=False
+    ),
     "board deliver": Command(
-        "board_delivery", "Submit a GOOD run to the lane as a new branch", "RUN --branch quiet-flag"
+        "board.delivery.board_deliver",
+        "Submit a GOOD run to the lane as a new branch",
+        "RUN --branch quiet-flag",
+        local=True,
+        on_windows=False,
     ),
-    "lane init": Command("lane_setup", "Write the lane's policy", '--gate "make test" --hook'),
-    "lane submit": Command("lane", "Queue a branch's tip for landing", "fix-parser --as worker"),
-    "lane cancel": Command("lane", "Withdraw a delivery", "fix-parser"),
+    "lane init": Command(
+        "lane.setup.lane_init",
+        "Write the lane's policy",
+        '--gate "make test" --hook',
+        local=True,
+        on_windows=False,
+    ),
+    "lane submit": Command(
+        "lane.queue.lane_submit",
+        "Queue a branch's tip for landing",
+        "fix-parser --as worker",
+        local=True,
+        on_windows=False,
+    ),
+    "lane cancel": Command(
+        "lane.queue.lane_cancel", "Withdraw a delivery", "fix-parser", local=True, on_windows=False
+    ),
     "lane review": Command(
-        "lane", "Record a verdict on a delivery", "fix-parser --as reviewer --approve"
+        "lane.queue.lane_review",
+        "Record a verdict on a delivery",
+        "fix-parser --as reviewer --approve",
+        local=True,
+        on_windows=False,
     ),
-    "lane land": Command("lane", "Gate the ready deliveries, move main and push", "--watch"),
+    "lane land": Command(
+        "lane.queue.lane_land",
+        "Gate the ready deliveries, move main and push",
+        "--watch",
+        local=True,
+        on_windows=False,
+    ),
     "lane respin": Command(
-        "lane", "Archive a delivery and brief a fresh worker", 'fix-parser --why "The API changed"'
+        "lane.queue.lane_respin",
+        "Archive a delivery and brief a fresh worker",
+        'fix-parser --why "The API changed"',
+        local=True,
+        on_windows=False,
     ),
-    "lane release": Command("lane_release", "Run the full gate on main, and store a receipt", ""),
-    "lane status": Command("lane", "Show the queue, and what each delivery waits for", "--json"),
-    "lane audit": Command("lane_audit", "Check branches, worktrees, main and the remote", "--json"),
+    "lane release": Command(
+        "lane.release.lane_release",
+        "Run the full gate on main, and store a receipt",
+        "",
+        local=True,
+        on_windows=False,
+    ),
+    "lane status": Command(
+        "lane.queue.lane_status",
+        "Show the queue, and what each delivery waits for",
+        "--json",
+        local=True,
+        on_windows=False,
+    ),
+    "lane audit": Command(
+        "lane.audit.lane_audit",
+        "Check branches, worktrees, main and the remote",
+        "--json",
+        local=True,
+        on_windows=False,
+    ),
     "lane reserve": Command(
-        "lane_reserving", "Be the one editor of a file until you land", "schema.sql --as worker"
+        "lane.reservations.lane_reserve",
+        "Be the one editor of a file until you land",
+        "schema.sql --as worker",
+        local=True,
+        on_windows=False,
     ),
-    "lane unreserve": Command("lane_reserving", "Give up reservations", "schema.sql --as worker"),
-    "lane guard": Command("lane_setup", "Let only the lane move main, with a git hook", "install"),
-    "daemon start": Command("daemon", "Start the daemon in the background", ""),
-    "daemon stop": Command("daemon", "Stop the daemon", ""),
-    "daemon restart": Command("daemon", "Stop the daemon and start it again", ""),
-    "daemon status": Command("daemon", "Say whether the daemon is running", "--json"),
-    "daemon logs": Command("daemon", "Print the daemon's log", "--follow"),
-    "daemon install": Command("daemon", "Run the daemon as a service, from login", "--dry-run"),
-    "daemon uninstall": Command("daemon", "Stop the service and remove it", ""),
-    "setup": Command("setup", "Configure the installed coding agents for Parley", "--dry-run"),
-    "doctor": Command("doctor", "Check the store, the daemon and each coding agent", "--json"),
+    "lane unreserve": Command(
+        "lane.reservations.lane_unreserve",
+        "Give up reservations",
+        "schema.sql --as worker",
+        local=True,
+        on_windows=False,
+    ),
+    "lane guard": Command(
+        "lane.setup.lane_guard",
+        "Let only the lane move main, with a git hook",
+        "install",
+        local=True,
+        on_windows=False,
+    ),
+    "daemon start": Command(
+        "admin.daemon.daemon_start", "Start the daemon in the background", "", local=True
+    ),
+    "daemon stop": Command("admin.daemon.daemon_stop", "Stop the daemon", "", local=True),
+    "daemon restart": Command(
+        "admin.daemon.daemon_restart", "Stop the daemon and start it again", "", local=True
+    ),
+    "daemon status": Command(
+        "admin.daemon.daemon_status", "Say whether the daemon is running", "--json", local=True
+    ),
+    "daemon logs": Command(
+        "admin.daemon.daemon_logs", "Print the daemon's log", "--follow", local=True
+    ),
+    "daemon install": Command(
+        "admin.daemon.daemon_install",
+        "Run the daemon as a service, from login",
+        "--dry-run",
+        local=True,
+    ),
+    "daemon uninstall": Command(
+        "admin.daemon.daemon_uninstall", "Stop the service and remove it", "", local=True
+    ),
+    "setup": Command(
+        "admin.setup.setup",
+        "Configure the installed coding agents for Parley",
+        "--dry-run",
+        local=True,
+    ),
+    "doctor": Command(
+        "admin.doctor.doctor",
+        "Check the store, the daemon and each coding agent",
+        "--json",
+        local=True,
+    ),
     "prompt": Command(
-        "prompt", "Print an orientation to paste into an agent", "review-xyzab --as a --with b,c"
+        "messaging.prompt.prompt",
+        "Print an orientation to paste into an agent",
+        "review-xyzab --as a --with b,c",
     ),
-    "integrations mcp": Command("mcp", "Run the MCP server, which also wakes Claude Code", ""),
-    "integrations claude": Command("integrations", "Run Claude Code's wake bridge (MCP)", ""),
-    "integrations pi": Command("integrations", "Run the bridge for Pi's extension", "--sid ID"),
-    "integrations opencode": Command(
-        "integrations", "Run the bridge for OpenCode's plugin", "--sid ID"
+    "integrations mcp": Command("admin.integrations.integrations_mcp", "Run the MCP server", ""),
+    **{
+        f"integrations {harness.wake}": Command(
+            "admin.integrations.bridge",
+            f"Run the bridge that wakes {harness.title}",
+            "--sid ID",
+            local=True,
+        )
+        for harness in HARNESSES
+        if harness.bridge
+    },
+    "completion": Command(
+        "admin.completion.completion", "Print a shell's completion script", "bash"
     ),
-    "completion": Command("completion", "Print a shell's completion script", "bash"),
-    "demo": Command("demo", "Run a short exchange in a throwaway store", ""),
+    "demo": Command("admin.demo.demo", "Run a short exchange in a throwaway store", ""),
 }

@@ -1,13 +1,13 @@
 """The `parley` command: finds the command, runs it, and turns its end into an exit code."""
 
 import sys
-from collections.abc import Callable
-from importlib import import_module
 
 from parley_client.cli.commands import COMMANDS
-from parley_client.cli.invocation import VALUED_OPTIONS, Invocation
+from parley_client.cli.invocation import Invocation
 from parley_client.cli.output import Output
+from parley_client.cli.parser import VALUED_OPTIONS
 from parley_client.errors import ParleyError
+from parley_client.transport.router import require_local
 from parley_client.version import __version__
 
 _EXIT_CODES = {"timeout": 2, "interrupted": 130}
@@ -51,18 +51,24 @@ def split(argv: list[str]) -> tuple[str, list[str]]:
     return " ".join(words), [*rest, *remaining]
 
 
-def function_of(words: str) -> Callable[[Invocation], None]:
-    module = import_module(f"parley_client.cli.{COMMANDS[words].module}")
-    function: Callable[[Invocation], None] = getattr(module, words.replace(" ", "_"))
-    return function
-
-
 def _run(words: str, arguments: list[str], output: Output) -> None:
     if words in COMMANDS:
-        function_of(words)(Invocation(words, arguments, output))
+        _run_command(Invocation(words, arguments, output))
     elif not words and "--version" in arguments:
         output.result({"version": __version__}, __version__)
     else:
         from parley_client.cli.overview import explain
 
         explain(words, arguments, output)
+
+
+def _run_command(run: Invocation) -> None:
+    command, name = COMMANDS[run.words], f"`parley {run.words}`"
+    if command.local:
+        require_local(name)
+    if sys.platform == "win32" and not command.on_windows:
+        raise ParleyError("unsupported", f"{name} needs Linux or macOS. On Windows, use WSL.")
+    try:
+        command.run(run)
+    except ParleyError as error:
+        raise run.explain(error) from error

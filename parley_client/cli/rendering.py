@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from parley_client.cli.output import Output
 from parley_client.store.records import Message
-from parley_client.text import escaping
+from parley_client.text import command_lines, escaping
 from parley_client.text.headers import header
 
 PREVIEW = 200  # Characters.
@@ -19,7 +19,7 @@ def preview(channel: str, message: Message, start: int = 0) -> str:
     shown = message["text"][start : start + PREVIEW].split("\n")[0].removesuffix("\r")
     if shown == message["text"]:
         return f"{header(message)}\n{escaping.body(shown)}"
-    command = f"parley messages show {channel} {message['seq']}"
+    command = command_lines.command("messages show", channel, message["seq"])
     line = escaping.body("… " * bool(start) + shown.rstrip(" "))
     return f"{header(message)}\n{line}\n  … [truncated — full message: {command}]"
 
@@ -55,7 +55,7 @@ def report_damage(output: Output, file: str, lines: list[int]) -> None:
 
 def report_unreadable(output: Output, channels: list[str]) -> None:
     if channels:
-        why = f"To see why: parley messages log {channels[0]}"
+        why = f"To see why: {command_lines.command('messages log', channels[0])}"
         output.note("unreadable", f"Could not read {', '.join(channels)}. {why}", channels=channels)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from parley_client.errors import ParleyError
+from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.harnesses.table import HARNESSES, WAKE_TYPES, Harness
 from parley_client.store.roster import NEVER
 
@@ -75,17 +75,17 @@ def resolve_wake(wake: str, harness: Harness | None, explicit_sid: str | None) -
         return wake
     if harness is None:
         if wake == DETECT:
-            raise ParleyError(
+            raise Fixable(
                 "no_harness",
-                "No coding agent was detected in this shell. To join without waking, add "
-                "--wake never.",
+                "No coding agent was detected in this shell.",
+                Fix("To join without waking, add", {"wake": NEVER}),
             )
         return wake
     if wake not in (DETECT, harness.wake):
         raise ParleyError(
             "wake_conflict",
-            f"--wake {wake} contradicts this {harness.title} session. Leave --wake out; if the "
-            "role belongs to another harness, join under another role.",
+            f"The wake type {wake} contradicts this {harness.title} session. Leave `wake` out; if "
+            "the role belongs to another harness, join under another role.",
         )
     if not session_of(harness) and session_id(explicit_sid, harness) is None:
         raise ParleyError(

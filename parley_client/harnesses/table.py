@@ -22,11 +22,12 @@ class Harness(NamedTuple):
     address_variable: str = ""
     pid_variable: str = ""
     """Only for a harness whose session id can change within one process."""
+    bridge: str = ""
 
 
 # Where a shell shows several and the inner one cannot be told, the first wins.
 HARNESSES = (
-    Harness("pi", "Pi", ("PI_SESSION_ID", "PARLEY_PI_SESSION"), "PI_CODING_AGENT"),
+    Harness("pi", "Pi", ("PI_SESSION_ID", "PARLEY_PI_SESSION"), "PI_CODING_AGENT", bridge="frames"),
     Harness(
         "codex",
         "Codex",
@@ -43,8 +44,9 @@ HARNESSES = (
         sandbox_marker="SANDBOX_RUNTIME",
         address_variable="CLAUDE_CODE_MESSAGING_SOCKET",
         pid_variable="CLAUDE_PID",
+        bridge="mcp",
     ),
-    Harness("opencode", "OpenCode", ("PARLEY_OPENCODE_SESSION",), "OPENCODE"),
+    Harness("opencode", "OpenCode", ("PARLEY_OPENCODE_SESSION",), "OPENCODE", bridge="frames"),
 )
 BY_WAKE = {harness.wake: harness for harness in HARNESSES}
 WAKE_TYPES = (*sorted(BY_WAKE), NEVER)

@@ -71,12 +71,12 @@ def drop(
 
 def _check_own(files: ChannelFiles, message: Message, role: str | None, sid: str | None) -> None:
     if role is None or sid is None:
-        raise ParleyError("usage", "Give --as ROLE, or --force to drop anyone's message.")
+        raise ParleyError("usage", "Give `role` and `sid`, or `force` to drop anyone's message.")
     # The claim need not stand: a session that lost its role may still take back its words.
     claim = files.roster.latest(check_name("role", role), check_name("session id", sid))
     if message["from"] != role or message["sid"] not in (claim.sids if claim else {sid}):
         raise ParleyError(
             "not_own_message",
             f"#{message['seq']} was not sent by this session as {role}. Name your own message "
-            "with --seq N, or add --force.",
+            "with `seq`, or add `force`.",
         )

@@ -12,6 +12,7 @@ from parley_client.store.index import RouteFilter
 from parley_client.store.names import check_name
 from parley_client.store.records import Message, epoch_seconds
 from parley_client.store.transcript import Transcript
+from parley_client.text import command_lines
 
 LOG_LIMIT = 10
 # A message with no readable time takes that of one just before it. Further back says little.
@@ -66,7 +67,7 @@ def messages_wait(
             raise ParleyError(
                 "no_such_message",
                 f"#{after} is not in {channel}; it may have been pruned. "
-                f"See: parley messages log {channel}",
+                f"See: {command_lines.command('messages log', channel)}",
             )
         page = _page(files, wanted, 0, after, None, since)
         return page if page["messages"] else None

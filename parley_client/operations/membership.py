@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from parley_client.errors import ParleyError
+from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.harnesses.table import WAKE_TYPES
 from parley_client.operations.waking import Reach, reach
 from parley_client.store.channel import ChannelFiles, addressed_to, open_channel
@@ -126,9 +126,10 @@ def members_remove(
                 "not_owner", f"Only the owner of {channel}, {roster.owner}, can remove a member."
             )
         if member == role:
-            raise ParleyError(
+            raise Fixable(
                 "owner_not_removable",
-                f"The owner cannot be removed. To vacate it: parley leave {channel} --as {role}",
+                "The owner cannot be removed.",
+                Fix("To vacate it:", {"channel": channel, "role": role}, "leave"),
             )
         if repeat and (gone := _removed_by(roster, member, role, sid)):
             roster.confirm()

@@ -48,7 +48,7 @@ def prune(store: Store, *, channel: str, days: int = IDLE_DAYS) -> bool:
 
 def _check_days(days: int) -> None:
     if days < 0:
-        raise ParleyError("usage", "--days cannot be negative.")
+        raise ParleyError("usage", "`days` cannot be negative.")
 
 
 def _idle(files: ChannelFiles, days: int) -> Idle | None:

@@ -10,11 +10,11 @@ from parley_client.store.roster import Claim
 
 def check_last_seen(files: ChannelFiles, last_seen: int) -> None:
     if last_seen < 0:
-        raise ParleyError("bad_last_seen", "--last-seen cannot be negative. Use 0 for none.")
+        raise ParleyError("bad_last_seen", "`last_seen` cannot be negative. Use 0 for none.")
     if last_seen > files.transcript.last_seq and last_seen > (highest := files.highest_seq()):
         raise ParleyError(
             "bad_last_seen",
-            f"--last-seen {last_seen} is past the end of {files.name} (#{highest}). Pass the "
+            f"`last_seen` {last_seen} is past the end of {files.name} (#{highest}). Pass the "
             "highest seq that you have seen, or 0.",
         )
 

@@ -96,7 +96,7 @@ def recv_wait(
 
 def _check_bounds(limit: int, max_chars: int) -> None:
     if limit < 0 or max_chars < 0:
-        raise ParleyError("usage", "--limit and --max-chars cannot be negative. 0 is no limit.")
+        raise ParleyError("usage", "`limit` and `max_chars` cannot be negative. 0 is no limit.")
 
 
 def _show(

@@ -46,7 +46,7 @@ def clean_body(text: str) -> str:
     if len(text.encode()) > MAX_BODY:
         raise body_too_large()
     if not text or text.isspace():
-        raise ParleyError("empty_body", "The message is empty. Give it with -m TEXT or on stdin.")
+        raise ParleyError("empty_body", "The message is empty.")
     return text
 
 
@@ -61,14 +61,14 @@ def check_addressing(
     ways = bool(to) + broadcast + (ack is not None)
     if ways > 1 or (not ways and reply_to is None):
         raise ParleyError(
-            "usage", "Give exactly one of --to ROLE, --broadcast and --ack SEQ, or --reply-to SEQ."
+            "usage", "Give exactly one of `to`, `broadcast` and `ack`, or `reply_to`."
         )
-    if ack is not None and (close or expect_new or reply_to is not None):
-        raise ParleyError(
-            "usage", "--ack cannot be combined with --close, --expect-new or --reply-to."
-        )
+    others = {"close": close, "expect_new": expect_new, "reply_to": reply_to is not None}
+    for name, is_given in others.items():
+        if ack is not None and is_given:
+            raise ParleyError("usage", f"`ack` cannot be combined with `{name}`.")
     if len(to or ()) > _MAX_RECIPIENTS:
-        raise ParleyError("usage", f"The limit is {_MAX_RECIPIENTS} recipients. Use --broadcast.")
+        raise ParleyError("usage", f"The limit is {_MAX_RECIPIENTS} recipients. Use `broadcast`.")
     for role in to or ():
         check_name("recipient", role)
 
@@ -154,7 +154,7 @@ def _check_same(earlier: Message, content: Record) -> None:
     if any(earlier.get(key) != content.get(key) for key in keys):
         raise ParleyError(
             "id_conflict",
-            f"That --id belongs to #{earlier['seq']}, which has other content. Use a new id.",
+            f"That `id` belongs to #{earlier['seq']}, which has other content. Use a new id.",
         )
 
 
@@ -168,7 +168,7 @@ def _check_new(files: ChannelFiles, claim: Claim) -> None:
     if files.transcript.count(claim.sent) or len(senders) > len(set(senders)):
         raise ParleyError(
             "channel_not_new",
-            f"{files.name} is already in use. Choose another channel, or leave out --expect-new.",
+            f"{files.name} is already in use. Choose another channel, or leave out `expect_new`.",
         )
 
 
@@ -198,7 +198,7 @@ def _sender_of(files: ChannelFiles, claim: Claim, position: int) -> str:
     route = files.transcript.index.route_at(position)
     if route is None or not route.sender or claim.sent(route):
         raise ParleyError(
-            "bad_reply", "--reply-to names no other role's message. Add --to ROLE or --broadcast."
+            "bad_reply", "`reply_to` names no other role's message. Add `to` or `broadcast`."
         )
     return check_name("recipient", route.sender)
 

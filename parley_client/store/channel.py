@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Literal
 
-from parley_client.errors import ParleyError
+from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.store.folder import write_at
 from parley_client.store.home import ROSTER, TRANSCRIPT, Store
 from parley_client.store.index import RouteFilter
@@ -48,10 +48,8 @@ class ChannelFiles:
         if access == "create" or (access != "read" and self._exists()):
             self._take_lock(access)
         elif access == "write":
-            raise ParleyError(
-                "not_joined",
-                f"Nobody has joined {self.name}. Run: parley join {self.name} --as ROLE",
-            )
+            join = Fix("Run:", {"channel": self.name, "role": "ROLE"}, "join")
+            raise Fixable("not_joined", f"Nobody has joined {self.name}.", join)
         self.transcript.open()
         # Read after the transcript, so that no reader pairs a new message with an old holder.
         if not (hasattr(self, "roster") and self.roster.is_current()):

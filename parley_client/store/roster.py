@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from parley_client.errors import ParleyError
+from parley_client.errors import Fix, Fixable
 from parley_client.store import records
 from parley_client.store.folder import MAX_READ
 from parley_client.store.home import ROSTER, Store
@@ -82,20 +82,22 @@ class Roster:
         claim = self.members.get(check_name("role", role))
         if claim and claim.sid == check_name("session id", sid):
             return claim
-        former = self.latest(role)
-        wake = " --wake never" if former and former.wake == NEVER else ""
-        join = f"parley join {self.channel} --as {role}{wake}"
+        seat: dict[str, str | int | bool] = {"channel": self.channel, "role": role}
+        if (former := self.latest(role)) and former.wake == NEVER:
+            seat["wake"] = NEVER
         if claim:
-            raise ParleyError(
+            raise Fixable(
                 "role_taken",
-                f"{role} on {self.channel} is held by another session ({claim.sid}). "
-                f"Only if that session is gone: {join} --force",
+                f"{role} on {self.channel} is held by another session ({claim.sid}).",
+                Fix("Only if that session is gone:", seat | {"force": True}, "join"),
             )
         if role in self.removals:
             by = self.removals[role].get("byRole")
             how = f"was removed by {by} from" if is_name(by) and by != role else "has left"
-            raise ParleyError("not_joined", f"{role} {how} {self.channel}. To return: {join}")
-        raise ParleyError("not_joined", f"{role} has not joined {self.channel}. Run: {join}")
+            cause, lead = f"{role} {how} {self.channel}.", "To return:"
+        else:
+            cause, lead = f"{role} has not joined {self.channel}.", "Run:"
+        raise Fixable("not_joined", cause, Fix(lead, seat, "join"))
 
     def claim(
         self, role: str, sid: str, wake: str, *, forced: bool = False, previous_sid: str = ""

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from parley_client.errors import ParleyError
+from parley_client.errors import Fix, Fixable, ParleyError
 
 if sys.platform == "win32":
     from parley_client.transport.named_pipe import connect, is_daemon_address
@@ -55,6 +55,16 @@ class Link:
         match response:
             case {"result": result}:
                 return result
+            case {
+                "error": {
+                    "data": {
+                        "code": str(code),
+                        "cause": str(cause),
+                        "fix": {"lead": str(lead), "arguments": dict(arguments), "call": str(call)},
+                    }
+                }
+            }:
+                raise Fixable(code, cause, Fix(lead, arguments, call))
             case {"error": {"message": str(message), "data": {"code": str(code)}}}:
                 raise ParleyError(code, message)
         raise NotUnderstood

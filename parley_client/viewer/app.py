@@ -15,6 +15,7 @@ from parley_client.operations.channels import Summary, channels_list
 from parley_client.operations.membership import Member, members_list
 from parley_client.operations.searching import Hit
 from parley_client.store.records import epoch_seconds
+from parley_client.text import command_lines
 from parley_client.transport.router import AnyRouter
 from parley_client.viewer import wording, work
 from parley_client.viewer.composer import Composer, Draft
@@ -296,7 +297,7 @@ class Viewer(App[None]):
         if message := self.transcript.selected:
             text = Text(wording.inert(message["text"][:_PAGE_CHARACTERS]))
             if len(message["text"]) > _PAGE_CHARACTERS:
-                command = f"parley messages show {self.channel} {message['seq']}"
+                command = command_lines.command("messages show", self.channel, message["seq"])
                 text.append(f"\n\n… For the rest: {command}", wording.ALERT)
             self.push_screen(Page(wording.heading(message, self.transcript.palette), text))
 

@@ -10,6 +10,7 @@ from parley_client.operations import history, membership, receiving, sending, wa
 from parley_client.operations.membership import Member
 from parley_client.store.names import check_name
 from parley_client.store.roster import NEVER
+from parley_client.text import command_lines
 from parley_client.transport.router import AnyRouter
 from parley_client.viewer.reading import PAST_ANY_SEQ
 
@@ -97,7 +98,7 @@ class Speaker:
             raise ParleyError(
                 "role_taken",
                 f"{self.role} is another session's role on {channel}. To speak under a name of "
-                f"your own: parley watch {channel} --as NAME",
+                f"your own: {command_lines.command('watch', channel, role='NAME')}",
             )
 
     def has_seen(self, channel: str, members: Sequence[Member], seq: int) -> None:

@@ -16,6 +16,7 @@ import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from parley_client.text import command_lines
 from parley_client.wake.settings import Settings
 
 MAX_AGE = 86400.0
@@ -131,9 +132,7 @@ def settled(notice: Notice, error: str | None, settings: Settings) -> Notice:
 
 def notice_text(channel: str, role: str, seq: int, attempt: int, sid: str | None) -> str:
     """`sid` is given if the session's shell would not find it by itself."""
-    options = f"--as{'=' if role.startswith('-') else ' '}{role}" + (f" --sid={sid}" if sid else "")
-    return (
-        f"[Parley #{seq} pending · {channel} · {role}] Run now, without --wait: parley recv "
-        f"{channel} {options} --last-seen <highest seq you have read on this channel, or 0>"
-        + (f" (attempt {attempt})" if attempt > 1 else "")
-    )
+    seen = command_lines.Blank("<highest seq you have read on this channel, or 0>")
+    recv = command_lines.recv(channel, role, sid, seen)
+    text = f"[Parley #{seq} pending · {channel} · {role}] Run now, without --wait: {recv}"
+    return f"{text} (attempt {attempt})" if attempt > 1 else text

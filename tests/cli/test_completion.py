@@ -12,7 +12,7 @@ import termios
 import pytest
 
 from parley_client import Channel
-from parley_client.cli.candidates import candidates
+from parley_client.cli.admin.candidates import candidates
 from parley_client.cli.commands import COMMANDS
 from parley_client.cli.main import main
 from tests.support import until
@@ -47,13 +47,12 @@ EXTENDED = f"""#!{sys.executable}
 import sys, types
 from parley_client.cli import commands, main
 
-def later(run):
-    run.add("--colour", choices=["red", "green"])
-    run.add("--from", metavar="FILE")
-    run.parse()
+def declare(parser):
+    parser.add("--colour", choices=["red", "green"])
+    parser.add("--from", metavar="FILE")
 
-commands.COMMANDS["later"] = commands.Command("later", "Added later", "")
-sys.modules["parley_client.cli.later"] = types.SimpleNamespace(later=later)
+commands.COMMANDS["later"] = commands.Command("later.later", "Added later", "")
+sys.modules["parley_client.cli.later"] = types.SimpleNamespace(declare_later=declare)
 sys.exit(main.main())
 """
 

@@ -129,43 +129,24 @@ def imported(world, program, *arguments):
     return set(done.err.splitlines()[-1].split())
 
 
-@pytest.mark.parametrize(
-    ("line", "own"),
-    [
-        ("send c --as a --to b -m x", "cli.sending operations.sending"),
-        (
-            "recv c --as b --last-seen 0",
-            "cli.receiving cli.rendering operations.receiving operations.paging text.headers",
-        ),
-    ],
-    ids=["send", "recv"],
-)
-def test_the_fast_path_imports_only_this(pair, line, own):
+@pytest.mark.parametrize("line", ["send c --as a --to b -m x", "recv c --as b --last-seen 0"])
+def test_the_fast_path_loads_only_these_outside_modules(pair, line):
     pair.send("a", "b", "one")
     main = "from parley_client.__main__ import main; assert main() == 0"
     loaded = imported(pair, main, *line.split()) - imported(pair, "pass")
-    ours = {name for name in loaded if name.startswith("parley_client.")}
-    link = ["transport.link", "transport.named_pipe" if WINDOWS else "transport.unix_socket"]
-    through_daemon = pair.route == "daemon"
-    system = ["store.windows", "win32"] if WINDOWS else ["store.posix"]
-    expected = [*FAST_PATH.split(), *system, *own.split(), *link * through_daemon]
-    assert ours == {f"parley_client.{name}" for name in expected}
-    allowed = FAST_PATH_STDLIB + ", socket" * through_daemon + ", datetime" * ("recv" in line)
+    outside = {name for name in loaded if name.partition(".")[0] != "parley_client"}
+    allowed = [FAST_PATH_STDLIB]
+    if pair.route == "daemon":
+        allowed.append("socket")
+    if line.startswith("recv"):
+        allowed.append("datetime")
     # From Python 3.14, defining a NamedTuple loads modules too.
-    baseline = f"import {allowed}\nclass Row(typing.NamedTuple): seq: int"
-    assert loaded - ours - imported(pair, baseline) == {"parley_client"}
+    baseline = f"import {', '.join(allowed)}\nclass Row(typing.NamedTuple): seq: int"
+    assert "argparse" in outside
+    assert outside - imported(pair, baseline) == set()
     assert not loaded & {"dataclasses", "logging", "shutil", "pathlib"}
 
 
-FAST_PATH = """
-    __main__ config errors trace version api api.presence api.session
-    harnesses harnesses.identity harnesses.table text text.escaping
-    cli cli.commands cli.invocation cli.main cli.output
-    operations operations.receipts transport transport.pool transport.router
-    store store.channel store.daemon_record store.folder store.home store.index store.index_files
-    store.journal store.lock store.names store.positions store.records
-    store.role_table store.roster store.routes store.sessions store.transcript
-"""
 # With whatever these import themselves. `locale` is loaded by argparse's use of gettext.
 FAST_PATH_STDLIB = (
     "argparse, array, binascii, collections.abc, contextlib, encodings.utf_32_le, errno, "

@@ -19,7 +19,7 @@ _TIMEOUT = 2.0
 # pid namespace has that name already.
 _NAME = r"(\d+(-[0-9a-f]{8})?|[0-9a-f]{1,16})\.sock"
 _GONE = "its Claude Code session has ended; it is noticed once the session is resumed"
-_ON_WINDOWS = "Claude Code's inbox cannot be used on Windows; have it use `recv --wait`"
+_ON_WINDOWS = "Claude Code's inbox cannot be used on Windows; have it wait for its messages"
 
 
 def probe(endpoint: Endpoint) -> None:

@@ -19,7 +19,7 @@ if sys.platform != "win32":
     SOCKET_DIRECTORY = f"/tmp/codex-daemon-{os.getuid()}"
 THREAD_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _LOCKS = "thread-writer-locks"
-_ON_WINDOWS = "Codex cannot be woken on Windows; have it use `recv --wait`, or run both in WSL"
+_ON_WINDOWS = "Codex cannot be woken on Windows; have it wait for its messages, or run both in WSL"
 
 
 def directory() -> str:

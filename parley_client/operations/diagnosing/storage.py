@@ -15,6 +15,7 @@ from parley_client.store.channel import ChannelFiles
 from parley_client.store.home import ROSTER, TRANSCRIPT, Store
 from parley_client.store.lock import Lock
 from parley_client.store.roster import NEVER
+from parley_client.text import command_lines
 
 # A write holds its lock for one fsync. Only a first indexing takes longer than this.
 _LOCK_TIMEOUT = 2.0
@@ -135,11 +136,10 @@ def _mail(files: ChannelFiles) -> Iterator[Finding]:
         # A role that chose never to be woken reads in its own time.
         unread = claim.wake != NEVER and files.unread(claim)
         if unread and (problem := reach(files.store, claim)["wakeProblem"]):
-            read = files.positions.of(claim).read
+            recv = command_lines.recv(files.name, claim.role, None, files.positions.of(claim).read)
             yield Finding(
                 "mail",
                 WARNING,
                 f"{claim.role} on {files.name} has {unread} unread and cannot be woken: {problem}.",
-                f"Resume its session, and run there: "
-                f"parley recv {files.name} --as={claim.role} --last-seen {read}",
+                f"Resume its session, and run there: {recv}",
             )

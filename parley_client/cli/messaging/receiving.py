@@ -3,42 +3,47 @@
 from collections.abc import Iterable
 
 from parley_client.api.session import Session
-from parley_client.cli.invocation import SEEN, Invocation, options
+from parley_client.cli.invocation import SEEN, Invocation
+from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import Printer, plural
 from parley_client.errors import ParleyError
 from parley_client.operations.receiving import Received
 from parley_client.store.records import Message
 from parley_client.store.roster import NEVER
+from parley_client.text import command_lines
+
+
+def declare_recv(parser: Parser) -> None:
+    parser.add_channel()
+    seen = "the highest seq in your context, or 0"
+    parser.add("--last-seen", type=int, required=True, metavar="SEQ", help=seen)
+    parser.flag("-w", "--wait", help="wait until there is a message")
+    parser.add_sender()
+    parser.add_timeout()
+    parser.add("--limit", type=int, default=0, metavar="N", help="print at most N messages")
+    parser.add(
+        "--max-chars", type=int, default=0, metavar="N", help="print about N characters at most"
+    )
 
 
 def recv(run: Invocation) -> None:
-    run.add_channel()
-    seen = "the highest seq in your context, or 0"
-    run.add("--last-seen", type=int, required=True, metavar="SEQ", help=seen)
-    run.flag("-w", "--wait", help="wait until there is a message")
-    run.add_sender()
-    run.add_timeout()
-    run.add("--limit", type=int, default=0, metavar="N", help="print at most N messages")
-    run.add(
-        "--max-chars", type=int, default=0, metavar="N", help="print about N characters at most"
-    )
-    args = run.parse()
+    args = run.args
     run.check_sender()
     session = run.session()
     limit, max_chars = args.limit, args.max_chars
-    bounds = options({"--limit": limit or None, "--max-chars": max_chars or None})
+    bounds = {"limit": limit or None, "max_chars": max_chars or None}
     if not args.wait:
         pages = session.receive(args.last_seen, limit=limit, max_chars=max_chars)
-        if not _print(run, session, pages, bounds):
+        if not _print(run, session, pages, **bounds):
             run.output.note("no_messages", "No new messages.")
         return
     run.expect_to_wait()
     pages = session.wait(
         args.last_seen, args.timeout, sender=args.sender, limit=limit, max_chars=max_chars
     )
-    if not _print(run, session, pages, bounds):
-        again = run.recv_command(args.last_seen) + bounds + options({"--from": args.sender})
-        raise ParleyError("timeout", f"No message in {args.timeout:g} s. To go on: {again} --wait")
+    if not _print(run, session, pages, **bounds):
+        again = run.recv_line(args.last_seen, **bounds, sender=args.sender, wait=True)
+        raise ParleyError("timeout", f"No message in {args.timeout:g} s. To go on: {again}")
 
 
 def await_reply(run: Invocation, session: Session, seq: int, shown: int) -> None:
@@ -48,18 +53,18 @@ def await_reply(run: Invocation, session: Session, seq: int, shown: int) -> None
     pages = session.wait(
         args.last_seen, args.timeout, newer_than=seq, start=start, sender=args.sender
     )
-    again = run.recv_command(SEEN if args.last_seen is None else args.last_seen)
-    again += options({"--from": args.sender})
-    advice = f"#{seq} is delivered, so do not send it again. To go on: {again} --wait"
+    seen = SEEN if args.last_seen is None else args.last_seen
+    again = run.recv_line(seen, sender=args.sender, wait=True)
+    advice = f"#{seq} is delivered, so do not send it again. To go on: {again}"
     try:
         replied = _print(run, session, pages)
     except ParleyError as error:
-        raise ParleyError(error.code, f"{error}\n{advice}") from error
+        raise ParleyError(error.code, f"{run.explain(error)}\n{advice}") from error
     if not replied:
         raise ParleyError("timeout", f"No reply in {args.timeout:g} s. {advice}")
 
 
-def _print(run: Invocation, session: Session, pages: Iterable[Received], bounds: str = "") -> bool:
+def _print(run: Invocation, session: Session, pages: Iterable[Received], **bounds: object) -> bool:
     """Whether there was any message. `bounds` are the options that a next `recv` should keep."""
     printer = Printer(run.output)
     checkpoint = replayed = remaining = 0
@@ -76,7 +81,7 @@ def _print(run: Invocation, session: Session, pages: Iterable[Received], bounds:
     note = run.output.note
     for message in cut:
         seq, left_out = message["seq"], message["cut"]
-        show = f"parley messages show {run.args.channel} {seq}"
+        show = command_lines.command("messages show", run.args.channel, seq)
         text = f"Truncated — #{seq} has {plural(left_out, 'more character')}. Run: {show}"
         note("cut", text, seq=seq, cut=left_out)
     printer.report_damage(run.args.channel)
@@ -88,11 +93,11 @@ def _print(run: Invocation, session: Session, pages: Iterable[Received], bounds:
         note("closed", f"#{closed[-1]} is [closed]: do not reply to it.")
     # Without --last-seen we cannot know that everything up to here has reached the reader.
     if checkpoint and run.args.last_seen is not None:
-        listen = f"To listen, in the foreground: {run.recv_command(checkpoint)}{bounds} --wait"
+        listen = f"To listen, in the foreground: {run.recv_line(checkpoint, **bounds, wait=True)}"
         advice = listen if wake == NEVER else "Await the next notice."
         if remaining:
             more = plural(remaining, "more message")
-            advice = f"Truncated — {more}. Run: {run.recv_command(checkpoint)}{bounds}"
+            advice = f"Truncated — {more}. Run: {run.recv_line(checkpoint, **bounds)}"
         text = f"Checkpoint: {checkpoint}\n{advice}"
         note("checkpoint", text, checkpoint=checkpoint, remaining=remaining)
     return checkpoint > 0

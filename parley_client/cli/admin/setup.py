@@ -1,6 +1,7 @@
 """`parley setup`."""
 
 from parley_client.cli.invocation import Invocation
+from parley_client.cli.parser import Parser
 from parley_client.harnesses.configuring import setup_of
 from parley_client.harnesses.table import BY_WAKE
 from parley_client.operations import setting_up
@@ -11,12 +12,15 @@ from parley_client.store.home import Store
 _CHOICES = ", ".join(sorted(BY_WAKE))
 
 
+def declare_setup(parser: Parser) -> None:
+    parser.add("harness", nargs="*", type=str.lower, help=f"{_CHOICES} (default: those installed)")
+    parser.flag("--dry-run", help="only show the changes")
+    parser.flag("--remove", help="take out what setup added; the store stays")
+    parser.flag("-y", "--yes", help="do not ask")
+
+
 def setup(run: Invocation) -> None:
-    run.add("harness", nargs="*", type=str.lower, help=f"{_CHOICES} (default: those installed)")
-    run.flag("--dry-run", help="only show the changes")
-    run.flag("--remove", help="take out what setup added; the store stays")
-    run.flag("-y", "--yes", help="do not ask")
-    args = run.parse()
+    args = run.args
     store, note = Store(), run.output.note
     plan = setting_up.plan(store, args.harness, remove=args.remove)
     _show(run, store, plan)

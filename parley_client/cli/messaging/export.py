@@ -2,13 +2,17 @@
 
 from parley_client.api.paging import log_pages
 from parley_client.cli.invocation import Invocation
+from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import Printer
 from parley_client.text import markdown
 
 
+def declare_messages_export(parser: Parser) -> None:
+    parser.add_channel()
+
+
 def messages_export(run: Invocation) -> None:
-    run.add_channel()
-    args = run.parse()
+    args = run.args
     printer = Printer(run.output, markdown.section)
     for page in log_pages(run.router(), args.channel, 0):
         if page["messages"] and not printer.count and not args.json:

@@ -2,8 +2,9 @@
 
 import argparse
 
-from parley_client.cli.candidates import FILES, candidates
+from parley_client.cli.admin.candidates import FILES, candidates
 from parley_client.cli.invocation import Invocation
+from parley_client.cli.parser import Parser
 
 # Each reads lines of `word<Tab>description`, and never lets the shell expand them.
 _SCRIPTS = {
@@ -50,10 +51,13 @@ complete -c parley -f -a '(__parley_complete)'""",
 }
 
 
+def declare_completion(parser: Parser) -> None:
+    parser.add("shell", type=str.lower, choices=list(_SCRIPTS), help="the shell to print it for")
+    parser.add("--line", help=argparse.SUPPRESS)
+
+
 def completion(run: Invocation) -> None:
-    run.add("shell", type=str.lower, choices=list(_SCRIPTS), help="the shell to print it for")
-    run.add("--line", help=argparse.SUPPRESS)
-    args = run.parse()
+    args = run.args
     if args.line is None:
         script = _SCRIPTS[args.shell]
         run.output.result({"shell": args.shell, "script": script}, script)

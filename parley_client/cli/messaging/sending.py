@@ -3,16 +3,13 @@
 import os
 import sys
 
-from parley_client.api.session import Session, new_id, retry_advice
-from parley_client.cli.invocation import Invocation, roles_in
+from parley_client.api.session import Session, new_id, unconfirmed
+from parley_client.cli.invocation import Invocation
 from parley_client.cli.output import is_terminal
+from parley_client.cli.parser import Parser, roles_in
 from parley_client.errors import ParleyError
 from parley_client.operations.sending import MAX_BODY, Sent, body_too_large, check_addressing
 from parley_client.store.records import refuse_utf16
-
-# argparse would take a body such as "--close" or "--" for syntax, so it gets the body behind this.
-# No real argument can hold it.
-_GUARD = "\0"
 
 _WAKE_STATUSES = {
     "notified": "notified.",
@@ -27,24 +24,26 @@ _WAKE_STATUSES = {
 }
 
 
-def send(run: Invocation) -> None:
-    run.add_channel()
-    run.add(
+def declare_send(parser: Parser) -> None:
+    parser.add_channel()
+    parser.add(
         "--to", action="append", default=[], metavar="ROLES", help="comma-separated; repeatable"
     )
-    run.flag("--broadcast", help="send to every other role")
-    run.add("--ack", type=int, metavar="SEQ", help="acknowledge SEQ with a one-line -m status")
-    run.add("--reply-to", type=int, metavar="SEQ", help="answer SEQ; by default to its sender")
-    run.add("-m", "--message", metavar="TEXT", help="the body (default: stdin)")
-    run.flag("--close", help="mark the message as needing no reply")
-    run.flag("--expect-new", help="refuse if the channel is already in use")
-    run.add("--id", metavar="KEY", help="a repeat with this key stores nothing new")
-    run.add("--last-seen", type=int, metavar="SEQ", help="the highest seq that you have seen")
-    run.flag("-w", "--wait", help="then wait for a message and print it")
-    run.add_sender()
-    run.add_timeout()
-    run.arguments = _guard_body(run.arguments)
-    args = run.parse()
+    parser.flag("--broadcast", help="send to every other role")
+    parser.add("--ack", type=int, metavar="SEQ", help="acknowledge SEQ with a one-line -m status")
+    parser.add("--reply-to", type=int, metavar="SEQ", help="answer SEQ; by default to its sender")
+    parser.add_text("-m", "--message", help="the body (default: stdin)")
+    parser.flag("--close", help="mark the message as needing no reply")
+    parser.flag("--expect-new", help="refuse if the channel is already in use")
+    parser.add("--id", metavar="KEY", help="a repeat with this key stores nothing new")
+    parser.add("--last-seen", type=int, metavar="SEQ", help="the highest seq that you have seen")
+    parser.flag("-w", "--wait", help="then wait for a message and print it")
+    parser.add_sender()
+    parser.add_timeout()
+
+
+def send(run: Invocation) -> None:
+    args = run.args
     session = run.session()
     to = roles_in(args.to)
     check_addressing(to, args.broadcast, args.ack, args.close, args.expect_new, args.reply_to)
@@ -68,7 +67,7 @@ def send(run: Invocation) -> None:
             last_seen=args.last_seen,
         )
     except KeyboardInterrupt:
-        raise ParleyError("interrupted", f"Interrupted. {retry_advice(key)}") from None
+        raise unconfirmed("interrupted", "Interrupted.", key) from None
     try:
         run.output.result({"seq": sent["seq"]}, str(sent["seq"]))
     except BrokenPipeError:
@@ -83,27 +82,14 @@ def send(run: Invocation) -> None:
         _report_wakes(run, session, sent)
     _report(run, sent)
     if args.wait:
-        from parley_client.cli.receiving import await_reply
+        from parley_client.cli.messaging.receiving import await_reply
 
         await_reply(run, session, sent["seq"], sent["shown"])
 
 
-def _guard_body(arguments: list[str]) -> list[str]:
-    guarded = []
-    remaining = iter(arguments)
-    for argument in remaining:
-        name, equals, value = argument.partition("=")
-        if name in ("-m", "--message"):
-            body = value if equals else next(remaining, None)
-        else:
-            body = argument[2:] if argument.startswith("-m") else None
-        guarded.append(argument if body is None else f"--message={_GUARD}{body}")
-    return guarded
-
-
 def _body(run: Invocation) -> str:
     if run.args.message is not None:
-        data = os.fsencode(run.args.message.removeprefix(_GUARD))
+        data = os.fsencode(run.args.message)
     elif sys.stdin is None:
         data = b""
     else:
@@ -118,6 +104,8 @@ def _body(run: Invocation) -> str:
             data = _read(sys.stdin.fileno(), most + 1)
         if len(data) > most:
             raise body_too_large()
+    if not data.strip():
+        raise ParleyError("empty_body", "The message is empty. Give it with -m TEXT or on stdin.")
     refuse_utf16(data, "The body")
     text = data.decode("utf-8", "replace")
     if "\ufffd" in text and text.encode() != data:  # Not refused: a cut log may end mid-character.
@@ -173,5 +161,5 @@ def _report(run: Invocation, sent: Sent) -> None:
     if args.wait and args.close:
         note("closed_wait", "--close says that no reply is needed, yet --wait waits for one.")
     if sent["unread"] and not args.wait:
-        text = f"Unread for you: {sent['unread']}. Run: {run.recv_command(args.last_seen)}"
+        text = f"Unread for you: {sent['unread']}. Run: {run.recv_line(args.last_seen)}"
         note("unread", text, unread=sent["unread"])

@@ -1,19 +1,20 @@
 """`parley inbox`."""
 
-from parley_client.cli.invocation import Invocation, recv_command
-from parley_client.cli.membership import own_session
+from parley_client.cli.invocation import Invocation
+from parley_client.cli.messaging.membership import own_session
 from parley_client.cli.rendering import report_unreadable
 from parley_client.operations import inbox as operation
+from parley_client.text import command_lines
 
 
 def inbox(run: Invocation) -> None:
-    args = run.parse()
+    args = run.args
     router, sid = own_session(run)
     found = router.call(operation.inbox, sid=sid)
     # The line must act as the same session, also where only --as named it.
     for box in found["roles"]:
         named = sid if args.sid is not None or sid == args.role != box["role"] else None
-        recv = recv_command(box["channel"], box["role"], named, box["lastSeen"])
+        recv = command_lines.recv(box["channel"], box["role"], named, box["lastSeen"])
         parts = (box["channel"], box["role"], f"{box['unread']} unread", recv)
         run.output.result({**box, "recv": recv}, "  ·  ".join(parts))
     report_unreadable(run.output, found["unreadable"])

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from parley_client.cli.invocation import Invocation
+from parley_client.cli.parser import Parser
 from parley_client.errors import ParleyError
 from parley_client.service import manager_for
 from parley_client.store.home import Store
@@ -25,9 +26,12 @@ def daemon_status(run: Invocation) -> None:
     _report(run, control.status)
 
 
+def declare_daemon_install(parser: Parser) -> None:
+    parser.flag("--dry-run", help="only print the service's file")
+
+
 def daemon_install(run: Invocation) -> None:
-    run.flag("--dry-run", help="only print the service's file")
-    args = run.parse()
+    args = run.args
     manager = manager_for(Store())
     definition = manager.definition()
     data = {"service": manager.kind, "path": manager.path, "content": definition}
@@ -41,9 +45,12 @@ def daemon_install(run: Invocation) -> None:
         run.output.note("linger", "To keep it running after you log out: loginctl enable-linger")
 
 
+def declare_daemon_uninstall(parser: Parser) -> None:
+    parser.flag("--dry-run", help="only name the file that would be removed")
+
+
 def daemon_uninstall(run: Invocation) -> None:
-    run.flag("--dry-run", help="only name the file that would be removed")
-    args = run.parse()
+    args = run.args
     manager = manager_for(Store())
     if not manager.is_installed():
         run.output.note("unchanged", f"No service is installed for {manager.store.path}.")
@@ -54,10 +61,15 @@ def daemon_uninstall(run: Invocation) -> None:
     run.output.result({"service": manager.kind, "path": manager.path}, f"{text} {manager.path}")
 
 
+def declare_daemon_logs(parser: Parser) -> None:
+    parser.add(
+        "-n", "--limit", type=int, default=50, metavar="N", help="lines (default 50; 0: all)"
+    )
+    parser.flag("-f", "--follow", help="keep printing new lines")
+
+
 def daemon_logs(run: Invocation) -> None:
-    run.add("-n", "--limit", type=int, default=50, metavar="N", help="lines (default 50; 0: all)")
-    run.flag("-f", "--follow", help="keep printing new lines")
-    args = run.parse()
+    args = run.args
     if args.limit < 0:
         raise ParleyError("usage", "--limit cannot be negative.")
     run.expect_to_wait()
@@ -69,7 +81,6 @@ def daemon_logs(run: Invocation) -> None:
 
 
 def _report(run: Invocation, action: Callable[[Store], control.Status]) -> None:
-    run.parse()
     status = action(Store())
     run.output.result(status, _describe(status))
 

@@ -6,12 +6,11 @@ import shlex
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import dropwhile
-from typing import Any
 
 from parley_client.cli import main
 from parley_client.cli.commands import COMMANDS
-from parley_client.cli.invocation import VALUED_OPTIONS, Invocation
 from parley_client.cli.output import Output
+from parley_client.cli.parser import VALUED_OPTIONS, parser_for
 from parley_client.errors import ParleyError
 from parley_client.harnesses import identity
 from parley_client.harnesses.table import BY_WAKE, WAKE_TYPES
@@ -64,25 +63,9 @@ def _offers(before: list[str], current: str) -> dict[str, str]:
     return {n: COMMANDS[group + n].summary if group + n in COMMANDS else "" for n in names}
 
 
-class _Mute(Output):
-    def text(self, text: str) -> None:
-        pass
-
-
 def _actions(command: str) -> list[argparse.Action]:
-    """Run the command as far as its `--help`, and note the arguments that it declares."""
-    run = Invocation(command, ["--help"], _Mute(json=False))
-    add = run.add
-    actions: list[argparse.Action] = []
-
-    def noting(*names: str, **options: Any) -> argparse.Action:
-        actions.append(add(*names, **options))
-        return actions[-1]
-
-    run.add = noting
-    with suppress(SystemExit):
-        main.function_of(command)(run)
-    return [action for action in actions if action.help != argparse.SUPPRESS]
+    declared = parser_for(command, Output(json=False)).declared
+    return [action for action in declared if action.help != argparse.SUPPRESS]
 
 
 def _arguments(actions: list[argparse.Action], before: list[str], current: str) -> dict[str, str]:

@@ -24,7 +24,6 @@ _REVIEWER = f"{_CHANNEL} --as reviewer"
 
 
 def demo(run: Invocation) -> None:
-    run.parse()
     run.expect_to_wait()
     with tempfile.TemporaryDirectory(prefix="parley-demo-") as home:
         stage = _Stage(run.output, home)

@@ -1,14 +1,14 @@
 """`parley lane audit`."""
 
 from parley_client.cli.invocation import Invocation
-from parley_client.cli.lane import parse
+from parley_client.cli.lane.queue import records_here
 from parley_client.lane import audit, policy
 from parley_client.repo.git import check_version
 from parley_client.text.escaping import field
 
 
 def lane_audit(run: Invocation) -> None:
-    _, records = parse(run)
+    records = records_here()
     check_version(records.root)
     found = audit.look(records, policy.load(records.root))
     main = found["main"]

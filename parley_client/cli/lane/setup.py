@@ -1,16 +1,20 @@
 """`parley lane init` and `parley lane guard`."""
 
 from parley_client.cli.invocation import Invocation
-from parley_client.cli.lane import parse
+from parley_client.cli.lane.queue import records_here
+from parley_client.cli.parser import Parser
 from parley_client.errors import ParleyError
 from parley_client.lane import hooks, policy, starting
 
 
-def lane_init(run: Invocation) -> None:
+def declare_lane_init(parser: Parser) -> None:
     gate = "a command that main must always pass; repeat for several"
-    run.add("--gate", action="append", default=[], metavar="CMD", help=gate)
-    run.flag("--hook", help="install the git hook that adds the trailer to each commit")
-    args, records = parse(run)
+    parser.add("--gate", action="append", default=[], metavar="CMD", help=gate)
+    parser.flag("--hook", help="install the git hook that adds the trailer to each commit")
+
+
+def lane_init(run: Invocation) -> None:
+    args, records = run.args, records_here()
     rules, hook = starting.write(records.root, args.gate), None
     file = records.root / policy.FILE
     lines = [f"The policy is in {file}. It takes effect once it is committed on {rules.main}."]
@@ -27,9 +31,12 @@ def lane_init(run: Invocation) -> None:
     run.output.result({"file": str(file), "main": rules.main, "hook": hook}, "\n".join(lines))
 
 
+def declare_lane_guard(parser: Parser) -> None:
+    parser.add("action", choices=("install", "remove"), help="what to do with the hook")
+
+
 def lane_guard(run: Invocation) -> None:
-    run.add("action", choices=("install", "remove"), help="what to do with the hook")
-    args, records = parse(run)
+    args, records = run.args, records_here()
     if args.action == "install":
         rules = policy.load(records.root)
         text = f"{hooks.install(records.root, hooks.GUARD, rules)} guards {rules.main}."

@@ -2,6 +2,7 @@
 
 from parley_client.api import presence
 from parley_client.cli.invocation import SEEN, Invocation
+from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import plural, report_damage
 from parley_client.errors import ParleyError
 from parley_client.harnesses import identity
@@ -14,12 +15,15 @@ from parley_client.transport.router import AnyRouter
 _SID_SHOWN = 12
 
 
-def join(run: Invocation) -> None:
-    run.add_channel()
+def declare_join(parser: Parser) -> None:
+    parser.add_channel()
     types = "|".join((identity.DETECT, *WAKE_TYPES))
-    run.add("--wake", default=identity.DETECT, metavar="TYPE", help=f"{types}; fixed per role")
-    run.flag("--force", help="take the role from a session that is gone")
-    args = run.parse()
+    parser.add("--wake", default=identity.DETECT, metavar="TYPE", help=f"{types}; fixed per role")
+    parser.flag("--force", help="take the role from a session that is gone")
+
+
+def join(run: Invocation) -> None:
+    args = run.args
     session = run.session()
     joined = session.join(args.wake, args.force)
     run.output.result(joined)
@@ -38,20 +42,25 @@ def join(run: Invocation) -> None:
     if takeover := joined["takeover"]:
         text = f"The role had {plural(takeover['unread'], 'unread message')}."
         if takeover["unread"]:
-            text += f" To read back: {run.recv_command(takeover['lastSeen'])}"
+            text += f" To read back: {run.recv_line(takeover['lastSeen'])}"
         note("takeover", text)
-    then = f"listen, in the foreground: {run.recv_command(SEEN)} --wait"
+    then = f"listen, in the foreground: {run.recv_line(SEEN, wait=True)}"
     if joined["wakeable"]:
         then = "carry on or end your turn: a notice will wake you. Do not use --wait."
-    note("next", f"Catch up once: {run.recv_command(joined['lastSeen'])}\nThen {then}")
-    from parley_client.cli.updating import mention_update  # Late: no other command here needs it.
+    note("next", f"Catch up once: {run.recv_line(joined['lastSeen'])}\nThen {then}")
+    from parley_client.cli.admin.updating import (
+        mention_update,  # Late: no other command here needs it.
+    )
 
     mention_update(run.output)
 
 
+def declare_leave(parser: Parser) -> None:
+    parser.add_channel()
+
+
 def leave(run: Invocation) -> None:
-    run.add_channel()
-    args = run.parse()
+    args = run.args
     run.output.result(run.session().leave())
     run.output.note("left", f"{args.role} has left {args.channel}.")
 
@@ -66,7 +75,6 @@ def own_session(run: Invocation) -> tuple[AnyRouter, str]:
 
 
 def whoami(run: Invocation) -> None:
-    run.parse()
     router, sid = own_session(run)
     seats = router.call(membership.whoami, sid=sid)
     for seat in seats:
@@ -75,9 +83,12 @@ def whoami(run: Invocation) -> None:
         run.output.note("no_roles", f"Session {sid} holds no role.")
 
 
+def declare_members_list(parser: Parser) -> None:
+    parser.add_channel()
+
+
 def members_list(run: Invocation) -> None:
-    run.add_channel()
-    args = run.parse()
+    args = run.args
     listing = run.router().call(membership.members_list, channel=args.channel)
     for member in listing["members"]:
         sid = member["sid"]
@@ -97,11 +108,14 @@ def members_list(run: Invocation) -> None:
         run.output.note("no_members", f"{args.channel} has no members.")
 
 
+def declare_members_wait(parser: Parser) -> None:
+    parser.add_channel()
+    parser.add("roles", nargs="+", help="the roles to wait for")
+    parser.add_timeout()
+
+
 def members_wait(run: Invocation) -> None:
-    run.add_channel()
-    run.add("roles", nargs="+", help="the roles to wait for")
-    run.add_timeout()
-    args = run.parse()
+    args = run.args
     run.expect_to_wait()
     seats = run.router().wait(
         args.timeout, membership.members_wait, channel=args.channel, roles=args.roles
@@ -113,10 +127,13 @@ def members_wait(run: Invocation) -> None:
         run.output.result(seat, f"{seat['role']}\tsid={seat['sid']}\twake={seat['wake']}")
 
 
+def declare_members_remove(parser: Parser) -> None:
+    parser.add_channel()
+    parser.add("member", help="the role to remove")
+
+
 def members_remove(run: Invocation) -> None:
-    run.add_channel()
-    run.add("member", help="the role to remove")
-    args = run.parse()
+    args = run.args
     session = run.session()
     removed = session.router.call(
         membership.members_remove,

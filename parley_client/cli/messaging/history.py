@@ -2,22 +2,26 @@
 
 from parley_client.api.paging import log_pages
 from parley_client.cli.invocation import Invocation
+from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import Printer, plural, preview
 from parley_client.cli.times import moment
 from parley_client.operations import history
 
 
-def messages_log(run: Invocation) -> None:
-    run.add_channel()
+def declare_messages_log(parser: Parser) -> None:
+    parser.add_channel()
     usual = history.LOG_LIMIT
-    run.add("-n", "--limit", type=int, metavar="N", help=f"how many (default {usual}; 0: all)")
-    run.flag("-f", "--follow", help="then print new messages until interrupted")
-    run.add("--from", dest="sender", metavar="ROLE", help="only this role's messages")
-    run.add("--to", metavar="ROLE", help="only those that reach this role")
-    run.add("--since", type=moment, metavar="WHEN", help="all since then: 2h, 14:00, 2026-01-31")
-    args = run.parse()
+    parser.add("-n", "--limit", type=int, metavar="N", help=f"how many (default {usual}; 0: all)")
+    parser.flag("-f", "--follow", help="then print new messages until interrupted")
+    parser.add("--from", dest="sender", metavar="ROLE", help="only this role's messages")
+    parser.add("--to", metavar="ROLE", help="only those that reach this role")
+    parser.add("--since", type=moment, metavar="WHEN", help="all since then: 2h, 14:00, 2026-01-31")
+
+
+def messages_log(run: Invocation) -> None:
+    args = run.args
     if args.limit is None:
-        args.limit = usual if args.since is None else 0
+        args.limit = history.LOG_LIMIT if args.since is None else 0
     if args.follow:
         run.expect_to_wait()
     router = run.router()
@@ -47,9 +51,12 @@ def messages_log(run: Invocation) -> None:
             last = new["messages"][-1]["seq"], new["messages"][-1]["ts"]
 
 
+def declare_messages_show(parser: Parser) -> None:
+    parser.add_channel()
+    parser.add("seq", type=int, help="the message's number")
+
+
 def messages_show(run: Invocation) -> None:
-    run.add_channel()
-    run.add("seq", type=int, help="the message's number")
-    args = run.parse()
+    args = run.args
     message = run.router().call(history.messages_show, channel=args.channel, seq=args.seq)
     Printer(run.output).page([message], [])

@@ -9,7 +9,6 @@ from parley_client.transport import control
 
 
 def doctor(run: Invocation) -> None:
-    run.parse()
     store = Store()
     broken = 0
     for finding in diagnosing.findings(store, control.status(store)):

@@ -1,7 +1,7 @@
 """`parley lane release`."""
 
 from parley_client.cli.invocation import Invocation
-from parley_client.cli.lane import parse
+from parley_client.cli.lane.queue import records_here
 from parley_client.lane import policy, releasing
 
 # As for a `land` that met a red gate; 1 is for a command that could not do its job.
@@ -9,7 +9,7 @@ _RED = 3
 
 
 def lane_release(run: Invocation) -> None:
-    _, records = parse(run)
+    records = records_here()
     run.expect_to_wait()
     rules = policy.load(records.root)
     receipt = releasing.release(records, rules)

@@ -8,7 +8,6 @@ from parley_client.text.headers import clock
 
 
 def channels_list(run: Invocation) -> None:
-    run.parse()
     listing = run.router().call(channels.channels_list)
     for each in listing["channels"]:
         roles = [

@@ -4,6 +4,7 @@ from typing import cast
 
 from parley_client.api.paging import search_pages
 from parley_client.cli.invocation import Invocation
+from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import PREVIEW, Printer, preview, report_unreadable
 from parley_client.operations import searching
 from parley_client.text.matching import spans
@@ -20,12 +21,15 @@ def _excerpt(hit: searching.Hit, wanted: str) -> str:
     return f"{hit['channel']} · {preview(hit['channel'], hit, start)}"
 
 
-def messages_search(run: Invocation) -> None:
-    run.add("text", help="plain text, in any letter case (after --, if it begins with -)")
-    run.add("channel", nargs="?", help="the channel's name (default: all)")
+def declare_messages_search(parser: Parser) -> None:
+    parser.add("text", help="plain text, in any letter case (after --, if it begins with -)")
+    parser.add("channel", nargs="?", help="the channel's name (default: all)")
     usual, how_many = searching.SEARCH_LIMIT, "how many (default %(default)s; 0: all)"
-    run.add("-n", "--limit", type=int, default=usual, metavar="N", help=how_many)
-    args = run.parse()
+    parser.add("-n", "--limit", type=int, default=usual, metavar="N", help=how_many)
+
+
+def messages_search(run: Invocation) -> None:
+    args = run.args
     printer = Printer(run.output, lambda hit: _excerpt(cast(searching.Hit, hit), args.text))
     for page in search_pages(run.router(), args.text, args.channel, args.limit):
         printer.page([*page["messages"]], [])

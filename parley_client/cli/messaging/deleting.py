@@ -2,17 +2,21 @@
 
 from parley_client.api.session import IN_DOUBT
 from parley_client.cli.invocation import Invocation
+from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import plural, preview
 from parley_client.errors import ParleyError
 from parley_client.operations import dropping, pruning
 
 
+def declare_drop(parser: Parser) -> None:
+    parser.add_channel()
+    parser.add("--seq", type=int, metavar="N", help="the message (default: the channel's last)")
+    parser.flag("--force", help="drop it whoever sent it")
+    parser.flag("-y", "--yes", help="do not ask")
+
+
 def drop(run: Invocation) -> None:
-    run.add_channel()
-    run.add("--seq", type=int, metavar="N", help="the message (default: the channel's last)")
-    run.flag("--force", help="drop it whoever sent it")
-    run.flag("-y", "--yes", help="do not ask")
-    args = run.parse()
+    args = run.args
     sid = None if args.force and args.role is None else run.session().sid
     router = run.router()
     target = {"channel": args.channel, "role": args.role, "sid": sid, "force": args.force}
@@ -38,14 +42,17 @@ def drop(run: Invocation) -> None:
         run.output.note("dropped", f"Dropped #{dropped['seq']}. {fate}")
 
 
-def admin_prune(run: Invocation) -> None:
+def declare_admin_prune(parser: Parser) -> None:
     days = pruning.IDLE_DAYS
-    run.add(
+    parser.add(
         "--days", type=int, default=days, metavar="N", help=f"idle for longer than this ({days})"
     )
-    run.flag("--dry-run", help="only list them")
-    run.flag("-y", "--yes", help="do not ask")
-    args = run.parse()
+    parser.flag("--dry-run", help="only list them")
+    parser.flag("-y", "--yes", help="do not ask")
+
+
+def admin_prune(run: Invocation) -> None:
+    args = run.args
     router, note = run.router(), run.output.note
     channels = router.call(pruning.prune_find, days=args.days)
     if not channels:

@@ -2,19 +2,22 @@
 
 from pathlib import Path
 
-from parley_client.cli.board import parse
 from parley_client.cli.invocation import Invocation
-from parley_client.cli.lane import finish, mention_reserved
+from parley_client.cli.lane.queue import finish, mention_reserved
+from parley_client.cli.parser import Parser
 from parley_client.lane import adopting, merging, policy, submitting
 from parley_client.lane.records import Records
 
 _PRODUCER, _REVIEWER = "board", "board-reviewer"
 
 
+def declare_board_deliver(parser: Parser) -> None:
+    parser.add("run", help="a GOOD run's name")
+    parser.add("--branch", required=True, metavar="NAME", help="the new branch")
+
+
 def board_deliver(run: Invocation) -> None:
-    run.add("run", help="a GOOD run's name")
-    run.add("--branch", required=True, metavar="NAME", help="the new branch")
-    args = parse(run)
+    args = run.args
     from parley_client.board import summary
 
     good, role = summary.approved(args.run), args.role or _PRODUCER

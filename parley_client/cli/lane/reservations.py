@@ -5,7 +5,8 @@ from pathlib import Path
 import attrs
 
 from parley_client.cli.invocation import Invocation
-from parley_client.cli.lane import parse
+from parley_client.cli.lane.queue import records_here
+from parley_client.cli.parser import Parser
 from parley_client.cli.times import duration
 from parley_client.lane import reservations
 from parley_client.lane.reservations import Reservation
@@ -16,12 +17,17 @@ from parley_client.text.escaping import field
 _DEFAULT_TTL = "4h"
 
 
-def lane_reserve(run: Invocation) -> None:
-    run.add("paths", nargs="*", metavar="PATH", help="files or directories; none lists all")
+def declare_lane_reserve(parser: Parser) -> None:
+    parser.add("paths", nargs="*", metavar="PATH", help="files or directories; none lists all")
     lasts = f"how long it lasts, such as 90s, 30m or 2d (default: {_DEFAULT_TTL})"
-    run.add("--ttl", type=duration, default=_DEFAULT_TTL, metavar="TIME", help=lasts)
-    run.flag("--strict", help="refuse other roles' deliveries that change it, instead of warning")
-    args, records = parse(run)
+    parser.add("--ttl", type=duration, default=_DEFAULT_TTL, metavar="TIME", help=lasts)
+    parser.flag(
+        "--strict", help="refuse other roles' deliveries that change it, instead of warning"
+    )
+
+
+def lane_reserve(run: Invocation) -> None:
+    args, records = run.args, records_here()
     if args.paths:
         role = check_name("role", run.role())
         paths = reservations.from_top(Path.cwd(), args.paths)
@@ -31,9 +37,12 @@ def lane_reserve(run: Invocation) -> None:
     _show(run, held, [f"{each}." for each in held] or ["Nothing is reserved."])
 
 
+def declare_lane_unreserve(parser: Parser) -> None:
+    parser.add("paths", nargs="*", metavar="PATH", help="default: all that the role has reserved")
+
+
 def lane_unreserve(run: Invocation) -> None:
-    run.add("paths", nargs="*", metavar="PATH", help="default: all that the role has reserved")
-    args, records = parse(run)
+    args, records = run.args, records_here()
     role, paths = run.role(), reservations.from_top(Path.cwd(), args.paths)
     with records.locked():
         ended = reservations.release(records, role, paths or None)

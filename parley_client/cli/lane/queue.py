@@ -1,54 +1,63 @@
 """The lane's queue: `submit`, `cancel`, `review`, `respin`, `land` and `status`."""
 
-import argparse
-import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from parley_client.cli.invocation import Invocation
+from parley_client.cli.parser import Parser
 from parley_client.errors import ParleyError
 from parley_client.lane import announcing, branches, policy, returning, status, submitting
 from parley_client.lane.queue import Delivery, Verdict
 from parley_client.lane.records import Book, Records
 from parley_client.lane.reservations import Reservation
 from parley_client.repo.git import check_version, top_level
+from parley_client.text import command_lines
 from parley_client.text.escaping import field
 
 # The exit code of a `land` that sent a delivery back.
 _WENT_BACK = 3
 
 
+def declare_lane_submit(parser: Parser) -> None:
+    _add_branch(parser)
+    parser.add("--brief", default="", metavar="TEXT", help="what you were asked to do")
+    parser.add("--report", default="", metavar="TEXT", help="what you did, and how you checked it")
+
+
 def lane_submit(run: Invocation) -> None:
-    _add_branch(run)
-    run.add("--brief", default="", metavar="TEXT", help="what you were asked to do")
-    run.add("--report", default="", metavar="TEXT", help="what you did, and how you checked it")
-    args, records = parse(run)
+    args, records = run.args, records_here()
     rules = policy.load(records.root)
     delivery, reserved = submitting.submit(
         records, rules, args.branch, run.role(), brief=args.brief, report=args.report
     )
     mention_reserved(run, reserved)
     finish(run, records, rules, delivery)
-    join = f"parley join {records.channel} --as {args.role}"
+    join = command_lines.command("join", records.channel, role=args.role)
     run.output.note("channel", f"To be woken if it comes back: {join}", channel=records.channel)
 
 
+def declare_lane_cancel(parser: Parser) -> None:
+    _add_branch(parser)
+
+
 def lane_cancel(run: Invocation) -> None:
-    _add_branch(run)
-    args, records = parse(run)
+    args, records = run.args, records_here()
     rules = policy.load(records.root)
     finish(run, records, rules, submitting.cancel(records, rules, args.branch))
 
 
+def declare_lane_review(parser: Parser) -> None:
+    _add_branch(parser)
+    parser.flag("--approve", help="the submitted tip may land")
+    parser.add("--changed", metavar="TEXT", help="it may land with your own commits on top")
+    parser.add("--reject", metavar="TEXT", help="it goes back, for this reason")
+    parser.flag("--auto", help="let a Codex agent review the branch, and improve it")
+    parser.add("--model", help="with --auto: the Codex model (default: the board's workers')")
+
+
 def lane_review(run: Invocation) -> None:
-    _add_branch(run)
-    run.flag("--approve", help="the submitted tip may land")
-    run.add("--changed", metavar="TEXT", help="it may land with your own commits on top")
-    run.add("--reject", metavar="TEXT", help="it goes back, for this reason")
-    run.flag("--auto", help="let a Codex agent review the branch, and improve it")
-    run.add("--model", help="with --auto: the Codex model (default: the board's workers')")
-    args, records = parse(run)
+    args, records = run.args, records_here()
     given: dict[Verdict, str | None] = {
         "approve": "" if args.approve else None,
         "changed": args.changed,
@@ -73,17 +82,23 @@ def lane_review(run: Invocation) -> None:
     finish(run, records, rules, delivery)
 
 
+def declare_lane_respin(parser: Parser) -> None:
+    _add_branch(parser)
+    parser.add("--why", required=True, metavar="TEXT", help="why a rewake will not do")
+
+
 def lane_respin(run: Invocation) -> None:
-    _add_branch(run)
-    run.add("--why", required=True, metavar="TEXT", help="why a rewake will not do")
-    args, records = parse(run)
+    args, records = run.args, records_here()
     rules, role = policy.load(records.root), args.role or returning.COORDINATOR
     finish(run, records, rules, submitting.respin(records, rules, args.branch, args.why, role))
 
 
+def declare_lane_land(parser: Parser) -> None:
+    parser.flag("--watch", help="keep the lane, and land each delivery as it becomes ready")
+
+
 def lane_land(run: Invocation) -> None:
-    run.flag("--watch", help="keep the lane, and land each delivery as it becomes ready")
-    args, records = parse(run)
+    args, records = run.args, records_here()
     from parley_client.lane import landing, watching
 
     check_version(records.root)
@@ -98,16 +113,19 @@ def lane_land(run: Invocation) -> None:
         except ParleyError as error:
             if not lander.went_back:
                 raise
-            run.output.error(error, plain=False)
+            run.output.error(run.explain(error), plain=False)
     if lander.went_back:
         raise SystemExit(_WENT_BACK)
     if not lander.landed:
         run.output.note("nothing_ready", "Nothing is ready to land. See: parley lane status")
 
 
+def declare_lane_status(parser: Parser) -> None:
+    parser.flag("--all", help="list every delivery, and not only the open and the latest")
+
+
 def lane_status(run: Invocation) -> None:
-    run.flag("--all", help="list every delivery, and not only the open and the latest")
-    args, records = parse(run)
+    args, records = run.args, records_here()
     data = status.status(records, policy.load(records.root), everything=args.all)
     lane = "`land` is running" if data["running"] else "no `land` is running"
     head = f"{data['main']} is at {data['tip'][:12]}; {lane}. Channel: {data['channel']}"
@@ -115,11 +133,8 @@ def lane_status(run: Invocation) -> None:
     run.output.result(data, "\n".join([head, *rows]))
 
 
-def parse(run: Invocation) -> tuple[argparse.Namespace, Records]:
-    args = run.parse()
-    if sys.platform == "win32":
-        raise ParleyError("unsupported", "The lane needs Linux or macOS. On Windows, use WSL.")
-    return args, Records(top_level(Path.cwd()))
+def records_here() -> Records:
+    return Records(top_level(Path.cwd()))
 
 
 def mention_reserved(run: Invocation, reserved: list[Reservation]) -> None:
@@ -133,8 +148,8 @@ def finish(run: Invocation, records: Records, rules: policy.Policy, delivery: De
     _show(run, records, rules, delivery)
 
 
-def _add_branch(run: Invocation) -> None:
-    run.add("branch", help="a local branch")
+def _add_branch(parser: Parser) -> None:
+    parser.add("branch", help="a local branch")
 
 
 def _show(run: Invocation, records: Records, rules: policy.Policy, delivery: Delivery) -> None:

@@ -1,0 +1,1 @@
+"""`parley board`, and `build-it-out`."""

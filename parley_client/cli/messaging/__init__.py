@@ -1,0 +1,1 @@
+"""The commands that agents and people use on a channel."""
