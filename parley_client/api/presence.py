@@ -26,7 +26,7 @@ def harness_of_holder(router: AnyRouter, channel: str, role: str) -> str | None:
     holder = perform(Roster, router.store, {"channel": channel}).members.get(role)
     if holder is None:
         return None
-    return next((h.wake for h in candidates if identity.session_of(h) == holder.sid), holder.wake)
+    return next((h.name for h in candidates if identity.session_of(h) == holder.sid), holder.wake)
 
 
 def wake_type(router: AnyRouter, asked: str, harness: Harness | None, sid: str | None) -> str:
@@ -69,7 +69,7 @@ def announce(
     session = harness and identity.session_of(harness)
     if router.store is None or harness is None or not is_name(session):
         return
-    known = sessions.endpoint_of(router.store, sid, harness.wake)
+    known = sessions.endpoint_of(router.store, sid, harness.name)
     place = identity.whereabouts(harness, session)
     unchanged = (known.session, known.key, known.address) == (session, place.key, place.address)
     if unchanged and (known.by_command or not place.pid):
@@ -83,13 +83,13 @@ def announce(
         followed = router.call(
             session_register,
             sid=sid,
-            wake=harness.wake,
+            wake=harness.name,
             session=session,
             key=place.key,
             address=place.address,
             pid=place.pid,
             follow=True,
         )
-        trace(f"recorded {harness.wake} session {session}; roles followed on {followed}")
+        trace(f"recorded {harness.name} session {session}; roles followed on {followed}")
     except ParleyError as error:  # The command itself may need no writing, or will say why.
         trace(f"session not recorded: {error}")

@@ -16,7 +16,7 @@ import trio
 from parley_client.board import agents, artifacts, contract, settings
 from parley_client.board.run import Brief
 from parley_client.errors import ParleyError
-from parley_client.harnesses.table import BY_WAKE
+from parley_client.harnesses.table import BY_NAME
 from parley_client.repo import commands, differences, git
 from parley_client.repo.snapshots import Snapshot, WorkTree
 from parley_client.store.home import Store
@@ -78,7 +78,7 @@ def check_machine() -> None:
     for program in agents.PROGRAMS:
         if not shutil.which(program):
             raise ParleyError("missing_program", f"A run needs `{program}` on PATH.")
-    if os.environ.get(BY_WAKE["codex"].sandbox_marker):
+    if os.environ.get(BY_NAME["codex"].sandbox_marker):
         raise _sandboxed("reach the network")
     try:
         trio.run(trio.lowlevel.checkpoint)

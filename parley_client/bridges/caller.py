@@ -11,12 +11,12 @@ from typing import Any
 from parley_client.errors import ParleyError
 from parley_client.harnesses import identity
 from parley_client.harnesses.claude.home import session_of_process
-from parley_client.harnesses.table import BY_WAKE, HARNESSES
+from parley_client.harnesses.table import BY_NAME, HARNESSES
 from parley_client.store import sessions
 from parley_client.store.home import Store
 from parley_client.store.names import check_name
 
-_CLAUDE, _CODEX = BY_WAKE["claude"], BY_WAKE["codex"]
+_CLAUDE, _CODEX = BY_NAME["claude"], BY_NAME["codex"]
 _CLAUDE_CLIENT, _CODEX_CLIENT = "claude-code", "codex-mcp-client"
 # Whatever starts us may itself have been started from some agent's shell.
 _INHERITED = [name for each in HARNESSES for name in (*each.sid_variables, each.marker)]

@@ -8,14 +8,16 @@ import trio
 from parley_client.bridges import stdio
 from parley_client.bridges.courier import Courier
 from parley_client.bridges.mcp import Server
-from parley_client.harnesses import claude, identity
-from parley_client.harnesses.table import BY_WAKE, Unreachable
+from parley_client.harnesses import identity
+from parley_client.harnesses.claude import waking as claude
+from parley_client.harnesses.interfaces import Unreachable
+from parley_client.harnesses.table import BY_NAME
 from parley_client.operations import notices, perform
 from parley_client.operations.registering import session_register
 from parley_client.store import sessions
 from parley_client.store.home import Store
 
-_HARNESS = BY_WAKE["claude"]
+_HARNESS = BY_NAME["claude"]
 _INBOX_TIMEOUT = 10.0
 
 
@@ -50,17 +52,17 @@ class Bridge:
 
     def _take_over(self, place: identity.Whereabouts) -> bool:
         """One id can be open in two terminals. When the other closes, we serve it."""
-        known = sessions.endpoint_of(self._store, self._session, _HARNESS.wake)
+        known = sessions.endpoint_of(self._store, self._session, _HARNESS.name)
         # With no record, our id was left behind by /clear, unless the other bridge removed it.
         return known.key != place.key and (bool(known.at) or self._second) and self._register(place)
 
     def _register(self, place: identity.Whereabouts) -> bool:
-        known = sessions.endpoint_of(self._store, self._session, _HARNESS.wake)
+        known = sessions.endpoint_of(self._store, self._session, _HARNESS.name)
         self._second = known.key != place.key and notices.has_bridge(self._store, known)
         if known.key == place.key or self._second:
             return False
         # Our id is the one that Claude Code had when it started us, so we never `follow`.
-        ids = {"sid": self._session, "session": self._session, "wake": _HARNESS.wake}
+        ids = {"sid": self._session, "session": self._session, "wake": _HARNESS.name}
         perform(session_register, self._store, ids | place._asdict())
         return True
 

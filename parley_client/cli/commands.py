@@ -268,7 +268,7 @@ COMMANDS = {
     ),
     "integrations mcp": Command("admin.integrations.integrations_mcp", "Run the MCP server", ""),
     **{
-        f"integrations {harness.wake}": Command(
+        f"integrations {harness.name}": Command(
             "admin.integrations.bridge",
             f"Run the bridge that wakes {harness.title}",
             "--sid ID",

@@ -45,7 +45,7 @@ def present() -> list[Harness]:
 
 def choose(preferred_wake: str | None = None) -> Choice:
     candidates = present()
-    chosen = [harness for harness in candidates if harness.wake == preferred_wake] or candidates
+    chosen = [harness for harness in candidates if harness.name == preferred_wake] or candidates
     if len(chosen) < 2:
         return Choice(chosen[0] if chosen else None)
     from parley_client.harnesses.processes import innermost  # Late: it needs psutil.
@@ -81,7 +81,7 @@ def resolve_wake(wake: str, harness: Harness | None, explicit_sid: str | None) -
                 Fix("To join without waking, add", {"wake": NEVER}),
             )
         return wake
-    if wake not in (DETECT, harness.wake):
+    if wake not in (DETECT, harness.name):
         raise ParleyError(
             "wake_conflict",
             f"The wake type {wake} contradicts this {harness.title} session. Leave `wake` out; if "
@@ -91,9 +91,9 @@ def resolve_wake(wake: str, harness: Harness | None, explicit_sid: str | None) -
         raise ParleyError(
             "partial_harness",
             f"This is a {harness.title} shell without {harness.sid_variables[0]}. Have the model "
-            f"run this join through its shell tool, or run `parley setup {harness.wake}`.",
+            f"run this join through its shell tool, or run `parley setup {harness.name}`.",
         )
-    return harness.wake
+    return harness.name
 
 
 class Whereabouts(NamedTuple):

@@ -37,7 +37,7 @@ def innermost(
                 env = process.environ()
                 changed = [h for h in candidates if variables(h, env) != variables(h, os.environ)]
             except psutil.AccessDenied:  # Codex hides its own.
-                changed = [h for h in candidates if process.name() == h.wake]
+                changed = [h for h in candidates if process.name() == h.program]
         except psutil.Error:
             continue
         if len(changed) == 1:

@@ -1,75 +1,112 @@
-"""The harnesses. A new one needs a row here, and a package named after its wake type.
+"""The harnesses: one row here and one package each. No other code names one.
 
-That package is loaded late. It provides what `Driver` describes, and a `setup` module.
+A row holds what every command needs to know, and so must be cheap to load. The package, named like
+the row, is loaded late. It has these modules:
+
+    setup       what `parley setup` installs (`configuring.Setup`)
+    waking      how a session is woken with no bridge (`Waker`); left out if only a bridge can
+    mcp         what our MCP server must know of it (`McpClient`), if the row has `mcp_client`
+    one_shot    how the board and the lane ask it one question; left out if they cannot
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
+from typing import Any, Literal, NamedTuple
 
 from parley_client.store.roster import NEVER
 
-if TYPE_CHECKING:
-    from parley_client.store.sessions import Endpoint
-
 
 class Harness(NamedTuple):
-    wake: str
+    name: str
+    """Of its package. It is also the wake type of the roles that its sessions hold."""
     title: str
+    program: str
     sid_variables: tuple[str, ...]
+    """Those that give its commands the session's id. The first that is set counts."""
     marker: str
     """Set in every shell of this harness, also in those that get no session id."""
+    variable_prefix: str
+    """How all its own variables begin. Any of them may hold a credential."""
+    session_variables: str = ""
+    """A pattern for further variables that belong to one session, which a child must not get."""
     sandbox_marker: str = ""
     address_variable: str = ""
+    """Tells a command where its session can be woken."""
     pid_variable: str = ""
     """Only for a harness whose session id can change within one process."""
-    bridge: str = ""
+    home_variable: str = ""
+    """Moves the directory in which we look for its sessions."""
+    bridge: Literal["", "frames", "mcp"] = ""
+    """What `parley integrations NAME` speaks, if the harness starts a bridge."""
+    needs_for_bridge: str = ""
+    """What starts that bridge, if nothing else can wake it."""
+    mcp_client: str = ""
+    """The name that it gives our MCP server."""
+
+    def module(self, name: str) -> Any:
+        """One of its package's modules, or None if it has none of that name."""
+        path = f"{__package__}.{self.name}.{name}"
+        try:
+            return import_module(path)
+        except ModuleNotFoundError as error:
+            if error.name != path:
+                raise
+            return None
 
 
 # Where a shell shows several and the inner one cannot be told, the first wins.
 HARNESSES = (
-    Harness("pi", "Pi", ("PI_SESSION_ID", "PARLEY_PI_SESSION"), "PI_CODING_AGENT", bridge="frames"),
     Harness(
-        "codex",
-        "Codex",
-        ("CODEX_THREAD_ID",),
-        "CODEX_CI",
-        sandbox_marker="CODEX_SANDBOX_NETWORK_DISABLED",
-        address_variable="CODEX_HOME",
+        name="pi",
+        title="Pi",
+        program="pi",
+        sid_variables=("PI_SESSION_ID", "PARLEY_PI_SESSION"),
+        marker="PI_CODING_AGENT",
+        variable_prefix="PI_",
+        bridge="frames",
+        needs_for_bridge="extension",
     ),
     Harness(
-        "claude",
-        "Claude Code",
-        ("CLAUDE_CODE_SESSION_ID",),
-        "CLAUDECODE",
+        name="codex",
+        title="Codex",
+        program="codex",
+        sid_variables=("CODEX_THREAD_ID",),
+        marker="CODEX_CI",
+        variable_prefix="CODEX_",
+        session_variables="CODEX_(SESSION|TOOL_CALL)_ID",
+        sandbox_marker="CODEX_SANDBOX_NETWORK_DISABLED",
+        address_variable="CODEX_HOME",
+        home_variable="CODEX_HOME",
+        mcp_client="codex-mcp-client",
+    ),
+    Harness(
+        name="claude",
+        title="Claude Code",
+        program="claude",
+        sid_variables=("CLAUDE_CODE_SESSION_ID",),
+        marker="CLAUDECODE",
+        variable_prefix="CLAUDE",
+        session_variables=(
+            "CLAUDE_CODE_(ENTRYPOINT|SSE_PORT|MESSAGING_.*|.*SESSION.*)"
+            "|CLAUDE_(ENV_FILE|PROJECT_DIR)"
+        ),
         sandbox_marker="SANDBOX_RUNTIME",
         address_variable="CLAUDE_CODE_MESSAGING_SOCKET",
         pid_variable="CLAUDE_PID",
+        home_variable="CLAUDE_CONFIG_DIR",
         bridge="mcp",
+        mcp_client="claude-code",
     ),
-    Harness("opencode", "OpenCode", ("PARLEY_OPENCODE_SESSION",), "OPENCODE", bridge="frames"),
+    Harness(
+        name="opencode",
+        title="OpenCode",
+        program="opencode",
+        sid_variables=("PARLEY_OPENCODE_SESSION",),
+        marker="OPENCODE",
+        variable_prefix="OPENCODE",
+        bridge="frames",
+        needs_for_bridge="plugin",
+    ),
 )
-BY_WAKE = {harness.wake: harness for harness in HARNESSES}
-WAKE_TYPES = (*sorted(BY_WAKE), NEVER)
-
-
-class Unreachable(Exception):
-    """Why a session cannot be woken: a clause in lower case, with the fix if there is one."""
-
-
-class Driver(Protocol):
-    """The routes that need no bridge. Both calls block, and may run in any thread.
-
-    They raise Unreachable, or OSError. A PermissionError is taken for a sandbox around the caller.
-    """
-
-    def probe(self, endpoint: "Endpoint") -> None:
-        """Return if a notice would reach the session now. It must not disturb the session."""
-
-    def deliver(self, endpoint: "Endpoint", text: str) -> None:
-        """Hand over one notice, within ten seconds. A repeat differs in its text."""
-
-
-def driver(wake: str) -> Driver:
-    if wake not in BY_WAKE:
-        raise Unreachable(f"this version does not know the wake type {wake}")
-    return cast(Driver, import_module(f"parley_client.harnesses.{wake}"))
+BY_NAME = {harness.name: harness for harness in HARNESSES}
+WAKE_TYPES = (*sorted(BY_NAME), NEVER)
+HOME_VARIABLES = tuple(sorted(each.home_variable for each in HARNESSES if each.home_variable))

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from parley_client.harnesses.table import Unreachable, driver
+from parley_client.harnesses.interfaces import Unreachable, waker_of
 from parley_client.store import records, sessions
 from parley_client.store.channel import ChannelFiles, addressed_to, open_channel
 from parley_client.store.home import Store
@@ -141,7 +141,7 @@ def settle(store: Store, *, delivery: Delivery, error: str | None) -> None:
 def deliver_directly(delivery: Delivery) -> str | None:
     """Deliver by the harness's own route. Returns why that failed."""
     try:
-        driver(delivery.endpoint.wake).deliver(delivery.endpoint, delivery.text)
+        waker_of(delivery.endpoint.wake).deliver(delivery.endpoint, delivery.text)
     except (Unreachable, OSError) as error:
         return explain(error)
     return None

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from parley_client.errors import ParleyError
 from parley_client.harnesses.configuring import Site, files, receipts, setup_of
 from parley_client.harnesses.configuring.edits import Edit, edit
-from parley_client.harnesses.table import BY_WAKE
+from parley_client.harnesses.table import BY_NAME
 from parley_client.store.home import Store
 
 
@@ -41,8 +41,7 @@ def command() -> str:
 
 def is_installed(wake: str) -> bool:
     """An editor's built-in copy has a configuration, but is not on PATH."""
-    setup = setup_of(wake)
-    return shutil.which(setup.PROGRAM) is not None or os.path.isdir(setup.directory())
+    return bool(shutil.which(BY_NAME[wake].program)) or os.path.isdir(setup_of(wake).directory())
 
 
 def edits_for(store: Store, wake: str, *, remove: bool = False) -> list[Edit]:
@@ -53,10 +52,10 @@ def edits_for(store: Store, wake: str, *, remove: bool = False) -> list[Edit]:
 
 def plan(store: Store, harnesses: Sequence[str], *, remove: bool) -> Plan:
     """For the harnesses named, or else for all that are here. Refuses what could not be done."""
-    if unknown := [wake for wake in harnesses if wake not in BY_WAKE]:
-        choices = ", ".join(sorted(BY_WAKE))
+    if unknown := [wake for wake in harnesses if wake not in BY_NAME]:
+        choices = ", ".join(sorted(BY_NAME))
         raise ParleyError("usage", f"Unknown harness {unknown[0]!r:.40}: use one of {choices}.")
-    chosen = harnesses or [wake for wake in sorted(BY_WAKE) if remove or is_installed(wake)]
+    chosen = harnesses or [wake for wake in sorted(BY_NAME) if remove or is_installed(wake)]
     if not remove and os.path.exists(store.path):
         os.close(store.root.open_directory())
     try:

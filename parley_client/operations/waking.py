@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TypedDict
 
 from parley_client.errors import ParleyError
-from parley_client.harnesses.table import Unreachable, driver
+from parley_client.harnesses.interfaces import Unreachable, waker_of
 from parley_client.operations import notices, perform
 from parley_client.store import daemon_record, sessions
 from parley_client.store.channel import addressed_to, open_channel
@@ -112,7 +112,7 @@ def reach(store: Store, claim: Claim) -> Reach:
         problem = "its wake type is never"
     elif not notices.has_bridge(store, endpoint):
         try:
-            driver(claim.wake).probe(endpoint)
+            waker_of(claim.wake).probe(endpoint)
         except (Unreachable, OSError) as error:
             # What a sandbox denies us, the daemon outside it may do.
             if not (

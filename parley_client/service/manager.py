@@ -11,17 +11,12 @@ from importlib import resources
 from parley_client.errors import ParleyError
 from parley_client.harnesses.configuring import files
 from parley_client.harnesses.locations import located
+from parley_client.harnesses.table import HOME_VARIABLES
 from parley_client.service import process
 from parley_client.store.home import Store
 
 # A manager passes on nothing from the shell, and these say where settings and agents are.
-_LOCATIONS = (
-    "PARLEY_CONFIG",
-    "CLAUDE_CONFIG_DIR",
-    "CODEX_HOME",
-    "XDG_CONFIG_HOME",
-    "XDG_STATE_HOME",
-)
+_LOCATIONS = ("PARLEY_CONFIG", *HOME_VARIABLES, "XDG_CONFIG_HOME", "XDG_STATE_HOME")
 # Control characters, and bytes that are not UTF-8: neither a unit nor XML can hold them.
 _UNWRITABLE = r"[\x00-\x1f\x7f\ud800-\udfff]"
 _TIMEOUT = 120  # systemd itself gives a start 90 s.

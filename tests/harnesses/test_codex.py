@@ -13,9 +13,9 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import unix_serve
 
-from parley_client.harnesses import codex
 from parley_client.harnesses.codex import home as homes
-from parley_client.harnesses.table import Unreachable
+from parley_client.harnesses.codex import waking as codex
+from parley_client.harnesses.interfaces import Unreachable
 from parley_client.store.sessions import Endpoint
 from tests.support import json_lines, until
 
@@ -313,7 +313,7 @@ def test_only_a_delivery_loads_websockets_and_it_starts_no_event_loop(home, worl
     home.open_thread()
     code = f"""
 import asyncio, sys
-from parley_client.harnesses import codex
+from parley_client.harnesses.codex import waking as codex
 from parley_client.store.sessions import Endpoint
 asyncio.BaseEventLoop.__init__ = None
 codex.probe({home.endpoint!r})

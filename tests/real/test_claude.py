@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from parley_client.harnesses.claude import post_notice
+from parley_client.harnesses.claude.waking import post_notice
 from tests.real.claude import Claude, configure
 from tests.support import json_lines, until
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from parley_client.harnesses import codex
+from parley_client.harnesses.codex import waking as codex
 from parley_client.harnesses.codex.app_server import AppServer, NoAnswer
 from parley_client.store.sessions import Endpoint
 from tests.real import install

@@ -13,7 +13,7 @@ from parley_client.cli.output import Output
 from parley_client.cli.parser import VALUED_OPTIONS, parser_for
 from parley_client.errors import ParleyError
 from parley_client.harnesses import identity
-from parley_client.harnesses.table import BY_WAKE, WAKE_TYPES
+from parley_client.harnesses.table import BY_NAME, WAKE_TYPES
 from parley_client.store.home import ROSTER, TRANSCRIPT, Store
 from parley_client.store.roster import Roster
 from parley_client.transport.router import require_local
@@ -25,7 +25,7 @@ FILES = "/"
 _PATHS = {"file", "path", "dir"}
 _ROLES = {"role", "roles", "member", "sender"}
 # These are not given to argparse as `choices`, because the commands accept other spellings too.
-_CHOICES = {"wake": (identity.DETECT, *WAKE_TYPES), "harness": BY_WAKE, "log_level": ("debug",)}
+_CHOICES = {"wake": (identity.DETECT, *WAKE_TYPES), "harness": BY_NAME, "log_level": ("debug",)}
 
 # The shells insert a candidate unquoted.
 _PLAIN = re.compile(r"[\w.,=/-]+", re.ASCII)

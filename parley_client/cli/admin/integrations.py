@@ -4,7 +4,7 @@ from parley_client.cli.admin.updating import mention_update_meanwhile
 from parley_client.cli.invocation import Invocation
 from parley_client.errors import ParleyError
 from parley_client.harnesses import identity
-from parley_client.harnesses.table import BY_WAKE
+from parley_client.harnesses.table import BY_NAME
 from parley_client.store.home import Store
 from parley_client.store.names import check_name
 from parley_client.transport.router import open_router
@@ -20,7 +20,7 @@ def integrations_mcp(run: Invocation) -> None:
 def bridge(run: Invocation) -> None:
     from parley_client.bridges import claude, frames
 
-    harness = BY_WAKE[run.words.removeprefix("integrations ")]
+    harness = BY_NAME[run.words.removeprefix("integrations ")]
     session = run.args.sid or identity.session_of(harness) or identity.session_id(None, None)
     if not session:
         raise ParleyError(

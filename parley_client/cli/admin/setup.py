@@ -3,13 +3,13 @@
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.parser import Parser
 from parley_client.harnesses.configuring import setup_of
-from parley_client.harnesses.table import BY_WAKE
+from parley_client.harnesses.table import BY_NAME
 from parley_client.operations import setting_up
 from parley_client.operations.diagnosing import installation
 from parley_client.store.daemon_record import daemon_lock
 from parley_client.store.home import Store
 
-_CHOICES = ", ".join(sorted(BY_WAKE))
+_CHOICES = ", ".join(sorted(BY_NAME))
 
 
 def declare_setup(parser: Parser) -> None:
@@ -49,7 +49,7 @@ def setup(run: Invocation) -> None:
 
 def _show(run: Invocation, store: Store, plan: setting_up.Plan) -> None:
     def show(wake: str | None, path: str, changes: list[str]) -> None:
-        heading = f"{BY_WAKE[wake].title if wake else 'Store'}: {path}"
+        heading = f"{BY_NAME[wake].title if wake else 'Store'}: {path}"
         data = {"harness": wake, "path": path, "changes": changes}
         run.output.result(data, "\n  ".join([heading, *changes]))
 

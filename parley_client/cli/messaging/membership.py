@@ -34,7 +34,7 @@ def join(run: Invocation) -> None:
         note(
             "harness_guessed",
             f"This shell also shows a session of {other.title}, and {wake} was chosen. If that is "
-            f"wrong, join under another role with --wake {other.wake}.",
+            f"wrong, join under another role with --wake {other.name}.",
         )
     if wake != NEVER:
         live = "live" if joined["wakeable"] else f"not live, as {joined['wakeProblem']}"

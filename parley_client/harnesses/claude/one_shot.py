@@ -16,8 +16,9 @@ from parley_client.harnesses.outcome import (
     objects,
     tokens,
 )
+from parley_client.harnesses.table import BY_NAME
 
-PROGRAM = setup.PROGRAM
+PROGRAM = BY_NAME["claude"].program
 
 _BY_SUBTYPE: dict[str, Failure] = {
     "error_max_budget_usd": "budget",

@@ -20,7 +20,6 @@ from parley_client.harnesses.configuring import (
 from parley_client.harnesses.configuring.skill import skill
 from parley_client.harnesses.locations import located
 
-PROGRAM = "claude"
 OLDEST_TESTED = "2.1.358"
 STATE_VARIABLES = ("CLAUDE_CONFIG_DIR",)
 NOTES = (

@@ -7,8 +7,8 @@ import stat
 import struct
 import sys
 
+from parley_client.harnesses.interfaces import Unreachable
 from parley_client.harnesses.locations import located
-from parley_client.harnesses.table import Unreachable
 from parley_client.store.sessions import Endpoint
 
 _DEFAULT = "~/.codex"

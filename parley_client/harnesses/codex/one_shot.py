@@ -21,8 +21,9 @@ from parley_client.harnesses.outcome import (
     objects,
     tokens,
 )
+from parley_client.harnesses.table import BY_NAME
 
-PROGRAM = setup.PROGRAM
+PROGRAM = BY_NAME["codex"].program
 DEFAULT_MODEL = "gpt-5.6-terra"
 
 _SETTINGS = (

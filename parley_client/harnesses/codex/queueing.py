@@ -5,7 +5,8 @@ import shutil
 import subprocess
 
 from parley_client.harnesses.codex.home import own_home
-from parley_client.harnesses.table import Unreachable
+from parley_client.harnesses.interfaces import Unreachable
+from parley_client.harnesses.table import BY_NAME
 
 _OFF_SERVER = "its Codex session is not on the shared app-server"
 # `--remote` starts no server, and older versions never start one by themselves.
@@ -34,7 +35,7 @@ def _run(home: str, timeout: float, *arguments: str) -> subprocess.CompletedProc
         raise Unreachable(f"{_OFF_SERVER}, and has another CODEX_HOME than this process; {_FIX}")
     if not os.access(home, os.W_OK):
         raise PermissionError(f"cannot write to {home}")
-    program = shutil.which("codex")
+    program = shutil.which(BY_NAME["codex"].program)
     if program is None or not os.path.isabs(program):
         raise Unreachable(f"{_OFF_SERVER}, and `codex` is not on this process's PATH; {_FIX}")
     try:

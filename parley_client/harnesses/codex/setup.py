@@ -20,7 +20,6 @@ from parley_client.harnesses.configuring import (
 )
 from parley_client.harnesses.configuring.skill import skill
 
-PROGRAM = "codex"
 OLDEST_TESTED = "0.147.0"
 STATE_VARIABLES = ("CODEX_HOME",)
 NOTES = (

@@ -77,7 +77,6 @@ class Obstacle(NamedTuple):
 class Setup(Protocol):
     """A harness's `setup` module."""
 
-    PROGRAM: str
     OLDEST_TESTED: str
     STATE_VARIABLES: tuple[str, ...]
     """They name the directories in which the program writes, even for `--version`."""

@@ -6,7 +6,6 @@ from parley_client.harnesses.configuring import OwnFile, Site
 from parley_client.harnesses.configuring.script import script
 from parley_client.harnesses.locations import located
 
-PROGRAM = "opencode"
 OLDEST_TESTED = "1.19.5"
 STATE_VARIABLES = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
 NOTES = ()

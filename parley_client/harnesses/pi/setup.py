@@ -6,7 +6,6 @@ from parley_client.harnesses.configuring import OwnFile, Site
 from parley_client.harnesses.configuring.script import script
 from parley_client.harnesses.locations import located
 
-PROGRAM = "pi"
 OLDEST_TESTED = "0.84.1"
 STATE_VARIABLES = ("PI_CODING_AGENT_DIR",)
 NOTES = ()

@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from parley_client.errors import ParleyError
-from parley_client.harnesses.configuring import Setup, setup_of
-from parley_client.harnesses.table import BY_WAKE
+from parley_client.harnesses.configuring import setup_of
+from parley_client.harnesses.table import BY_NAME
 from parley_client.operations import setting_up
 from parley_client.operations.diagnosing.finding import BROKEN, OK, WARNING, Finding
 from parley_client.store.home import Store
 
-_VERSION_TIMEOUT = 30  # A first start of OpenCode or Pi on a busy machine.
+_VERSION_TIMEOUT = 30  # A first start of a Node program on a busy machine.
 
 
 def command() -> Iterator[Finding]:
@@ -35,16 +35,16 @@ def command() -> Iterator[Finding]:
 
 
 def harnesses(store: Store) -> Iterator[Finding]:
-    installed = [wake for wake in sorted(BY_WAKE) if setting_up.is_installed(wake)]
+    installed = [wake for wake in sorted(BY_NAME) if setting_up.is_installed(wake)]
     with ThreadPoolExecutor() as pool:
-        versions = pool.map(_version, map(setup_of, installed))
+        versions = pool.map(_version, installed)
         for wake, version in zip(installed, versions, strict=True):
             yield from _harness(store, wake, version)
 
 
 def _harness(store: Store, wake: str, version: str | None) -> Iterator[Finding]:
-    name = f"{BY_WAKE[wake].title} {version or '(version unknown)'}"
-    program, oldest = setup_of(wake).PROGRAM, setup_of(wake).OLDEST_TESTED
+    name = f"{BY_NAME[wake].title} {version or '(version unknown)'}"
+    program, oldest = BY_NAME[wake].program, setup_of(wake).OLDEST_TESTED
     if not version and (path := shutil.which(program)):
         detail = f"{path} does not tell its version, so it may not start."
         yield Finding(wake, WARNING, detail, f"See what this says: {program} --version")
@@ -64,11 +64,12 @@ def _harness(store: Store, wake: str, version: str | None) -> Iterator[Finding]:
         yield Finding(wake, OK, f"{name} is set up.")
 
 
-def _version(setup: Setup) -> str | None:
+def _version(wake: str) -> str | None:
+    setup = setup_of(wake)
     try:
         with tempfile.TemporaryDirectory() as scratch:
             answer = subprocess.run(
-                [setup.PROGRAM, "--version"],
+                [BY_NAME[wake].program, "--version"],
                 env=os.environ | dict.fromkeys((*setup.STATE_VARIABLES, "TMPDIR"), scratch),
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
