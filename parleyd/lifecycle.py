@@ -9,16 +9,16 @@ from contextlib import ExitStack, suppress
 import trio
 
 from parley_client.errors import ParleyError
-from parley_client.following.changes import Changes
 from parley_client.store import daemon_record
+from parley_client.store.changes import Changes
 from parley_client.store.home import Store
 from parley_client.store.lock import Lock
 from parley_client.version import __version__
+from parley_client.wake.daemon import DaemonCourier
 from parleyd import memory, readiness, upgrades
 from parleyd.connection import serve_connection
 from parleyd.listener import Listener
 from parleyd.methods import Methods
-from parleyd.wakes import Wakes
 
 log = logging.getLogger(__name__)
 
@@ -52,8 +52,8 @@ async def _serve(store: Store, lock: Lock, listener: Listener, changes: Changes)
         ends.add(end)
         stopping.set()
 
-    wakes = Wakes(store, changes)
-    methods = Methods(store, changes, wakes, stop)
+    courier = DaemonCourier(store, changes)
+    methods = Methods(store, changes, courier, stop)
 
     async def stop_on_signal() -> None:
         async for number in signals:
@@ -86,7 +86,7 @@ async def _serve(store: Store, lock: Lock, listener: Listener, changes: Changes)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(memory.keep_trimming)
             nursery.start_soon(changes.run)
-            await nursery.start(wakes.run)
+            await nursery.start(courier.run)
             nursery.start_soon(listener.serve, lambda peer: serve_connection(peer, methods))
             nursery.start_soon(stop_on_signal)
             nursery.start_soon(stop_if_displaced)

@@ -6,8 +6,8 @@ import sys
 from typing import NoReturn
 
 from parley_client import trace
+from parley_client.admin.service import process
 from parley_client.errors import ParleyError
-from parley_client.service import process
 from parley_client.store import daemon_record
 from parley_client.store.home import Store
 from parley_client.store.lock import Lock

@@ -12,7 +12,6 @@ from weakref import WeakValueDictionary
 
 import trio
 
-from parley_client.following.changes import Changes
 from parley_client.operations import (
     channels,
     dropping,
@@ -20,20 +19,20 @@ from parley_client.operations import (
     inbox,
     membership,
     method_name,
-    perform,
     pruning,
     receiving,
-    registering,
     searching,
     sending,
-    waking,
 )
+from parley_client.store.changes import Changes
+from parley_client.store.channel import perform
 from parley_client.store.home import Store
 from parley_client.store.names import check_name
 from parley_client.structuring import Mismatch
 from parley_client.version import __version__
+from parley_client.wake import endpoints, sender
+from parley_client.wake.daemon import DaemonCourier
 from parleyd.params import checker
-from parleyd.wakes import Wakes
 
 Operation = Callable[..., Any]
 
@@ -57,8 +56,8 @@ _KINDS: dict[Operation, Kind] = {
     membership.members_wait: Kind.WAITS,
     membership.members_remove: Kind.WRITES,
     sending.send: Kind.WRITES,
-    waking.wake: Kind.LINGERS,
-    registering.session_register: Kind.LINGERS,
+    sender.wake: Kind.LINGERS,
+    endpoints.session_register: Kind.LINGERS,
     receiving.recv: Kind.READS,
     receiving.recv_wait: Kind.WAITS,
     history.messages_log: Kind.READS,
@@ -72,7 +71,7 @@ _KINDS: dict[Operation, Kind] = {
     pruning.prune: Kind.WRITES,
 }
 _OPERATIONS = {method_name(operation): operation for operation in _KINDS}
-_BRIDGE_NEXT = method_name(Wakes.bridge_next)
+_BRIDGE_NEXT = method_name(DaemonCourier.bridge_next)
 _WAITING = [_BRIDGE_NEXT, *(name for name, op in _OPERATIONS.items() if _KINDS[op] is Kind.WAITS)]
 
 
@@ -113,11 +112,11 @@ class _Queue:
 
 class Methods:
     def __init__(
-        self, store: Store, changes: Changes, wakes: Wakes, stop: Callable[[], None]
+        self, store: Store, changes: Changes, courier: DaemonCourier, stop: Callable[[], None]
     ) -> None:
         self._store = store
         self._changes = changes
-        self._wakes = wakes
+        self._courier = courier
         self._stop = stop
         self._waiters = 0
         self._queues = WeakValueDictionary[tuple[str, Kind], _Queue]()
@@ -132,10 +131,10 @@ class Methods:
                 "pid": os.getpid(),
                 "version": __version__,
                 "waiters": self._waiters,
-                "bridges": self._wakes.attached,
+                "bridges": self._courier.attached,
             }
         if method == _BRIDGE_NEXT:
-            return await self._wakes.bridge_next(**_checker(Wakes.bridge_next)(params))
+            return await self._courier.bridge_next(**_checker(DaemonCourier.bridge_next)(params))
         if method not in _OPERATIONS:
             raise UnknownMethod
         operation = _OPERATIONS[method]

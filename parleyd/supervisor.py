@@ -8,7 +8,7 @@ import os
 import sys
 import time
 
-from parley_client.service import process
+from parley_client.admin.service import process
 from parley_client.store.home import Store
 
 # The same timeout as the systemd unit's: two minutes of attempts outlast a reinstall.

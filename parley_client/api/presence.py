@@ -10,8 +10,8 @@ from contextlib import suppress
 from parley_client.errors import ParleyError
 from parley_client.harnesses import identity
 from parley_client.harnesses.table import Harness
-from parley_client.operations import perform
 from parley_client.store import sessions
+from parley_client.store.channel import perform
 from parley_client.store.names import check_name, is_name
 from parley_client.store.roster import NEVER, Roster
 from parley_client.trace import trace
@@ -77,7 +77,7 @@ def announce(
     # Only a join ties a borrowed sid to this session, or creates a store.
     if not joining and not (known.at or (sid == session and os.path.isdir(router.store.path))):
         return
-    from parley_client.operations.registering import session_register
+    from parley_client.wake.endpoints import session_register
 
     try:
         followed = router.call(

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from parley_client.operations.membership import Joined, Seat
     from parley_client.operations.receiving import Received
     from parley_client.operations.sending import Sent
-    from parley_client.operations.waking import Report
+    from parley_client.wake.sender import Report
 
 # After these a write may or may not have been made, so a retry must name the same message.
 IN_DOUBT = ("busy", "disk_full", "io_error", "daemon_unavailable")
@@ -129,7 +129,7 @@ class Session:
         """The second half of a send. It cannot fail: the message is stored whatever happens."""
         if not sent["wakes"]:
             return []
-        from parley_client.operations.waking import wake
+        from parley_client.wake.sender import wake
 
         try:
             hangs = self.router.daemon_hangs

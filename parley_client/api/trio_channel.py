@@ -22,7 +22,7 @@ class _Cancellable(Channel):
 def _threaded(
     method: Callable[Concatenate[Channel, P], R], *, waits: bool = False
 ) -> Callable[Concatenate["TrioChannel", P], Coroutine[Any, Any, R]]:
-    """Only a wait is abandoned when cancelled: a send or a receipt must reach its caller."""
+    """Only a wait is abandoned when cancelled: what a send or a read did must reach its caller."""
 
     async def call(self: "TrioChannel", /, *args: P.args, **kwargs: P.kwargs) -> R:
         def work() -> R:

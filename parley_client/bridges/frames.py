@@ -1,4 +1,4 @@
-"""The bridge for Pi's extension and OpenCode's plugin. Its frames are the .NET tool's.
+"""The bridge for a harness that loads a script of ours. Its frames are the .NET tool's.
 
 out  {"type":"ready","sid":S,"version":V}
 out  {"type":"wake","id":"1","notification":TEXT}
@@ -7,14 +7,16 @@ in   {"id":"1","success":BOOL,"error":TEXT}
 
 import itertools
 import json
+from contextlib import closing
 
 import trio
 
 from parley_client.bridges import stdio
-from parley_client.bridges.courier import Courier
 from parley_client.store.home import Store
 from parley_client.trace import trace
+from parley_client.transport.router import Router
 from parley_client.version import __version__
+from parley_client.wake.bridge import BridgeCourier
 
 
 def serve(store: Store, session: str) -> None:
@@ -40,9 +42,10 @@ def serve(store: Store, session: str) -> None:
                 trace("bridge: ignored a frame")
 
     async def carry() -> None:
-        courier = Courier(store, session, deliver)
+        courier = BridgeCourier(store, session, deliver, router.ask_daemon)
         courier.claim()  # First, so that a join after "ready" finds the endpoint live.
         await pipes.write(json.dumps({"type": "ready", "sid": session, "version": __version__}))
         await courier.run()
 
-    stdio.run(carry, lambda: pipes.read_each(handle))
+    with closing(Router(store)) as router:
+        stdio.run(carry, lambda: pipes.read_each(handle))

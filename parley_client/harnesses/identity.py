@@ -52,8 +52,8 @@ def choose(preferred_wake: str | None = None) -> Choice:
 
     if inner := innermost(candidates, session_of):
         return Choice(inner)
-    # Pi's `!` commands have only its marker, while another's marker alone was likely inherited.
-    first = next((h for h in candidates if h is HARNESSES[0] or session_of(h)), candidates[0])
+    # A marker with no session id was likely inherited.
+    first = next((h for h in candidates if h.marker_suffices or session_of(h)), candidates[0])
     return Choice(first, tuple(harness for harness in candidates if harness is not first))
 
 

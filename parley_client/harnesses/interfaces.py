@@ -1,8 +1,9 @@
 """What a harness's `waking` and `mcp` modules provide."""
 
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 from parley_client.harnesses.table import BY_NAME
+from parley_client.store.home import Store
 from parley_client.store.sessions import Endpoint
 
 
@@ -21,6 +22,35 @@ class Waker(Protocol):
 
     def deliver(self, endpoint: Endpoint, text: str) -> None:
         """Hand over one notice, within ten seconds. A repeat differs in its text."""
+
+
+class ToolCall(NamedTuple):
+    client: str
+    """The name that the client gave in the handshake."""
+    meta: dict[str, Any]
+    store: Store | None
+    """None if it is on another machine."""
+
+
+class McpClient(Protocol):
+    """A harness's `mcp` module."""
+
+    def shell_variables(self, call: ToolCall) -> dict[str, str] | None:
+        """Those that name the calling session in its shell. None if the call is another's."""
+
+
+class McpBridge(McpClient, Protocol):
+    """The `mcp` module of a harness whose bridge is our MCP server."""
+
+    CAPABILITY: str
+    NOTIFICATION: str
+    """The method that carries a notice to a session that has no inbox."""
+
+    def own_inbox(self) -> str:
+        """The path at which the session that started us listens, or will. May be empty."""
+
+    def post(self, inbox: str, text: str) -> None:
+        """Hand over a notice, as the session's own child. Raises as `Waker.deliver` does."""
 
 
 def waker_of(wake: str) -> Waker:

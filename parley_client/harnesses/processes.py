@@ -36,7 +36,7 @@ def innermost(
             try:
                 env = process.environ()
                 changed = [h for h in candidates if variables(h, env) != variables(h, os.environ)]
-            except psutil.AccessDenied:  # Codex hides its own.
+            except psutil.AccessDenied:  # A harness may hide its own.
                 changed = [h for h in candidates if process.name() == h.program]
         except psutil.Error:
             continue

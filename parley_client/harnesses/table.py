@@ -28,6 +28,8 @@ class Harness(NamedTuple):
     """How all its own variables begin. Any of them may hold a credential."""
     session_variables: str = ""
     """A pattern for further variables that belong to one session, which a child must not get."""
+    marker_suffices: bool = False
+    """Some of its own shells have no session id, so its marker alone is no sign of nesting."""
     sandbox_marker: str = ""
     address_variable: str = ""
     """Tells a command where its session can be woken."""
@@ -62,6 +64,7 @@ HARNESSES = (
         sid_variables=("PI_SESSION_ID", "PARLEY_PI_SESSION"),
         marker="PI_CODING_AGENT",
         variable_prefix="PI_",
+        marker_suffices=True,  # For its `!` commands.
         bridge="frames",
         needs_for_bridge="extension",
     ),

@@ -4,8 +4,8 @@ from typing import TypedDict
 
 from parley_client.errors import ParleyError
 from parley_client.store.channel import ChannelFiles, open_channel
+from parley_client.store.envelopes import any_envelope
 from parley_client.store.home import ROSTER, TRANSCRIPT, Store
-from parley_client.store.routes import any_route
 
 
 class Summary(TypedDict):
@@ -36,11 +36,11 @@ def channels_list(store: Store) -> Listing:
 
 def _summary(files: ChannelFiles) -> Summary:
     members = files.roster.members
-    last = next(files.transcript.select(any_route, newest_first=True), None)
+    last = next(files.transcript.select(any_envelope, newest_first=True), None)
     joined = max((claim.ts for claim in members.values()), default="")
     return {
         "channel": files.name,
-        "messageCount": files.transcript.count(any_route),
+        "messageCount": files.transcript.count(any_envelope),
         "lastSeq": files.transcript.last_seq,
         "lastActivity": last["ts"] if last else joined,
         "unread": {role: files.unread(claim) for role, claim in members.items()},

@@ -4,10 +4,10 @@ from typing import TypedDict
 
 from parley_client.errors import ParleyError
 from parley_client.store.channel import ChannelFiles, addressed_to, open_channel
+from parley_client.store.envelopes import any_envelope
 from parley_client.store.home import Store
 from parley_client.store.names import check_name
 from parley_client.store.records import Message
-from parley_client.store.routes import any_route
 
 
 class Dropped(TypedDict):
@@ -27,7 +27,7 @@ def drop_find(
     """The message that `drop` would retract: `seq`, or the channel's last."""
     with open_channel(store, channel) as files:
         if seq is None:
-            message = next(files.transcript.select(any_route, newest_first=True), None)
+            message = next(files.transcript.select(any_envelope, newest_first=True), None)
         else:
             message = files.transcript.at(files.position_of(seq))
         if message and not force:
@@ -47,8 +47,8 @@ def drop(
     with open_channel(store, channel, "write") as files:
         transcript, positions = files.transcript, files.positions
         position = files.position_of(seq, dropped_too=True)
-        route = transcript.index.route_at(position)
-        if route is None:
+        envelope = transcript.index.envelope_at(position)
+        if envelope is None:
             return {"seq": seq, "readBy": []}
         if not force:
             _check_own(files, transcript.at(position), role, sid)
@@ -57,9 +57,9 @@ def drop(
         read_by = [
             claim.role
             for claim in latest.values()
-            if addressed_to(claim)(route) and positions.of(claim).was_shown(seq)
+            if addressed_to(claim)(envelope) and positions.of(claim).was_shown(seq)
         ]
-        is_last = not transcript.count(any_route, seq)
+        is_last = not transcript.count(any_envelope, seq)
         table = positions.table  # Read while it still names this transcript.
         transcript.drop(position)
         if position == 0:

@@ -8,7 +8,7 @@ from parley_client.errors import ParleyError
 from parley_client.operations.paging import take_page
 from parley_client.store.channel import ChannelFiles, open_channel
 from parley_client.store.home import Store
-from parley_client.store.index import RouteFilter
+from parley_client.store.index import EnvelopeFilter
 from parley_client.store.names import check_name
 from parley_client.store.records import Message, epoch_seconds
 from parley_client.store.transcript import Transcript
@@ -78,19 +78,19 @@ def messages_show(store: Store, *, channel: str, seq: int) -> Message:
         return files.transcript.at(files.position_of(seq))
 
 
-def _between(sender: str | None, to: str | None) -> RouteFilter:
+def _between(sender: str | None, to: str | None) -> EnvelopeFilter:
     for role in (sender, to):
         if role is not None:
             check_name("role", role)
-    return lambda route: (
-        sender in (None, route.sender)
-        and (to is None or to in route.to or (route.reaches(to) and route.sender != to))
+    return lambda envelope: (
+        sender in (None, envelope.sender)
+        and (to is None or to in envelope.to or (envelope.reaches(to) and envelope.sender != to))
     )
 
 
 def _page(
     files: ChannelFiles,
-    wanted: RouteFilter,
+    wanted: EnvelopeFilter,
     limit: int,
     after: int | None,
     before: int | None,

@@ -4,12 +4,12 @@ from typing import TypedDict
 
 from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.harnesses.table import WAKE_TYPES
-from parley_client.operations.waking import Reach, reach
 from parley_client.store.channel import ChannelFiles, addressed_to, open_channel
 from parley_client.store.home import ROSTER, Store
 from parley_client.store.names import check_name
 from parley_client.store.positions import Position
 from parley_client.store.roster import Claim, Roster
+from parley_client.wake.endpoints import Reach, reach
 
 
 class Seat(TypedDict):

@@ -7,8 +7,8 @@ from typing import TypedDict
 from parley_client.errors import ParleyError
 from parley_client.store import records
 from parley_client.store.channel import ChannelFiles, open_channel
+from parley_client.store.envelopes import any_envelope
 from parley_client.store.home import TRANSCRIPT, Store
-from parley_client.store.routes import any_route
 
 IDLE_DAYS = 30
 _DAY = 86400
@@ -62,5 +62,5 @@ def _idle(files: ChannelFiles, days: int) -> Idle | None:
     idle = time.time() - (file.st_mtime if active is None else active)
     if idle <= days * _DAY:
         return None
-    count = transcript.count(any_route)
+    count = transcript.count(any_envelope)
     return {"channel": files.name, "idleDays": int(idle // _DAY), "messageCount": count}

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import TypedDict
 
 from parley_client.errors import ParleyError
-from parley_client.operations import receipts
+from parley_client.operations import read_positions
 from parley_client.operations.paging import fit, take_page
 from parley_client.store.channel import ChannelFiles, addressed_to, open_channel
 from parley_client.store.home import Store
@@ -22,7 +22,7 @@ class Received(TypedDict):
     """How many of the messages had been shown to this role before."""
     wake: str
     recorded: bool
-    """False if the store could not take the receipt."""
+    """False if the store could not record the read."""
     damagedLines: list[int]
 
 
@@ -40,8 +40,8 @@ def recv(
     _check_bounds(limit, max_chars)
     with open_channel(store, channel, "note") as files:
         claim = files.roster.require(role, sid)
-        receipts.check_last_seen(files, last_seen)
-        return _show(files, claim, last_seen, limit, max_chars, receipt=None)
+        read_positions.check_last_seen(files, last_seen)
+        return _show(files, claim, last_seen, limit, max_chars, known=None)
 
 
 def recv_wait(
@@ -60,7 +60,7 @@ def recv_wait(
     """Wait for a message after both `last_seen` and `newer_than`.
 
     The result begins after `start`, or else `last_seen`, or else what the role was last shown. It
-    is no receipt: a harness may have moved the waiting command to the background.
+    does not count as read: a harness may have moved the waiting command to the background.
 
     With `sender`, only that role's message ends the wait. The result still holds the others, so
     that its last seq is a true checkpoint.
@@ -72,12 +72,13 @@ def recv_wait(
 
     def look(files: ChannelFiles) -> tuple[Claim, int, bool]:
         claim = files.roster.require(role, sid)
-        receipts.check_last_seen(files, read)
+        read_positions.check_last_seen(files, read)
         known = last_seen if start is None else start
         after = min(files.positions.of(claim).shown, newer_than) if known is None else known
         mine = addressed_to(claim)
         awaited = files.transcript.select(
-            lambda route: mine(route) and sender in (None, route.sender), max(after, newer_than)
+            lambda envelope: mine(envelope) and sender in (None, envelope.sender),
+            max(after, newer_than),
         )
         return claim, after, any(awaited)
 
@@ -89,8 +90,8 @@ def recv_wait(
     with open_channel(store, channel, "note") as files:
         claim, after, ready = look(files)
         if ready:
-            return _show(files, claim, after, limit, max_chars, receipt=read)
-        receipts.record(files, claim, read=read)
+            return _show(files, claim, after, limit, max_chars, known=read)
+        read_positions.record(files, claim, read=read)
         return None
 
 
@@ -100,9 +101,9 @@ def _check_bounds(limit: int, max_chars: int) -> None:
 
 
 def _show(
-    files: ChannelFiles, claim: Claim, after: int, limit: int, max_chars: int, receipt: int | None
+    files: ChannelFiles, claim: Claim, after: int, limit: int, max_chars: int, known: int | None
 ) -> Received:
-    """One page. `receipt` is what counts as read; None means the page itself."""
+    """One page. `known` is what counts as read; None means the page itself."""
     page, more = take_page(files.transcript.select(addressed_to(claim), after), limit)
     messages = fit(page, max_chars) if max_chars else page
     more = more or len(messages) < len(page)
@@ -110,8 +111,8 @@ def _show(
     last = messages[-1]["seq"] if messages else 0
     # To the end if all is shown, so that a notice about a dropped message is answered too.
     end = last if more else max(after, files.transcript.last_seq)
-    read = end if receipt is None else receipt
-    receipts.record(files, claim, read=read, shown=last, after=after)
+    read = end if known is None else known
+    read_positions.record(files, claim, read=read, shown=last, after=after)
     if messages and files.locked:
         with suppress(OSError, ParleyError):
             files.positions.advance_cursor(claim.sid, end)

@@ -3,7 +3,7 @@
 from typing import TypedDict
 
 from parley_client.errors import ParleyError
-from parley_client.operations import receipts
+from parley_client.operations import read_positions
 from parley_client.store import records
 from parley_client.store.channel import ChannelFiles, addressed_to, open_channel
 from parley_client.store.home import Store
@@ -106,7 +106,7 @@ def send(
         claim = earlier and earlier["sid"] == sid and files.roster.latest(role, sid)
         claim = claim or files.roster.require(role, sid)
         if last_seen is not None:
-            receipts.check_last_seen(files, last_seen)
+            read_positions.check_last_seen(files, last_seen)
         read = last_seen or 0
         dropped = earlier is not None and records.is_dropped(dict(earlier))
         if earlier:
@@ -129,7 +129,7 @@ def send(
             envelope = {"ts": records.timestamp(), "from": role, "sid": sid}
             seq = files.append(envelope | content, id)
         if read and files.roster.members.get(role) == claim:
-            receipts.record(files, claim, read=read)
+            read_positions.record(files, claim, read=read)
         files.unlock()
         members = list(files.roster.members)
         return {
@@ -161,8 +161,8 @@ def _check_same(earlier: Message, content: Record) -> None:
 def _check_new(files: ChannelFiles, claim: Claim) -> None:
     """Each side may send an opener, but nobody has sent a second message."""
     senders = [
-        (route.sender, route.sid)
-        for route, usage in files.transcript.index.routes().items()
+        (envelope.sender, envelope.sid)
+        for envelope, usage in files.transcript.index.envelopes().items()
         for _ in range(min(usage.messages, 2))
     ]
     if files.transcript.count(claim.sent) or len(senders) > len(set(senders)):
@@ -182,10 +182,10 @@ def _ack_text(seq: int, status: str) -> str:
 
 def _acknowledged(files: ChannelFiles, claim: Claim, seq: int) -> Message:
     position = files.position_of(seq)
-    route = files.transcript.index.route_at(position)
-    if route and claim.sent(route):
+    envelope = files.transcript.index.envelope_at(position)
+    if envelope and claim.sent(envelope):
         raise ParleyError("bad_ack", f"#{seq} is your own message.")
-    if not (route and route.sender and route.reaches(claim.role)):
+    if not (envelope and envelope.sender and envelope.reaches(claim.role)):
         raise ParleyError("bad_ack", f"#{seq} is not addressed to {claim.role}.")
     message = files.transcript.at(position)
     if "ack" in message:
@@ -195,12 +195,12 @@ def _acknowledged(files: ChannelFiles, claim: Claim, seq: int) -> Message:
 
 
 def _sender_of(files: ChannelFiles, claim: Claim, position: int) -> str:
-    route = files.transcript.index.route_at(position)
-    if route is None or not route.sender or claim.sent(route):
+    envelope = files.transcript.index.envelope_at(position)
+    if envelope is None or not envelope.sender or claim.sent(envelope):
         raise ParleyError(
             "bad_reply", "`reply_to` names no other role's message. Add `to` or `broadcast`."
         )
-    return check_name("recipient", route.sender)
+    return check_name("recipient", envelope.sender)
 
 
 def _is_oldest_unread(files: ChannelFiles, claim: Claim, seq: int, read: int) -> bool:

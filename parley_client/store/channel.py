@@ -1,20 +1,22 @@
 """One channel's files, opened together for the length of one operation."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.store.folder import write_at
 from parley_client.store.home import ROSTER, TRANSCRIPT, Store
-from parley_client.store.index import RouteFilter
+from parley_client.store.index import EnvelopeFilter
 from parley_client.store.lock import Lock
 from parley_client.store.names import check_name
 from parley_client.store.positions import Positions
 from parley_client.store.records import Record
 from parley_client.store.roster import Claim, Roster
-from parley_client.store.transcript import READER_TIMEOUT, Transcript
+from parley_client.store.transcript import READER_TIMEOUT, StaleIndex, Transcript
+
+R = TypeVar("R")
 
 # Long enough for another process to index a million messages, short enough for an agent's turn.
 WRITER_TIMEOUT = 10.0
@@ -117,7 +119,7 @@ class ChannelFiles:
         if position < 0 or index.entry(position)[0] != seq:
             end = f"its last is #{index.last_seq}" if index.last_seq else "it is empty"
             raise ParleyError("no_such_message", f"{self.name} has no message #{seq}; {end}.")
-        if not dropped_too and index.route_at(position) is None:
+        if not dropped_too and index.envelope_at(position) is None:
             raise ParleyError("no_such_message", f"#{seq} of {self.name} was dropped.")
         return position
 
@@ -137,8 +139,8 @@ class ChannelFiles:
         self.store.channels.sync()
 
 
-def addressed_to(claim: Claim) -> RouteFilter:
-    return lambda route: route.reaches(claim.role) and not claim.sent(route)
+def addressed_to(claim: Claim) -> EnvelopeFilter:
+    return lambda envelope: envelope.reaches(claim.role) and not claim.sent(envelope)
 
 
 @contextmanager
@@ -161,3 +163,16 @@ def _recall(store: Store, name: str) -> ChannelFiles | None:
                 store.remembered.remove(files)
                 return files
     return None
+
+
+def perform(operation: Callable[..., R], store: Store, params: Mapping[str, Any]) -> R:
+    """Run an operation on the files, again if the index was stale. Both routes end here."""
+    try:
+        try:
+            return operation(store, **params)
+        except StaleIndex:
+            return operation(Store(store.path, trust_index=False), **params)
+    except StaleIndex as error:
+        raise ParleyError("io_error", f"{error} keeps being rewritten. Try again.") from error
+    except OSError as error:
+        raise store.explain(error) from error

@@ -1,8 +1,19 @@
-"""Numbers a transcript's lines, and finds messages by seq, id or route without reading them.
+"""Numbers a transcript's lines, and finds messages by seq, id or envelope without reading them.
 
-Messages are addressed by position: 0 for the first line that decodes, and so on. The index is a
-cache. Its older part is in `IndexFiles`; the newest lines, or all of them for a reader that cannot
-write, are held in memory.
+How it works. Each line that decodes has a *position*: 0 for the first, and so on. For every
+position the index keeps an *entry* (seq, offset, length, a hash of the id) and an envelope *code*.
+
+- A seq is found by bisecting the entries. On a healthy file it is the position plus one.
+- A code is a small number that stands for one distinct envelope, that is, sender, session and
+  recipients. "The mail for role b" is thus a set of codes. The codes of all positions are read as
+  the characters of one string, which is translated to "1" where the code is in the set and "0"
+  elsewhere. `str.find` and `str.count` then do the searching, at about a byte a nanosecond.
+- Each code also has a `Usage`: how many messages have it, and where the first and last lie. Most
+  counts are sums of those, and most searches can skip all but the end of the string.
+- An id is found by its hash. The caller reads the line to be sure.
+
+The index is a cache. Its older part is in `IndexFiles`; the newest lines, or all of them for a
+reader that cannot write, are held in memory. `Transcript` decides when it can be trusted.
 """
 
 import sys
@@ -12,17 +23,17 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from parley_client.store import records
+from parley_client.store.envelopes import Envelope, Usage
 from parley_client.store.index_files import CODE_SIZE, WORDS, IndexFiles
-from parley_client.store.routes import Route, Usage
 
-RouteFilter = Callable[[Route], bool]
+EnvelopeFilter = Callable[[Envelope], bool]
 
-_DROPPED = 0  # The route code of a dropped message. Real routes count from 1.
+_DROPPED = 0  # The envelope code of a dropped message. Real envelopes count from 1.
 _MAX_STORED_SEQ = 2**53  # Beyond this JSON readers disagree, so it is no seq of ours.
-_DAMAGE_KEPT = 100
-_SEARCH_STEP = 1 << 15
+_DAMAGE_KEPT = 100  # Enough to report, and a file of noise cannot swell the summary.
+_SEARCH_STEP = 1 << 15  # Codes read at once.
 
-# Route codes are read as the characters of a string, whose methods search at a byte a nanosecond.
+# Makes one character of each code.
 _CODEC = "utf-32-le" if sys.byteorder == "little" else "utf-32-be"
 
 
@@ -75,8 +86,8 @@ class Index:
                 if broadcast is False and records.is_dropped(record):
                     codes.append(_DROPPED)
                 else:
-                    route = get("from"), get("sid"), tuple(get("to") or ()), broadcast
-                    codes.append(known.get(route) or known.setdefault(route, len(known) + 1))
+                    envelope = get("from"), get("sid"), tuple(get("to") or ()), broadcast
+                    codes.append(known.get(envelope) or known.setdefault(envelope, len(known) + 1))
             elif line.strip():
                 self.damage.append([number, seq])
             offset += len(line)
@@ -103,7 +114,7 @@ class Index:
             "lines": self._lines,
             "last_seq": self.last_seq,
             "damage": self.damage,
-            "routes": [(*route, *self._usage[code]) for route, code in self._codes.items()],
+            "routes": [(*envelope, *self._usage[code]) for envelope, code in self._codes.items()],
         }
 
     def entry(self, position: int) -> tuple[int, int, int]:
@@ -128,23 +139,30 @@ class Index:
             found += (n for n, each in enumerate(hashes, self.files.count) if each == wanted)
         return found
 
-    def route_at(self, position: int) -> Route | None:
+    def envelope_at(self, position: int) -> Envelope | None:
         code = ord(self._code_text(position, position + 1))
-        return next((Route(*route) for route, each in self._codes.items() if each == code), None)
+        return next(
+            (Envelope(*envelope) for envelope, each in self._codes.items() if each == code), None
+        )
 
-    def routes(self) -> dict[Route, Usage]:
-        return {Route(*route): self._usage[code] for route, code in self._codes.items()}
+    def envelopes(self) -> dict[Envelope, Usage]:
+        return {Envelope(*envelope): self._usage[code] for envelope, code in self._codes.items()}
 
-    def count(self, wanted: RouteFilter, start: int = 0) -> int:
+    def count(self, wanted: EnvelopeFilter, start: int = 0) -> int:
         usage = self._matching(wanted, start)
         whole = sum(each.messages for each in usage.values() if each.first >= start)
         cut = {code: each for code, each in usage.items() if each.first < start}
         return whole + sum(marks.count("1") for _, marks in self._marks(cut, start, False))
 
     def find(
-        self, wanted: RouteFilter, start: int = 0, *, stop: int = sys.maxsize, reverse: bool = False
+        self,
+        wanted: EnvelopeFilter,
+        start: int = 0,
+        *,
+        stop: int = sys.maxsize,
+        reverse: bool = False,
     ) -> Iterator[int]:
-        """The positions from `start` and before `stop` whose route is wanted."""
+        """The positions from `start` and before `stop` whose envelope is wanted."""
         for base, marks in self._marks(self._matching(wanted, start), start, reverse, stop):
             at = marks.rfind("1") if reverse else marks.find("1")
             while at >= 0:
@@ -161,17 +179,17 @@ class Index:
             start = (position - self.files.count) * CODE_SIZE
             self._new_codes[start : start + CODE_SIZE] = array("I", [_DROPPED]).tobytes()
 
-    def _matching(self, wanted: RouteFilter, start: int) -> dict[int, Usage]:
+    def _matching(self, wanted: EnvelopeFilter, start: int) -> dict[int, Usage]:
         return {
             code: usage
-            for route, code in self._codes.items()
-            if (usage := self._usage[code]).last >= start and wanted(Route(*route))
+            for envelope, code in self._codes.items()
+            if (usage := self._usage[code]).last >= start and wanted(Envelope(*envelope))
         }
 
     def _marks(
         self, usage: dict[int, Usage], start: int, reverse: bool, stop: int = sys.maxsize
     ) -> Iterator[tuple[int, str]]:
-        """Stretches of positions, each as its start and a "1" for every message on these routes."""
+        """Stretches of positions, each as its start and a "1" for every message with these codes."""
         if not usage:
             return
         table = ["1" if code in usage else "0" for code in range(len(self._codes) + 1)]

@@ -1,7 +1,7 @@
 """The index on disk: three files that only a holder of the channel's lock writes.
 
     C.entries   token, the head of each id chain, then four words per message
-    C.routes    token, then one route code per message
+    C.routes    token, then one envelope code per message
     C.summary   a checksum and JSON: the token, how many messages are covered, the caller's totals
 
 Both binary files only grow and the summary is replaced last, so a reader needs no lock. A rebuild

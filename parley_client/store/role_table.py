@@ -1,6 +1,7 @@
 """A side file with one row per role, valid only for the transcript that it names."""
 
 from binascii import crc32
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -32,7 +33,16 @@ def valid_fields(stored: dict[str, Any], blank: Row) -> dict[str, Any]:
 
 
 class RoleTable(Generic[R]):
-    def __init__(self, folder: Folder, name: str, transcript: Transcript, blank: R) -> None:
+    def __init__(
+        self,
+        folder: Folder,
+        name: str,
+        transcript: Transcript,
+        blank: R,
+        keys: Mapping[str, str] = {},
+    ) -> None:
+        """`keys` are for the fields that are stored under another name than their own."""
+        self._keys = {field: keys.get(field, field) for field in blank._asdict()}
         self._folder = folder
         self._name = name
         self._transcript = transcript
@@ -50,7 +60,8 @@ class RoleTable(Generic[R]):
             if stored.get("transcript") in ("", source[0]) and isinstance(roles, dict):
                 for role, row in roles.items():
                     if isinstance(row, dict):
-                        self.rows[role] = type(self._blank)(**valid_fields(row, self._blank))
+                        fields = {field: row.get(key) for field, key in self._keys.items()}
+                        self.rows[role] = type(self._blank)(**valid_fields(fields, self._blank))
         return self
 
     def put(self, role: str, row: R) -> None:
@@ -60,7 +71,10 @@ class RoleTable(Generic[R]):
             self.save()
 
     def save(self) -> None:
-        roles = {role: row._asdict() for role, row in self.rows.items()}
+        roles = {
+            role: {self._keys[field]: value for field, value in row._asdict().items()}
+            for role, row in self.rows.items()
+        }
         identity = self._transcript.identity
         rest = records.encode({"transcript": identity, "roles": roles}).removeprefix(b"{")
         rest += b" " * (-(_HEAD_SIZE + len(rest)) % _PADDING)

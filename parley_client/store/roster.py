@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from parley_client.errors import Fix, Fixable
 from parley_client.store import records
+from parley_client.store.envelopes import Envelope
 from parley_client.store.folder import MAX_READ
 from parley_client.store.home import ROSTER, Store
 from parley_client.store.names import check_name, is_name
 from parley_client.store.records import Record
-from parley_client.store.routes import Route
 
 NEVER = "never"
 
@@ -32,11 +32,11 @@ class Claim(NamedTuple):
     since: str
     """When the first of those ids claimed the role."""
     pid: object
-    """Claude Code's, in a claim that the .NET tool made."""
+    """The harness's, in a claim that the .NET tool made."""
 
-    def sent(self, route: Route) -> bool:
+    def sent(self, envelope: Envelope) -> bool:
         """Both must match: subagents share a session id, and sessions succeed to a role."""
-        return route.sender == self.role and route.sid in self.sids
+        return envelope.sender == self.role and envelope.sid in self.sids
 
 
 class Roster:

@@ -1,4 +1,30 @@
-"""A channel's messages: the transcript file, read through its index."""
+"""A channel's messages: the transcript file, read through its index.
+
+How it works. The file is the truth, and others may append to it, edit it or replace it at any
+time. The index only saves us from reading all of it. So every operation opens the two afresh:
+
+1. *Attach* (`_attach`). Open the file, and load the saved index if its *seal* still holds. The
+   seal is the inode and checksums of the first and last bytes that the index covers. If it does
+   not hold, start with an empty index.
+2. *Catch up* (`_catch_up`). Decode the lines after the end of the index, into memory. A rebuild
+   is the same step, from an empty index.
+3. *Save* (`_save`), only under the channel's lock, and only once the saved index lags by
+   `_MAX_LAG` lines or `_CHUNK` bytes. So most sends cost one fsync.
+
+A reader holds no lock. It takes one for a moment to save an index that lags, or to look again at
+a line that does not decode, which may be one that is just being written.
+
+An edit in the middle of the file can leave the seal whole. It shows when a line is not where the
+index says. That raises `StaleIndex`, and `channel.perform` starts over without the index.
+
+`append` does not assume that its line got the next seq, since the .NET tool takes no lock. It
+catches up, and finds the line by its offset. `drop` overwrites a line in place, which is not
+atomic, so it is journalled first. While a journal entry is pending, readers see the bytes as they
+will be (`_read`), and the next writer finishes the overwrite.
+
+A process that opens a channel again keeps the index that it has in memory, if the bytes from
+which that was made are unchanged (`_Basis`).
+"""
 
 import os
 from binascii import crc32
@@ -10,7 +36,7 @@ from parley_client.errors import ParleyError
 from parley_client.store import journal, records
 from parley_client.store.folder import MAX_READ, read_at, write_at
 from parley_client.store.home import TRANSCRIPT, Store
-from parley_client.store.index import Index, RouteFilter
+from parley_client.store.index import EnvelopeFilter, Index
 from parley_client.store.index_files import IndexFiles
 from parley_client.store.lock import Lock
 from parley_client.store.records import Message, Record
@@ -122,11 +148,11 @@ class Transcript:
         found = map(self.at, self.index.with_id(key))
         return next((m for m in found if m["from"] == role and m.get("id") == key), None)
 
-    def count(self, wanted: RouteFilter, after_seq: int = 0) -> int:
+    def count(self, wanted: EnvelopeFilter, after_seq: int = 0) -> int:
         return self.index.count(wanted, self.index.position_after(after_seq))
 
     def select(
-        self, wanted: RouteFilter, after_seq: int = 0, *, newest_first: bool = False
+        self, wanted: EnvelopeFilter, after_seq: int = 0, *, newest_first: bool = False
     ) -> Iterator[Message]:
         start = self.index.position_after(after_seq)
         for position in self.index.find(wanted, start, reverse=newest_first):

@@ -6,15 +6,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from parley_client.errors import ParleyError
-from parley_client.operations import method_name, perform
+from parley_client.operations import method_name
 from parley_client.store import daemon_record
-from parley_client.store.channel import WRITER_TIMEOUT
-from parley_client.store.home import Store
+from parley_client.store.channel import WRITER_TIMEOUT, perform
+from parley_client.store.home import Store, channel_of
 from parley_client.trace import trace
 from parley_client.transport.pool import Pool
 
 if TYPE_CHECKING:
-    from parley_client.following.bell import Bell
+    from parley_client.filewatch.sleeper import Sleeper
     from parley_client.transport.link import Link
     from parley_client.transport.remote import RemoteRouter
 
@@ -73,11 +73,11 @@ class Router:
         self._timeout = _TIMEOUT_IF_REQUIRED if self._required else _TIMEOUT
         self._direct_until = float("inf") if mode == "never" else 0.0
         self._idle: Pool[Link] = Pool()
-        self._bells: Pool[Bell] = Pool()
+        self._sleepers: Pool[Sleeper] = Pool()
 
     def close(self) -> None:
         self._idle.close()
-        self._bells.close()
+        self._sleepers.close()
 
     def call(
         self, operation: Callable[Concatenate[Store, P], R], *_: P.args, **params: P.kwargs
@@ -86,7 +86,7 @@ class Router:
             result: R = self._remote(
                 method_name(operation), params, lambda link: link.answer(self._timeout)
             )
-        except NoDaemon:
+        except _NoDaemon:
             return self._direct(operation, params)
         return result
 
@@ -129,35 +129,38 @@ class Router:
             except _Overtaken as overtaken:
                 result: R = overtaken.args[0]
                 return result
-            except NoDaemon:
+            except _NoDaemon:
                 pass
             found = self._poll(channel, look, min(deadline, time.monotonic() + _DIRECT_SPELL))
             if found is not None or time.monotonic() >= deadline:
                 return found
 
     def _poll(self, channel: str, look: Callable[[], R | None], deadline: float) -> R | None:
-        bell = None
-        if self._lasting:
-            from parley_client.following.bell import Bell
+        def is_its_file(name: str) -> bool:
+            return channel_of(name.lower()) == channel.lower()
 
-            bell = self._bells.take() or Bell(self.store)
+        sleeper = None
+        if self._lasting:
+            from parley_client.filewatch.sleeper import Sleeper
+
+            sleeper = self._sleepers.take() or Sleeper(self.store.channels.path)
         try:
             while (found := look()) is None and time.monotonic() < deadline:
-                if bell:
-                    bell.pause(channel, _POLL_INTERVAL)
+                if sleeper:
+                    sleeper.sleep(_POLL_INTERVAL, is_its_file)
                 else:
                     time.sleep(_POLL_INTERVAL)
             return found
         finally:
-            if bell:
-                self._bells.put(bell)
+            if sleeper:
+                self._sleepers.put(sleeper)
 
     def ask_daemon(self, method: str, params: dict[str, Any], timeout: float) -> Any:
-        """For what only a daemon can do. Raises NoDaemon."""
+        """For what only a daemon can do. Raises ConnectionError if none answers."""
         try:
             return self._remote(method, params, lambda link: link.answer(timeout))
-        except ParleyError as error:
-            raise NoDaemon from error
+        except (_NoDaemon, ParleyError) as error:
+            raise ConnectionError from error
 
     @property
     def daemon_hangs(self) -> bool:
@@ -191,7 +194,7 @@ class Router:
     def _connect(self) -> tuple["Link", bool]:
         """A link, and whether it has been used before."""
         if not self._required and time.monotonic() < self._direct_until:
-            raise NoDaemon
+            raise _NoDaemon
         if link := self._idle.take():
             return link, True
         record = daemon_record.read(self.store)
@@ -212,14 +215,14 @@ class Router:
     def _unavailable(self, reason: str) -> Exception:
         trace(f"no daemon: {reason}")
         if not self._required:
-            return NoDaemon()
+            return _NoDaemon()
         return ParleyError(
             "daemon_unavailable",
             f"PARLEY_DAEMON=require, but {reason}. See `parley daemon status`.",
         )
 
 
-class NoDaemon(Exception):
+class _NoDaemon(Exception):
     """None answers, so go direct."""
 
 

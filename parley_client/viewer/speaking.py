@@ -6,13 +6,14 @@ from contextlib import suppress
 
 from parley_client.api.session import IN_DOUBT, new_id
 from parley_client.errors import ParleyError
-from parley_client.operations import history, membership, receiving, sending, waking
+from parley_client.operations import history, membership, receiving, sending
 from parley_client.operations.membership import Member
 from parley_client.store.names import check_name
 from parley_client.store.roster import NEVER
 from parley_client.text import command_lines
 from parley_client.transport.router import AnyRouter
 from parley_client.viewer.reading import PAST_ANY_SEQ
+from parley_client.wake import sender
 
 # Fixed, and never read from the environment: the viewer may be started from an agent's shell.
 SID = "parley-watch"
@@ -79,7 +80,7 @@ class Speaker:
     def _wake(self, channel: str, seq: int) -> list[str]:
         hangs = self._router.daemon_hangs
         try:
-            reports = self._router.call(waking.wake, channel=channel, seq=seq, take_over=hangs)
+            reports = self._router.call(sender.wake, channel=channel, seq=seq, take_over=hangs)
         except ParleyError as error:
             return [f"Sent, but nobody was woken: {error}"]
         return [

@@ -1,1 +1,15 @@
-"""Who is owed a notice, and when."""
+"""All of waking: from "a role has unread mail" to a notice in its agent's session.
+
+A *notice* is one line that tells an agent to run `recv`. A *courier* is the process that delivers
+it: the sender, the daemon, or the session's bridge. What is owed follows from the store's files
+alone, so couriers may come and go at any moment.
+
+    policy      when a notice is due (no I/O), with the numbers in `settings`
+    couriers    the table of who delivers
+    notices     taking a due notice, its text, and recording how its delivery went
+    endpoints   where a session can be woken, and waking it there
+    scheduler   keeps time for the two couriers that live long
+    sender, daemon, bridge      the three couriers
+
+How one harness takes a line of text is in that harness's package.
+"""

@@ -6,7 +6,7 @@ The rules:
 2. One notice is outstanding per role. It is repeated after each gap in the settings, and then
    rests until newer mail arrives.
 3. A failed notice is not outstanding, nor is one whose session has since been restarted. It is
-   tried again at once for newer mail or by another route, and otherwise with growing pauses.
+   tried again at once for newer mail or by another carrier, and otherwise with growing pauses.
 4. A waiting command is likely to show the mail, so it holds the notice back for a grace period.
 5. A role that is woken too often gets one notice per window, until a window passes without mail.
 6. Mail older than a day raises no notice.
@@ -16,7 +16,6 @@ import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from parley_client.text import command_lines
 from parley_client.wake.settings import Settings
 
 MAX_AGE = 86400.0
@@ -40,16 +39,18 @@ class Mail(NamedTuple):
     has_waiter: bool
 
 
-class Notice(NamedTuple):
-    """The last notice for a role."""
+class LastNotice(NamedTuple):
+    """What became of the last notice for a role."""
 
     since: str = ""
+    """The claim that this row belongs to."""
     seq: int = 0
     attempt: int = 0
     state: str = ""
     at: float = 0.0
-    route: str = ""
-    target: str = ""
+    carrier: str = ""
+    run: str = ""
+    """Names the run of the session that it went to. A restarted session is another."""
     error: str = ""
     failures: int = 0
     slowed: bool = False
@@ -70,7 +71,7 @@ class Decision(NamedTuple):
 
 
 def decide(
-    mail: Mail, last: Notice, route: str, target: str, settings: Settings, now: float
+    mail: Mail, last: LastNotice, carrier: str, run: str, settings: Settings, now: float
 ) -> Decision:
     wakes = [at for at in last.wakes if isinstance(at, float) and at <= now]
     woken_at = max(wakes, default=0)
@@ -83,12 +84,12 @@ def decide(
 
     attempt = 1
     # `last.at` is ahead of us if the clock was set back; that must not silence a role.
-    if last.seq > mail.read and last.target == target and last.at <= now + 1:
+    if last.seq > mail.read and last.run == run and last.at <= now + 1:
         if last.state == SENDING:
             holds["sending"], attempt = last.at + LEASE, last.attempt + 1
         elif last.state == FAILED:
             attempt = last.attempt if last.seq == mail.newest else 1
-            if (last.seq, last.route) == (mail.newest, route):
+            if (last.seq, last.carrier) == (mail.newest, carrier):
                 pause = _RETRY_PAUSES[min(max(last.failures, 1), len(_RETRY_PAUSES)) - 1]
                 holds["failed"] = last.at + pause
         elif 0 < last.attempt <= len(settings.repeat_seconds):
@@ -111,28 +112,22 @@ def decide(
     return Decision(active[0] if active else None, until, attempt, slowed)
 
 
-def taken(last: Notice, mail: Mail, due: Decision, route: str, target: str, now: float) -> Notice:
+def taken(
+    last: LastNotice, mail: Mail, due: Decision, carrier: str, run: str, now: float
+) -> LastNotice:
     return last._replace(
         seq=mail.newest,
         attempt=due.attempt,
         state=SENDING,
         at=now,
-        route=route,
-        target=target,
+        carrier=carrier,
+        run=run,
         slowed=due.slowed,
     )
 
 
-def settled(notice: Notice, error: str | None, settings: Settings) -> Notice:
+def settled(notice: LastNotice, error: str | None, settings: Settings) -> LastNotice:
     if error is not None:
         return notice._replace(state=FAILED, error=error, failures=notice.failures + 1)
     wakes = [*notice.wakes, notice.at][-settings.limit :]
     return notice._replace(state=DELIVERED, error="", failures=0, wakes=wakes)
-
-
-def notice_text(channel: str, role: str, seq: int, attempt: int, sid: str | None) -> str:
-    """`sid` is given if the session's shell would not find it by itself."""
-    seen = command_lines.Blank("<highest seq you have read on this channel, or 0>")
-    recv = command_lines.recv(channel, role, sid, seen)
-    text = f"[Parley #{seq} pending · {channel} · {role}] Run now, without --wait: {recv}"
-    return f"{text} (attempt {attempt})" if attempt > 1 else text

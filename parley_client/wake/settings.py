@@ -11,7 +11,7 @@ from parley_client.trace import trace
 class Settings(NamedTuple):
     limit: int = 30
     window_seconds: float = 300
-    # The first gap outlasts the half minute in which Claude Code drops lookalike messages.
+    # The first gap outlasts the half minute in which a harness may drop lookalike messages.
     repeat_seconds: Sequence[float] = (60, 180, 600)
     grace_seconds: float = 45
 

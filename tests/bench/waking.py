@@ -3,7 +3,8 @@
 import statistics
 import time
 
-from parley_client.operations import perform, sending
+from parley_client.operations import sending
+from parley_client.store.channel import perform
 from parley_client.store.home import Store
 from tests.bench.measuring import Exchange, fill, ratio, seconds, world_on
 from tests.wake.agents import Claude, await_settled, configure

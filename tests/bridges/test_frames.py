@@ -7,9 +7,10 @@ import pytest
 import trio
 
 from parley_client import __version__
-from parley_client.bridges.courier import Courier
-from parley_client.following.changes import Changes
+from parley_client.store.changes import Changes
 from parley_client.store.home import Store
+from parley_client.transport.router import Router
+from parley_client.wake.bridge import BridgeCourier
 from tests.support import TIMEOUT, until
 from tests.wake.agents import NEVER_AGAIN, Pi, Scene, await_settled, configure, member
 
@@ -109,7 +110,8 @@ async def test_a_store_deleted_just_before_it_is_watched_is_made_again(world, mo
     monkeypatch.setattr(Changes, "__enter__", delete_first)
     with trio.fail_after(TIMEOUT):
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(Courier(Store(str(world.store)), "s1", None).run)
+            store = Store(str(world.store))
+            nursery.start_soon(BridgeCourier(store, "s1", None, Router(store).ask_daemon).run)
             await watched.wait()
             nursery.cancel_scope.cancel()
     assert (world.store / "locks/s1.bridge").exists()

@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from parley_client import __version__
-from parley_client.updates import check
-from parley_client.updates.origin import releases_url
+from parley_client.admin.updates import check
+from parley_client.admin.updates.origin import releases_url
 from tests.support import TIMEOUT, until
 
 REPOSITORY = "https://github.com/someone/parley"
@@ -62,7 +62,7 @@ def start(world, *arguments, change=f"check._TIMEOUT = {TIMEOUT}", **options):
     program = f"""if True:
         import threading
         from parley_client import __main__
-        from parley_client.updates import check
+        from parley_client.admin.updates import check
         {change}
         raise SystemExit(__main__.main())"""
     return world.spawn(sys.executable, "-c", program, *arguments, **options)

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from parley_client import __version__
+from parley_client.admin import daemon as control
 from parley_client.store.home import Store
-from parley_client.transport import control
 from tests.daemon.wire import (
     Wire,
     at_first_append,
@@ -90,7 +90,7 @@ def test_stop_ends_a_stopped_daemon(world):
 
 SLOW_HANDOVER = """
 import sys, time
-from parley_client.service import process
+from parley_client.admin.service import process
 from parleyd import upgrades
 
 async def upgraded(*_):

@@ -7,7 +7,8 @@ from unittest.mock import patch
 
 import trio
 
-from parley_client.bridges import frames, stdio, toolbox
+from parley_client.bridges import frames, stdio
+from parley_client.bridges.mcp import toolbox
 from parley_client.transport.router import Router
 from tests.fuzz import answers, scratch
 from tests.fuzz.rpc import call

@@ -9,12 +9,12 @@ from unittest.mock import patch
 import attrs
 
 from parley_client import config, trace
+from parley_client.admin.updates import check as updates
 from parley_client.board import contract, scope, verdict
 from parley_client.board.shapes import Invalid
 from parley_client.errors import ParleyError
 from parley_client.lane import policy
 from parley_client.repo import commands
-from parley_client.updates import check as updates
 from parley_client.wake import settings
 from tests.fuzz.scratch import lines
 

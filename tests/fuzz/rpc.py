@@ -4,11 +4,11 @@ from collections import Counter
 
 import trio
 
-from parley_client.following.changes import Changes
+from parley_client.store.changes import Changes
+from parley_client.wake.daemon import DaemonCourier
 from parleyd.connection import serve_connection
 from parleyd.methods import Methods, waits
 from parleyd.peer import Peer
-from parleyd.wakes import Wakes
 from tests.fuzz import answers, scratch
 from tests.fuzz.scratch import lines
 
@@ -68,16 +68,16 @@ class _Client:
 
 async def _converse(store, client):
     changes = Changes(store)
-    wakes = Wakes(store, changes)
+    courier = DaemonCourier(store, changes)
     async with trio.open_nursery() as nursery:
 
         async def hang_up():
             await client.served.wait()
             nursery.cancel_scope.deadline = trio.current_time() + _LINGER
 
-        await nursery.start(wakes.run)
+        await nursery.start(courier.run)
         nursery.start_soon(hang_up)
-        methods = Methods(store, changes, wakes, lambda: None)
+        methods = Methods(store, changes, courier, lambda: None)
         await serve_connection(Peer(client, lambda: False), methods)
         nursery.cancel_scope.cancel()
 

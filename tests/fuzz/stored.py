@@ -10,17 +10,17 @@ from parley_client.operations import (
     history,
     inbox,
     membership,
-    perform,
     pruning,
     receiving,
     searching,
     sending,
 )
 from parley_client.store import records
+from parley_client.store.channel import perform
+from parley_client.store.envelopes import any_envelope
 from parley_client.store.home import Store
 from parley_client.store.index import Index
 from parley_client.store.index_files import IndexFiles
-from parley_client.store.routes import any_route
 from tests.fuzz import scratch
 from tests.fuzz.scratch import lines, message
 
@@ -59,7 +59,7 @@ def _indexed(chunks):
     index = Index(IndexFiles(Store().state, "unsaved"))
     for chunk in chunks:
         index.add(chunk)
-    return [index.entry(at) for at in range(len(index))], index.totals(), index.count(any_route)
+    return [index.entry(at) for at in range(len(index))], index.totals(), index.count(any_envelope)
 
 
 def check_index(data):

@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 
 import pytest
 
+from parley_client.admin.service.launchd import Launchd
+from parley_client.admin.service.logon_task import LogonTask
 from parley_client.errors import ParleyError
-from parley_client.service.launchd import Launchd
-from parley_client.service.logon_task import LogonTask
 from parley_client.store.home import Store
 from tests.support import REPOSITORY, until
 
@@ -61,7 +61,7 @@ def test_the_plist(world, store):
 @pytest.mark.parametrize("name", ["systemd/parleyd.service", "launchd/parleyd.plist"])
 def test_the_top_level_file_is_the_one_that_is_installed_and_no_copy(name):
     shown = REPOSITORY / name
-    assert shown.samefile(REPOSITORY / "parley_client/service" / shown.name)
+    assert shown.samefile(REPOSITORY / "parley_client/admin/service" / shown.name)
 
 
 def launchctl(world, monkeypatch, script):

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from parley_client.operations import dropping, history, membership, perform, receiving, sending
+from parley_client.operations import dropping, history, membership, receiving, sending
+from parley_client.store.channel import perform
 from parley_client.store.home import Store
 from parley_client.store.lock import Lock
 from tests.support import TIMEOUT, until

@@ -8,8 +8,9 @@ from contextlib import ExitStack
 import pytest
 
 from parley_client import ParleyError
-from parley_client.operations import inbox, perform
+from parley_client.operations import inbox
 from parley_client.store import channel as channel_files
+from parley_client.store.channel import perform
 from parley_client.store.folder import system
 from tests.store.local import Local, line
 from tests.support import TIMEOUT, posix_only

@@ -80,7 +80,7 @@ def test_a_send_that_races_the_end_of_a_recv_is_noticed(scene, world):
     assert max([read, *b.recv(read)]) == 100
 
 
-def test_a_waiters_output_is_no_receipt(scene, world):
+def test_a_waiters_output_is_not_a_read(scene, world):
     configure(world, grace_seconds=NEVER_AGAIN)
     agent = scene.agent()
     b = agent.join("b")
@@ -96,18 +96,18 @@ def test_a_waiters_output_is_no_receipt(scene, world):
     assert b.recv(0) == [1]
 
 
-@pytest.mark.parametrize("receipt", [{"to": "a", "last_seen": 1}, {"to": "", "ack": 1}], ids=str)
-def test_a_send_can_be_the_receipt(scene, receipt):
+@pytest.mark.parametrize("proof", [{"to": "a", "last_seen": 1}, {"to": "", "ack": 1}], ids=str)
+def test_a_send_can_count_as_the_read(scene, proof):
     agent = scene.agent()
     b = agent.join("b")
     scene.a.send("b")
     assert agent.notice() == (1, "b", 1)
-    b.send(**receipt)
+    b.send(**proof)
     scene.a.send("b")
     assert agent.notice() == (3, "b", 1)
 
 
-def test_other_sends_are_no_receipt(scene, world):
+def test_other_sends_do_not_count_as_a_read(scene, world):
     configure(world, repeat_seconds=[NEVER_AGAIN])
     agent = scene.agent()
     b = agent.join("b")

@@ -5,8 +5,9 @@ import signal
 
 import pytest
 
-from parley_client.operations import notices
 from parley_client.store.home import Store
+from parley_client.wake import notices
+from parley_client.wake.couriers import DAEMON, Courier
 from tests.wake.agents import (
     NEVER_AGAIN,
     Claude,
@@ -143,8 +144,8 @@ def test_a_notice_at_rest_is_still_looked_at_since_its_session_may_be_resumed(wo
     a.send("b")
 
     def look():
-        return notices.take_due(Store(str(world.store)), channel="c", route=lambda _: "daemon")
+        return notices.take_due(Store(str(world.store)), channel="c", courier=Courier(DAEMON))
 
-    assert not look().deliveries and look().wait < math.inf
+    assert not look().notices and look().wait < math.inf
     b.recv()
     assert look() == notices.Due([], math.inf)

@@ -5,14 +5,14 @@ import math
 import pytest
 
 from parley_client.wake import policy
-from parley_client.wake.policy import DELIVERED, FAILED, SENDING, Mail, Notice
+from parley_client.wake.policy import DELIVERED, FAILED, SENDING, LastNotice, Mail
 from parley_client.wake.settings import Settings
 
 NOW = 1000.0
 SETTINGS = Settings(limit=3, window_seconds=300, repeat_seconds=[60, 180], grace_seconds=45)
 MAIL = Mail(read=0, newest=5, newest_at=990, unshown_at=990, shown_at=0, has_waiter=False)
-NONE = Notice()
-SENT = Notice(seq=5, attempt=1, state=DELIVERED, at=995.0, route="daemon", target="s")
+NONE = LastNotice()
+SENT = LastNotice(seq=5, attempt=1, state=DELIVERED, at=995.0, carrier="daemon", run="s")
 NEWER = {"newest": 6}
 SHOWN = {"unshown_at": None, "shown_at": 998}
 FAILURE = {"state": FAILED, "failures": 1, "at": 999.0}
@@ -37,8 +37,8 @@ TABLE = {
     "failed often": ({}, FAILURE | {"failures": 99}, ("failed", 1059), 1),
     "failed a while ago": ({}, FAILURE | {"at": 998.0, "attempt": 2}, DUE, 2),
     "failed, newer mail": (NEWER, FAILURE | {"attempt": 2}, DUE, 1),
-    "failed by another route": ({}, FAILURE | {"route": "sender"}, DUE, 1),
-    "the session was restarted": ({}, {"target": "old"}, DUE, 1),
+    "failed by another carrier": ({}, FAILURE | {"carrier": "sender"}, DUE, 1),
+    "the session was restarted": ({}, {"run": "old"}, DUE, 1),
     "the clock was set back": ({}, {"at": 5000.0, "wakes": [5000.0] * 3}, DUE, 1),
     "a waiter is about to show it": ({"has_waiter": True}, None, ("grace", 1035), 1),
     "a stuck waiter": ({"has_waiter": True, "unshown_at": 955}, None, DUE, 1),

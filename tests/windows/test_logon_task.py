@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 import psutil
 import pytest
 
+from parley_client.admin.service.manager import call
 from parley_client.errors import ParleyError
-from parley_client.service.manager import call
 from tests.support import TIMEOUT, until
 
 

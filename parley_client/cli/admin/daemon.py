@@ -2,28 +2,28 @@
 
 from collections.abc import Callable
 
+from parley_client.admin import daemon
+from parley_client.admin.service import manager_for
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.parser import Parser
 from parley_client.errors import ParleyError
-from parley_client.service import manager_for
 from parley_client.store.home import Store
-from parley_client.transport import control
 
 
 def daemon_start(run: Invocation) -> None:
-    _report(run, control.start)
+    _report(run, daemon.start)
 
 
 def daemon_stop(run: Invocation) -> None:
-    _report(run, control.stop)
+    _report(run, daemon.stop)
 
 
 def daemon_restart(run: Invocation) -> None:
-    _report(run, control.restart)
+    _report(run, daemon.restart)
 
 
 def daemon_status(run: Invocation) -> None:
-    _report(run, control.status)
+    _report(run, daemon.status)
 
 
 def declare_daemon_install(parser: Parser) -> None:
@@ -39,7 +39,7 @@ def daemon_install(run: Invocation) -> None:
         run.output.result(data, definition.rstrip("\n"))
         run.output.note("dry_run", f"{manager.path} was not written (dry run).")
         return
-    status = control.install(manager, definition)
+    status = daemon.install(manager, definition)
     run.output.result(data, f"Installed {manager.path}\n{_describe(status)}")
     if manager.kind == "systemd":
         run.output.note("linger", "To keep it running after you log out: loginctl enable-linger")
@@ -56,7 +56,7 @@ def daemon_uninstall(run: Invocation) -> None:
         run.output.note("unchanged", f"No service is installed for {manager.store.path}.")
         return
     if not args.dry_run:
-        control.uninstall(manager)
+        daemon.uninstall(manager)
     text = "Would stop the daemon and remove" if args.dry_run else "Stopped the daemon and removed"
     run.output.result({"service": manager.kind, "path": manager.path}, f"{text} {manager.path}")
 
@@ -74,18 +74,18 @@ def daemon_logs(run: Invocation) -> None:
         raise ParleyError("usage", "--limit cannot be negative.")
     run.expect_to_wait()
     line = None
-    for line in control.logs(Store(), args.limit, follow=args.follow):
+    for line in daemon.logs(Store(), args.limit, follow=args.follow):
         run.output.result({"line": line}, line)
     if line is None:
         run.output.note("no_log", "The daemon has logged nothing yet.")
 
 
-def _report(run: Invocation, action: Callable[[Store], control.Status]) -> None:
+def _report(run: Invocation, action: Callable[[Store], daemon.Status]) -> None:
     status = action(Store())
     run.output.result(status, _describe(status))
 
 
-def _describe(status: control.Status) -> str:
+def _describe(status: daemon.Status) -> str:
     text = "parleyd is not running; commands use the files directly."
     if status["running"]:
         text = "parleyd is running."

@@ -11,14 +11,15 @@ from parley_client.transport.router import open_router
 
 
 def integrations_mcp(run: Invocation) -> None:
-    from parley_client.bridges import toolbox  # Late: help and completion need no trio.
+    from parley_client.bridges.mcp import toolbox  # Late: help and completion need no trio.
 
     mention_update_meanwhile(run.output)
     toolbox.serve(open_router(lasting=True), run.args.sid)
 
 
 def bridge(run: Invocation) -> None:
-    from parley_client.bridges import claude, frames
+    from parley_client.bridges import frames
+    from parley_client.bridges.mcp import bridge as mcp
 
     harness = BY_NAME[run.words.removeprefix("integrations ")]
     session = run.args.sid or identity.session_of(harness) or identity.session_id(None, None)
@@ -28,4 +29,7 @@ def bridge(run: Invocation) -> None:
         )
     check_name("session id", session)
     mention_update_meanwhile(run.output)
-    (frames if harness.bridge == "frames" else claude).serve(Store(), session)
+    if harness.bridge == "mcp":
+        mcp.serve(Store(), harness, session)
+    else:
+        frames.serve(Store(), session)

@@ -1,11 +1,11 @@
 """`parley setup`."""
 
+from parley_client.admin.doctor import installation
+from parley_client.admin.setup import Plan, carry_out, make_plan
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.parser import Parser
 from parley_client.harnesses.configuring import setup_of
 from parley_client.harnesses.table import BY_NAME
-from parley_client.operations import setting_up
-from parley_client.operations.diagnosing import installation
 from parley_client.store.daemon_record import daemon_lock
 from parley_client.store.home import Store
 
@@ -22,13 +22,13 @@ def declare_setup(parser: Parser) -> None:
 def setup(run: Invocation) -> None:
     args = run.args
     store, note = Store(), run.output.note
-    plan = setting_up.plan(store, args.harness, remove=args.remove)
+    plan = make_plan(store, args.harness, remove=args.remove)
     _show(run, store, plan)
     pending = plan.creates_store or plan.changes()
     if pending and not args.dry_run and not run.confirm("Make these changes?"):
         return
     if not args.dry_run:
-        setting_up.carry_out(store, args.harness, plan, remove=args.remove)
+        carry_out(store, args.harness, plan, remove=args.remove)
     if not pending:
         note("unchanged", "Nothing to change.")
     elif args.dry_run:
@@ -47,7 +47,7 @@ def setup(run: Invocation) -> None:
         )
 
 
-def _show(run: Invocation, store: Store, plan: setting_up.Plan) -> None:
+def _show(run: Invocation, store: Store, plan: Plan) -> None:
     def show(wake: str | None, path: str, changes: list[str]) -> None:
         heading = f"{BY_NAME[wake].title if wake else 'Store'}: {path}"
         data = {"harness": wake, "path": path, "changes": changes}

@@ -1,15 +1,15 @@
-"""The update notice, for `join` and the bridges."""
+"""Word of a newer release, for `join` and the bridges."""
 
 import threading
 
+from parley_client.admin.updates import check
 from parley_client.cli.output import Output
 from parley_client.errors import ParleyError
-from parley_client.updates import check
 
 
 def mention_update(output: Output, will_be_seen: bool = True) -> None:
     try:
-        if text := check.notice(will_be_seen=will_be_seen):
+        if text := check.announcement(will_be_seen=will_be_seen):
             output.note("update_available", text)
     except ParleyError as error:
         output.note(error.code, error.message)

@@ -1,6 +1,6 @@
 """From what a harness wants and what set-up added before, to one file's new content.
 
-Whatever has no receipt is the user's: it is never replaced, removed or printed.
+Whatever is not in set-up's record is the user's: it is never replaced, removed or printed.
 """
 
 import json
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from parley_client.harnesses.configuring import Item, Obstacle, OwnFile, SharedFile, Value, files
 from parley_client.harnesses.configuring.documents import Document
-from parley_client.harnesses.configuring.receipts import Addition, Receipt
+from parley_client.harnesses.configuring.record import Addition, FileRecord
 
 
 class Edit(NamedTuple):
@@ -19,46 +19,46 @@ class Edit(NamedTuple):
     """In words. With none, the file stays as it is."""
     content: bytes | None
     """None deletes the file."""
-    receipt: Receipt
+    recorded: FileRecord
     obstacles: list[Obstacle]
 
 
-def edit(file: SharedFile | OwnFile, receipt: Receipt, *, remove: bool) -> Edit:
-    if remove and not receipt:
+def edit(file: SharedFile | OwnFile, recorded: FileRecord, *, remove: bool) -> Edit:
+    if remove and not recorded:
         return Edit(file.path, [], None, {}, [])
     if isinstance(file, OwnFile):
-        return _own(file, receipt, remove)
-    return _shared(file, receipt, remove)
+        return _own(file, recorded, remove)
+    return _shared(file, recorded, remove)
 
 
-def _own(file: OwnFile, receipt: Receipt, remove: bool) -> Edit:
+def _own(file: OwnFile, recorded: FileRecord, remove: bool) -> Edit:
     old = files.read(file.path)
     new = None if remove else file.content.encode("utf-8", "surrogateescape")
-    fresh: Receipt = {} if new is None else {"digest": sha256(new).hexdigest()}
+    fresh: FileRecord = {} if new is None else {"digest": sha256(new).hexdigest()}
     if old == new:
         return Edit(file.path, [], old, fresh, [])
-    if old is not None and sha256(old).hexdigest() != receipt.get("digest"):
+    if old is not None and sha256(old).hexdigest() != recorded.get("digest"):
         fix = "Delete it yourself." if remove else "Move it away, then run: parley setup"
         obstacle = Obstacle(f"{file.path} is not as `parley setup` wrote it, so it stays.", fix)
-        return Edit(file.path, [], old, receipt, [obstacle])
+        return Edit(file.path, [], old, recorded, [obstacle])
     verb = "delete" if remove else "install" if old is None else "update"
     return Edit(file.path, [f"{verb} {file.purpose}"], new, fresh, [])
 
 
-def _shared(file: SharedFile, receipt: Receipt, remove: bool) -> Edit:
+def _shared(file: SharedFile, recorded: FileRecord, remove: bool) -> Edit:
     old = files.read(file.path)
     document = Document(file.path, old)
     wanted = [] if remove else list(file.wanted(document.data))
     obstacles = [] if remove else list(file.obstacles(document.data))
 
     def change(data: Any) -> _Editor:
-        editor = _Editor(file.path, data, receipt)
+        editor = _Editor(file.path, data, recorded)
         editor.converge(wanted)
         return editor
 
     done = change(document.data)
-    ours = old is None or [] in receipt.get("containers", [])
-    fresh: Receipt = {}
+    ours = old is None or [] in recorded.get("containers", [])
+    fresh: FileRecord = {}
     if done.additions:
         fresh = {"additions": done.additions, "containers": [[]] * ours + done.containers}
     content = document.after(change) if done.changes else old
@@ -70,11 +70,11 @@ def _shared(file: SharedFile, receipt: Receipt, remove: bool) -> Edit:
 class _Editor:
     """Works alike on plain data and on tomlkit's."""
 
-    def __init__(self, path: str, data: Any, receipt: Receipt) -> None:
+    def __init__(self, path: str, data: Any, recorded: FileRecord) -> None:
         self._path = path
         self._data = data
-        self.additions = [each for each in receipt.get("additions", []) if self._has(each)]
-        self.containers = [keys for keys in receipt.get("containers", []) if keys]
+        self.additions = [each for each in recorded.get("additions", []) if self._has(each)]
+        self.containers = [keys for keys in recorded.get("containers", []) if keys]
         self.changes: list[str] = []
         self.obstacles: list[Obstacle] = []
 

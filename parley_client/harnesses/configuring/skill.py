@@ -1,11 +1,11 @@
-"""The skill that tells Claude Code and Codex when and how to start the board."""
+"""The skill that tells an agent when and how to start the board."""
 
 import os
 from importlib.resources import files
 
 from parley_client.harnesses.configuring import OwnFile
 
-# Codex may show the model only the name. Plain `build-it-out` may be another tool's skill.
+# A harness may show the model only the name. Plain `build-it-out` may be another tool's skill.
 _PATH = ("skills", "parley-build-it-out", "SKILL.md")
 
 

@@ -1,0 +1,61 @@
+"""The part of the MCP server that wakes the session which started it."""
+
+import os
+from contextlib import closing
+
+import trio
+
+from parley_client.bridges import stdio
+from parley_client.bridges.mcp.server import Server
+from parley_client.harnesses import identity
+from parley_client.harnesses.interfaces import McpBridge, Unreachable
+from parley_client.harnesses.table import Harness
+from parley_client.store.home import Store
+from parley_client.transport.router import Router
+from parley_client.wake import endpoints
+from parley_client.wake.bridge import BridgeCourier, Registration
+
+# A harness may start us before it has made its inbox.
+_INBOX_TIMEOUT = 10.0
+
+
+def serve(store: Store, harness: Harness, session: str) -> None:
+    """The bridge alone, with no tools."""
+    server = Server()
+    stdio.run(server.converse, lambda: carry(store, harness, session, server))
+
+
+async def carry(store: Store, harness: Harness, session: str, server: Server) -> None:
+    client: McpBridge = harness.module("mcp")
+    inbox = await _once_there(client.own_inbox())
+    if not inbox:
+        await server.initialized.wait()
+
+    async def deliver(text: str) -> str | None:
+        if not inbox:
+            await server.notify(client.NOTIFICATION, {"content": text})
+            return None
+        try:
+            await trio.to_thread.run_sync(client.post, inbox, text)
+        except (Unreachable, OSError) as error:
+            return endpoints.explain(error)
+        return None
+
+    pid = identity.starter_pid(harness) if inbox else os.getppid()
+    place = identity.whereabouts(harness, session, pid)
+    registration = Registration(store, harness.name, session, place)
+    with closing(Router(store)) as router:
+        try:
+            registration.make()
+            courier = BridgeCourier(store, place.key, deliver, router.ask_daemon)
+            await courier.run(registration.take_over)
+        finally:
+            registration.withdraw_if_unused()
+
+
+async def _once_there(inbox: str) -> str:
+    """Empty if it does not appear."""
+    with trio.move_on_after(_INBOX_TIMEOUT):
+        while inbox and not os.path.exists(inbox):
+            await trio.sleep(0.05)
+    return inbox if os.path.exists(inbox) else ""

@@ -1,0 +1,193 @@
+"""The MCP tools. Each is a class: its fields are its schema, and its docstring is for the model."""
+
+from typing import Any, NamedTuple, Protocol
+
+import attrs
+import trio
+
+from parley_client.api import presence
+from parley_client.api.session import Session, new_id
+from parley_client.errors import ParleyError
+from parley_client.harnesses import identity
+from parley_client.harnesses.configuring import MCP_LONGEST_WAIT
+from parley_client.operations.inbox import inbox
+from parley_client.operations.membership import members_list
+from parley_client.store.roster import NEVER
+from parley_client.text import command_lines
+from parley_client.transport.router import AnyRouter
+
+# Harnesses cut a long result silently, for some models from about 10 kB.
+_LIMIT = 20
+_MAX_CHARS = 6000
+# What a model does not need of a message, since every character costs it.
+_UNTOLD = ("sid", "id")
+
+
+class Context(NamedTuple):
+    router: AnyRouter
+    sid: str | None
+
+    def session(self, channel: str, role: str) -> Session:
+        return Session(self.router, channel, role, self.sid)
+
+
+class Tool(Protocol):
+    def run(self, context: Context) -> dict[str, Any]: ...
+
+
+def _optional(default: Any, description: str) -> Any:
+    return attrs.field(default=default, metadata={"description": description})
+
+
+@attrs.frozen
+class Join:
+    """Claim a role on a channel, which is created if need be."""
+
+    channel: str
+    role: str
+    force: bool = _optional(False, "Take the role from a session that is gone")
+
+    def run(self, context: Context) -> dict[str, Any]:
+        session = context.session(self.channel, self.role)
+        joined = session.join(identity.DETECT if identity.present() else NEVER, self.force)
+        then = "listen with recv's wait."
+        if joined["wakeable"]:
+            then = "carry on or end your turn: a notice will wake you."
+        advice = f"Catch up once: recv with last_seen {joined['lastSeen']}. Then {then}"
+        return {**joined, "next": advice}
+
+
+@attrs.frozen
+class Send:
+    """Send a message and wake its recipients. Give one of to, reply_to, ack and broadcast."""
+
+    channel: str
+    role: str
+    text: str
+    to: list[str] = attrs.field(factory=list, metadata={"description": "Roles"})
+    reply_to: int | None = _optional(None, "The seq that this answers")
+    ack: int | None = _optional(None, "The seq that this acknowledges, with a one-line text")
+    broadcast: bool = False
+    close: bool = _optional(False, "No reply is needed")
+    id: str | None = _optional(None, "A repeat with this key stores nothing new")
+
+    def run(self, context: Context) -> dict[str, Any]:
+        session = context.session(self.channel, self.role)
+        sent = session.send(
+            self.text,
+            new_id() if self.id is None else self.id,
+            to=self.to,
+            broadcast=self.broadcast,
+            ack=self.ack,
+            reply_to=self.reply_to,
+            close=self.close,
+            expect_new=False,
+            last_seen=None,
+        )
+        return {"seq": sent["seq"]} | _those_set(
+            wakes=[_those_set(**report) for report in session.wake(sent)],
+            repeated=self.id is not None and sent["repeated"],
+            dropped=sent["dropped"],
+            notJoined=sent["absent"],
+            members=sent["absent"] and sent["members"],
+        )
+
+
+@attrs.frozen
+class Recv:
+    """Read the messages for your role. Do not reply to one that is closed."""
+
+    channel: str
+    role: str
+    last_seen: int = attrs.field(
+        metadata={"description": "The last checkpoint that you have, or 0"}
+    )
+    wait: float = _optional(0, f"Seconds to wait for a message, up to {MCP_LONGEST_WAIT}")
+    sender: str | None = _optional(None, "Only this role's message ends the wait")
+    limit: int = _optional(_LIMIT, f"Default {_LIMIT}; 0 for all")
+    max_chars: int = _optional(_MAX_CHARS, f"Default {_MAX_CHARS}; 0 for all")
+
+    def run(self, context: Context) -> dict[str, Any]:
+        if not 0 <= self.wait <= MCP_LONGEST_WAIT:
+            raise ParleyError("usage", f"wait is from 0 to {MCP_LONGEST_WAIT} seconds.")
+        if self.sender is not None and not self.wait:
+            raise ParleyError("usage", "sender says whom to wait for, so it needs wait.")
+        session = context.session(self.channel, self.role)
+        if self.wait:
+            source = session.wait(
+                self.last_seen,
+                self.wait,
+                sender=self.sender,
+                limit=self.limit,
+                max_chars=self.max_chars,
+                check_cancelled=trio.from_thread.check_cancelled,
+            )
+        else:
+            source = session.receive(self.last_seen, limit=self.limit, max_chars=self.max_chars)
+        pages = list(source)
+        messages = [message for page in pages for message in page["messages"]]
+        checkpoint = messages[-1]["seq"] if messages else self.last_seen
+        remaining = pages[-1]["remaining"] if pages else 0
+        advice = [
+            f"#{each['seq']} is cut. For all of it, recv with last_seen {each['seq'] - 1}, limit 1 "
+            f"and max_chars 0, or run: "
+            + command_lines.command("messages show", self.channel, each["seq"])
+            for each in messages
+            if "cut" in each
+        ]
+        if remaining:
+            advice.append(f"For the remaining messages, recv with last_seen {checkpoint}.")
+        return {
+            "messages": [{k: v for k, v in each.items() if k not in _UNTOLD} for each in messages],
+            "checkpoint": checkpoint,
+        } | _those_set(
+            remaining=remaining,
+            damagedLines=sorted({line for page in pages for line in page["damagedLines"]}),
+            next="\n".join(advice),
+        )
+
+
+@attrs.frozen
+class Members:
+    """A channel's roles, with their unread counts and whether they can be woken."""
+
+    channel: str
+
+    def run(self, context: Context) -> dict[str, Any]:
+        members = context.router.call(members_list, channel=self.channel)["members"]
+        told = ("role", "owner", "wake", "wakeable", "unread", "lastActivity")
+        return {"members": [{k: v for k, v in each.items() if k in told} for each in members]}
+
+
+@attrs.frozen
+class Inbox:
+    """Your roles on all channels, each with its unread count and the lastSeen that reads those."""
+
+    role: str | None = _optional(None, "Only needed if a call without it is refused")
+
+    def run(self, context: Context) -> dict[str, Any]:
+        sid = presence.own_sid(context.router, context.sid, self.role)
+        if sid is None:
+            raise ParleyError("no_session", "This client has no session id. Give your role.")
+        found = context.router.call(inbox, sid=sid)
+        return {**found} if found["unreadable"] else {"roles": found["roles"]}
+
+
+@attrs.frozen
+class Leave:
+    """Give up your role on a channel."""
+
+    channel: str
+    role: str
+
+    def run(self, context: Context) -> dict[str, Any]:
+        return {**context.session(self.channel, self.role).leave()}
+
+
+TOOLS: dict[str, type[Tool]] = {
+    tool.__name__.lower(): tool for tool in (Join, Send, Recv, Members, Inbox, Leave)
+}
+
+
+def _those_set(**fields: object) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}

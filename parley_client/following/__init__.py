@@ -1,1 +1,0 @@
-"""For long-lived processes, on trio: following a store as it changes."""

@@ -1,0 +1,140 @@
+"""A bridge as a courier. It gets its session's notices from the daemon, or else from the files."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+import trio
+
+from parley_client.errors import ParleyError
+from parley_client.harnesses.identity import Whereabouts
+from parley_client.store import sessions
+from parley_client.store.changes import Changes
+from parley_client.store.channel import perform
+from parley_client.store.home import Store
+from parley_client.trace import trace
+from parley_client.wake import endpoints
+from parley_client.wake.couriers import BRIDGE, Courier, has_bridge
+from parley_client.wake.scheduler import Scheduler
+
+# Hands a notice's text to the harness, and returns why that failed.
+Deliver = Callable[[str], Awaitable[str | None]]
+# Takes a method, its parameters and a timeout. Raises ConnectionError if no daemon answers.
+AskDaemon = Callable[[str, dict[str, Any], float], object]
+
+# A poll's end shows that the daemon is not hung, so it bounds how long a hung one delays a notice.
+_POLL = 4.0
+_HARNESS_TIMEOUT = 5.0
+_CHECK_INTERVAL = 1.0
+
+
+class BridgeCourier:
+    def __init__(self, store: Store, key: str, deliver: Deliver, ask_daemon: AskDaemon) -> None:
+        self._ask_daemon = ask_daemon
+        self._store = store
+        self._key = key
+        self._hand_over = deliver
+        self._lock = sessions.bridge_lock(store, key)
+
+    def claim(self) -> bool:
+        """Become the session's one bridge, unless another is. The timeout outlasts a probe."""
+        self._store.channels.create()
+        if not self._lock.held and self._lock.acquire(0.1):
+            self._lock.stamp()
+        return self._lock.held
+
+    async def run(self, has_new_charge: Callable[[], bool] = lambda: False) -> None:
+        """`has_new_charge` is asked now and then. True has us look afresh at what is owed."""
+        while True:
+            while not await trio.to_thread.run_sync(self.claim):
+                await trio.sleep(_CHECK_INTERVAL)
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._carry)
+                while self._lock.is_in_place() and not has_new_charge():
+                    await trio.sleep(_CHECK_INTERVAL)
+                nursery.cancel_scope.cancel()
+            if not self._lock.is_in_place():  # The store was deleted.
+                self._lock.release()
+
+    async def _carry(self) -> None:
+        while True:
+            await self._serve_daemon()
+            try:
+                await self._follow_files()
+            except (OSError, ParleyError):
+                if self._lock.is_in_place():
+                    raise
+                return  # The store was deleted as we began to watch it, so `run` starts afresh.
+
+    async def _serve_daemon(self) -> None:
+        params: dict[str, object] = {"key": self._key, "timeout": _POLL, "first": True}
+        while True:
+            try:
+                text = await trio.to_thread.run_sync(
+                    self._ask_daemon, "bridge.next", params, _POLL + 2, abandon_on_cancel=True
+                )
+            except ConnectionError:
+                return
+            error = await self._deliver(text) if isinstance(text, str) else None
+            params |= {"first": False, "error": error}
+
+    async def _follow_files(self) -> None:
+        def goes_on() -> bool:
+            with suppress(ConnectionError):
+                self._ask_daemon("daemon.status", {}, _CHECK_INTERVAL)
+                return False
+            return changes.is_in_place()
+
+        trace("bridge: following the files")
+        self._store.channels.create()
+        with Changes(self._store) as changes:
+            courier = Courier(BRIDGE, [self._key])
+            scheduler = Scheduler(self._store, changes, courier, lambda n: self._deliver(n.text))
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(changes.run)
+                await nursery.start(scheduler.run)
+                await trio.sleep(_CHECK_INTERVAL)
+                while await trio.to_thread.run_sync(goes_on):
+                    await trio.sleep(_CHECK_INTERVAL)
+                nursery.cancel_scope.cancel()
+
+    async def _deliver(self, text: str) -> str | None:
+        with trio.move_on_after(_HARNESS_TIMEOUT):
+            return await self._hand_over(text)
+        return "its harness did not take the notice"
+
+
+class Registration:
+    """A bridge's record of its session's endpoint, where the endpoint names a process."""
+
+    def __init__(self, store: Store, wake: str, session: str, place: Whereabouts) -> None:
+        self._store = store
+        self._wake = wake
+        self._session = session
+        self._place = place
+        self._is_second = False
+        """The same id is open in another terminal, whose bridge came first."""
+
+    def make(self) -> bool:
+        """Whether it had to be written."""
+        known = sessions.endpoint_of(self._store, self._session, self._wake)
+        is_ours = known.key == self._place.key
+        self._is_second = not is_ours and has_bridge(self._store, known)
+        if is_ours or self._is_second:
+            return False
+        # Our id is the one that the harness had when it started us, so we never `follow`.
+        ids = {"sid": self._session, "session": self._session, "wake": self._wake}
+        perform(endpoints.session_register, self._store, ids | self._place._asdict())
+        return True
+
+    def take_over(self) -> bool:
+        """Whether the other terminal has closed, so that we serve the session from now on."""
+        known = sessions.endpoint_of(self._store, self._session, self._wake)
+        # With no record, our id was left behind by /clear, unless the other bridge removed it.
+        return known.key != self._place.key and (bool(known.at) or self._is_second) and self.make()
+
+    def withdraw_if_unused(self) -> None:
+        """Every session starts a bridge, and most never join a channel."""
+        known = sessions.read(self._store, self._session)
+        if known and known.key == self._place.key and not known.by_command:
+            sessions.forget(self._store, self._session)

@@ -1,0 +1,142 @@
+"""Endpoints: where a session can be woken.
+
+A session's own commands record its endpoint, and move its roles along when its id changes. A
+courier then wakes it there, in the way that its harness provides.
+"""
+
+import time
+from contextlib import suppress
+from typing import TypedDict
+
+from parley_client.errors import ParleyError
+from parley_client.harnesses.interfaces import Unreachable, waker_of
+from parley_client.store import daemon_record, records, sessions
+from parley_client.store.channel import open_channel
+from parley_client.store.home import ROSTER, Store
+from parley_client.store.names import check_name
+from parley_client.store.roster import NEVER, Claim, Roster
+from parley_client.store.sessions import Endpoint
+from parley_client.wake.couriers import has_bridge
+
+# Room for a cause and its fix.
+LONGEST_ERROR = 300
+
+
+class Reach(TypedDict):
+    wakeable: bool
+    wakeProblem: str | None
+
+
+def reach(store: Store, claim: Claim) -> Reach:
+    """Whether a role can be woken now."""
+    problem = None
+    endpoint = sessions.endpoint_of(store, claim.sid, claim.wake)
+    if claim.wake == NEVER:
+        problem = "its wake type is never"
+    elif not has_bridge(store, endpoint):
+        try:
+            waker_of(claim.wake).probe(endpoint)
+        except PermissionError as error:
+            # What a sandbox denies us, the daemon outside it may do.
+            if not daemon_record.daemon_lock(store).is_taken():
+                problem = explain(error)
+        except (Unreachable, OSError) as error:
+            problem = explain(error)
+    return {"wakeable": problem is None, "wakeProblem": problem}
+
+
+def deliver(endpoint: Endpoint, text: str) -> str | None:
+    """Hand a notice to a session that has no bridge. Returns why that failed."""
+    try:
+        waker_of(endpoint.wake).deliver(endpoint, text)
+    except (Unreachable, OSError) as error:
+        return explain(error)
+    return None
+
+
+def explain(error: Unreachable | OSError) -> str:
+    if isinstance(error, PermissionError):
+        return "a sandbox denies its socket; run `parley daemon start` outside the sandbox"
+    return str(error)[:LONGEST_ERROR]
+
+
+def session_register(
+    store: Store,
+    *,
+    sid: str,
+    wake: str,
+    session: str,
+    key: str,
+    address: str = "",
+    pid: int = 0,
+    follow: bool = False,
+) -> list[str]:
+    """With `follow`, the session takes over what the same process held under an earlier id.
+
+    Returns the channels where it did.
+    """
+    for name in (sid, wake, session, key):
+        check_name("session id", name)
+    new = Endpoint(wake, session, key, address, pid, time.time(), by_command=follow)
+    followed = []
+    if follow and pid and sid == session:
+        earlier = {
+            other
+            for other, old in sessions.everyone(store).items()
+            if other == old.session != sid and _is_same_process(old, new)
+        }
+        # First, or a courier would take the moved roles for those of a restarted session.
+        sessions.write(store, sid, new._replace(by_command=False))
+        for channel in store.channel_names(ROSTER):
+            if _follow(store, channel, earlier, new):
+                followed.append(channel)
+        # Forgotten, so that resuming one of them in this process counts as a change again.
+        for other in earlier:
+            sessions.forget(store, other)
+    # Last: until `by_command` is written, the session's next command repeats all of this.
+    sessions.write(store, sid, new)
+    return followed
+
+
+def _is_same_process(old: Endpoint, new: Endpoint) -> bool:
+    if (old.wake, old.pid) != (new.wake, new.pid):
+        return False
+    # A key with a second part holds the process's start time.
+    return (old.key == new.key and "-" in new.key) or _had_pid_at(new.pid, old.at)
+
+
+def _had_pid_at(pid: int, moment: float | None) -> bool:
+    from parley_client.harnesses.processes import started_by
+
+    return moment is not None and bool(started_by(pid, moment))
+
+
+def _follow(store: Store, channel: str, earlier: set[str], new: Endpoint) -> bool:
+    def left_behind(roster: Roster) -> list[Claim]:
+        return [
+            claim
+            for claim in roster.members.values()
+            if claim.wake == new.wake
+            and claim.sid != new.session
+            and (claim.sid in earlier or is_dotnet_claim_of_this_process(claim))
+        ]
+
+    def is_dotnet_claim_of_this_process(claim: Claim) -> bool:
+        return (
+            claim.pid == new.pid
+            and sessions.read(store, claim.sid) is None
+            and _had_pid_at(new.pid, records.epoch_seconds(claim.ts))
+        )
+
+    claims = []
+    with suppress(ParleyError):  # One planted symlink must not strand the other channels.
+        claims = left_behind(Roster(store, channel))
+    if not claims:
+        return False
+    with open_channel(store, channel, "write") as files:
+        for claim in left_behind(files.roster):
+            position = files.positions.of(claim)
+            files.positions.put(claim, position)
+            files.positions.advance_cursor(new.session, position.shown)
+            files.roster.claim(claim.role, new.session, claim.wake, previous_sid=claim.sid)
+    return True
