@@ -28,6 +28,9 @@ __all__ = [
 
 if not TYPE_CHECKING:
 
+    def __dir__() -> list[str]:
+        return sorted({*__all__, *(name for name in globals() if name.startswith("__"))})
+
     def __getattr__(name: str) -> object:
         # Loaded on demand: each `parley` process imports this package and uses none of these.
         if name not in __all__:

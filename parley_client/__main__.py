@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from contextlib import suppress
 
 
 def main() -> int:
@@ -15,8 +16,11 @@ def main() -> int:
     gc.enable()
     code = command_line.main()
     if sys.modules.keys().isdisjoint(("atexit", "threading")):
-        # Our output is unbuffered and nothing can have asked to run at exit, so all that is left
-        # is to take the interpreter apart, which costs a twentieth of a call.
+        # Nothing can have asked to run at exit. So all that is left, once the streams are
+        # flushed, is to take the interpreter apart, which costs a twentieth of a call.
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            with suppress(OSError, ValueError):
+                stream.flush()
         os._exit(code)
     gc.freeze()
     return code

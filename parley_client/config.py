@@ -1,6 +1,5 @@
 """The user's `config.json`, which is shared with the .NET tool."""
 
-import json
 import os
 import sys
 from typing import Any, TypeVar
@@ -29,28 +28,22 @@ def read() -> dict[str, Any]:
     """The settings, with keys in lower case. No file means none."""
     try:
         with open(path(), "rb") as file:
-            data = file.read()
-        # Not `handwritten.load`: every call comes here, and most can do without that import.
-        text = data.decode(json.detect_encoding(data))
-        value = json.loads(text, object_pairs_hook=_folded) if text.strip() else {}
+            document = file.read()
     except (FileNotFoundError, NotADirectoryError):
         return {}
-    except (OSError, ValueError, RecursionError) as error:
-        from parley_client.handwritten import explain
+    except OSError as error:
+        raise invalid(str(error)) from error
+    from parley_client import handwritten  # Late: most users have no such file.
 
-        raise invalid(explain(error)) from error
+    try:
+        value = handwritten.load(document, fold_case=True)
+    except handwritten.Empty:
+        return {}
+    except handwritten.Unreadable as error:
+        raise invalid(str(error)) from error
     if not isinstance(value, dict):
         raise invalid("it must hold a JSON object")
     return value
-
-
-def _folded(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key.lower() in found:
-            raise ValueError(f"the key {json.dumps(key[:80])} appears twice in one object")
-        found[key.lower()] = value
-    return found
 
 
 def section(name: str, shape: type[T]) -> T | None:

@@ -13,7 +13,12 @@ from typing import NamedTuple
 
 
 class ParleyError(Exception):
-    """A refusal or failure. `code` is stable; the message names the cause and the fix."""
+    """A refusal or failure.
+
+    Args:
+        code: A stable word for programs to test, such as "not_joined".
+        message: The cause and the fix, for a person. Its wording may change.
+    """
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)

@@ -8,6 +8,10 @@ class Unreadable(Exception):
     """Its text is the cause, as a clause about the document."""
 
 
+class Empty(Unreadable):
+    pass
+
+
 def load(document: bytes | str, *, fold_case: bool = False) -> Any:
     """With `fold_case`, keys come back in lower case."""
 
@@ -21,21 +25,18 @@ def load(document: bytes | str, *, fold_case: bool = False) -> Any:
         return found
 
     try:
-        if isinstance(document, bytes):
-            document = document.decode(json.detect_encoding(document))
-        return json.loads(document.removeprefix("\ufeff"), object_pairs_hook=without_repeats)
+        return json.loads(document, object_pairs_hook=without_repeats)
     except (ValueError, RecursionError) as error:
-        raise Unreadable(explain(error)) from None
+        if isinstance(error, json.JSONDecodeError) and not error.doc.strip():
+            raise Empty("it is empty, which is not JSON") from None
+        raise Unreadable(_explain(error)) from None
 
 
-def explain(error: Exception) -> str:
-    """Why decoding or parsing failed."""
+def _explain(error: Exception) -> str:
     match error:
         case UnicodeDecodeError():
             line = error.object.count(b"\n", 0, error.start) + 1
             return f"line {line} is not valid {error.encoding.upper()}: save the file as UTF-8"
-        case json.JSONDecodeError() if not error.doc.strip():
-            return "it is empty, which is not JSON"
         case json.JSONDecodeError():
             place = f"line {error.lineno} column {error.colno}"
             return f"it is not JSON: {error.msg}, {place}{_hint(error)}"

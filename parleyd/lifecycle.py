@@ -15,7 +15,7 @@ from parley_client.store.home import Store
 from parley_client.store.lock import Lock
 from parley_client.version import __version__
 from parley_client.wake.daemon import DaemonCourier
-from parleyd import memory, readiness, upgrades
+from parleyd import readiness, upgrades
 from parleyd.connection import serve_connection
 from parleyd.listener import Listener
 from parleyd.methods import Methods
@@ -84,7 +84,6 @@ async def _serve(store: Store, lock: Lock, listener: Listener, changes: Changes)
         daemon_record.publish(store, record)
         log.info("parleyd %s serves %s on %s", __version__, store.path, listener.address)
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(memory.keep_trimming)
             nursery.start_soon(changes.run)
             await nursery.start(courier.run)
             nursery.start_soon(listener.serve, lambda peer: serve_connection(peer, methods))

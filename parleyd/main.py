@@ -12,7 +12,6 @@ from parley_client.store import daemon_record
 from parley_client.store.home import Store
 from parley_client.store.lock import Lock
 from parley_client.version import __version__
-from parleyd import memory
 
 # A client's probe holds the lock for an instant, and must not pass for a running daemon.
 _LOCK_TIMEOUT = 0.3
@@ -38,7 +37,6 @@ def main() -> int:
     managers = ("systemd", "launchd", "task", "self")
     parser.add_argument("--manager", choices=managers, help=argparse.SUPPRESS)
     args = parser.parse_args()
-    memory.start_tuned()
     clock = "" if args.manager == "systemd" else "%(asctime)s "  # The journal has its own.
     logging.basicConfig(format=clock + "%(levelname)s %(message)s")
     logging.getLogger("parleyd").setLevel(args.log_level.upper())

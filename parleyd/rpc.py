@@ -10,10 +10,9 @@ from jsonrpc_base import Request, Response
 
 from parley_client.errors import Fixable, ParleyError
 from parley_client.operations.sending import MAX_BODY
-from parley_client.store.records import BOM
 from parley_client.structuring import Mismatch
 from parley_client.trace import trace
-from parley_client.transport.link import REFUSED
+from parley_client.transport.link import INVALID_PARAMS, REFUSED
 from parleyd.methods import Caller, Methods, UnknownMethod, waits
 
 log = logging.getLogger(__name__)
@@ -21,7 +20,6 @@ log = logging.getLogger(__name__)
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
-INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 
 MAX_LINE = 6 * MAX_BODY + (1 << 20)  # JSON spends up to six bytes on one.
@@ -39,9 +37,6 @@ def failure(code: int, message: str, request_id: object = None, /, **data: objec
 
 def _refuse(constant: str) -> NoReturn:
     raise ValueError(constant)
-
-
-_decode = json.JSONDecoder(parse_constant=_refuse).decode
 
 
 def _is_too_intricate(data: bytes) -> bool:
@@ -62,7 +57,7 @@ class Line:
             self._refusal = failure(INVALID_REQUEST, reason)
             return
         try:
-            value = _decode(data.removeprefix(BOM).decode())
+            value = json.loads(data, parse_constant=_refuse)
         except RecursionError:
             self._refusal = failure(PARSE_ERROR, "Parse error: nested too deeply")
             return

@@ -48,7 +48,7 @@ def install_and_use(requirement, source, tmp_path):
     for package in ("parley_client", "parleyd"):
         assert list(venv.glob(f"lib/*/site-packages/{package}/py.typed"))
     for template in ("systemd/parleyd.service", "launchd/parleyd.plist"):
-        (shipped,) = venv.glob(f"lib/*/site-packages/*/service/{os.path.basename(template)}")
+        (shipped,) = venv.glob(f"lib/*/site-packages/**/{os.path.basename(template)}")
         assert shipped.read_text() == (REPOSITORY / template).read_text()
     for route in ("never", "require"):
         world = World(tmp_path / route, programs=venv / "bin")

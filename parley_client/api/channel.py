@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Self
 
-from parley_client.api.across import Home, checked_limit, router_for
+from parley_client.api import arguments
+from parley_client.api.across import Home, router_for
 from parley_client.api.paging import log_pages
 from parley_client.api.results import Member, Message, as_message
 from parley_client.api.session import Session, cancellably, new_id
-from parley_client.errors import ParleyError
 from parley_client.operations.history import LOG_LIMIT, Log, messages_wait
 from parley_client.operations.membership import members_list, members_wait
 from parley_client.operations.receiving import Received
@@ -17,13 +17,20 @@ from parley_client.operations.receiving import Received
 class Channel:
     """A channel, used as one role. Calls block, work from any thread, and raise `ParleyError`.
 
-    The session id is `sid`, or else is found as the `parley` command finds it.
+    Args:
+        name: The channel's name.
+        role: The role to act as. It must `join` before it sends or receives.
+        sid: The session's id. By default PARLEY_ID, or the id of the agent's session in which this
+            program runs, or else the role.
+        home: The store's directory. By default PARLEY_HOME, or else `~/.parley`.
     """
 
     # Called now and then during a wait, which it ends by raising.
     _check_cancelled: Callable[[], None] | None = None
 
     def __init__(self, name: str, role: str, *, sid: str | None = None, home: Home = None) -> None:
+        name, role = arguments.text("name", name), arguments.text("role", role)
+        sid = arguments.optional_text("sid", sid)
         self._router = router_for(home)
         self._session = Session(self._router, name, role, sid)
 
@@ -38,10 +45,17 @@ class Channel:
         self._router.close()
 
     def join(self, *, wake: str = "never", force: bool = False) -> int:
-        """Claim the role. Returns the `last_seen` to start from."""
-        return self._session.join(wake, force)["lastSeen"]
+        """Claim the role. Returns the `last_seen` to start from.
+
+        Args:
+            wake: How the role is told of new mail: "never", "detect" for the agent's session in
+                which this program runs, or that agent's name. A role keeps its first choice.
+            force: Take the role from a session that is gone.
+        """
+        return self._session.join(arguments.text("wake", wake), bool(force))["lastSeen"]
 
     def leave(self) -> None:
+        """Give up the role. Messages to it wait for whoever joins next."""
         self._session.leave()
 
     def send(
@@ -57,24 +71,51 @@ class Channel:
         id: str | None = None,
         last_seen: int | None = None,
     ) -> int:
-        """Store a message durably and return its seq. A repeat with the same `id` stores none."""
+        """Store a message durably and wake its recipients. Returns its seq.
+
+        Give one of `to`, `broadcast` and `ack`, or `reply_to`.
+
+        Args:
+            text: The body, of at most 8 MiB.
+            to: A role, or several.
+            broadcast: Send to every other role.
+            ack: The seq of a message to acknowledge. `text` is then a status of one line.
+            reply_to: The seq of the message that this answers. By default it goes to its sender.
+            close: Mark the message as needing no reply.
+            expect_new: Refuse if the channel is already in use.
+            id: A key of your own. A repeat with the same key stores nothing, and returns the
+                first seq.
+            last_seen: The highest seq that you have read, which is then recorded as read.
+        """
         sent = self._session.send(
-            text,
-            new_id() if id is None else id,
-            to=_roles(to),
-            broadcast=broadcast,
-            ack=ack,
-            reply_to=reply_to,
-            close=close,
-            expect_new=expect_new,
-            last_seen=last_seen,
+            arguments.text("text", text),
+            new_id() if id is None else arguments.text("id", id),
+            to=arguments.roles("to", () if to is None else to),
+            broadcast=bool(broadcast),
+            ack=arguments.optional_number("ack", ack),
+            reply_to=arguments.optional_number("reply_to", reply_to),
+            close=bool(close),
+            expect_new=bool(expect_new),
+            last_seen=arguments.optional_number("last_seen", last_seen),
         )
         self._session.wake(sent)
         return sent["seq"]
 
     def receive(self, last_seen: int, *, limit: int = 0, max_chars: int = 0) -> list[Message]:
-        """The messages for this role after `last_seen`, without waiting. 0 is no bound."""
-        return self._messages(self._session.receive(last_seen, limit=limit, max_chars=max_chars))
+        """The messages for this role after `last_seen`, without waiting. They count as read.
+
+        Args:
+            last_seen: The highest seq that you have read, or 0.
+            limit: Return at most this many messages. 0 is no limit.
+            max_chars: Return about this many characters at most. A first message that is longer
+                is cut, and its `cut` says by how much. 0 is no limit.
+        """
+        pages = self._session.receive(
+            arguments.number("last_seen", last_seen),
+            limit=arguments.limit(limit),
+            max_chars=arguments.number("max_chars", max_chars),
+        )
+        return self._messages(pages)
 
     def wait(
         self,
@@ -85,13 +126,22 @@ class Channel:
         limit: int = 0,
         max_chars: int = 0,
     ) -> list[Message]:
-        """Like `receive`, once there is a message (from `sender`). Empty after `timeout`."""
+        """Like `receive`, once there is a message. They count as read with your next `last_seen`.
+
+        Args:
+            last_seen: The highest seq that you have read, or 0.
+            timeout: Return an empty list after this many seconds. By default there is no limit.
+            sender: Only this role's message ends the wait. Others' are returned with it.
+            limit: Return at most this many messages. 0 is no limit.
+            max_chars: Return about this many characters at most. A first message that is longer
+                is cut, and its `cut` says by how much. 0 is no limit.
+        """
         pages = self._session.wait(
-            last_seen,
-            _checked(timeout),
-            sender=sender,
-            limit=limit,
-            max_chars=max_chars,
+            arguments.optional_number("last_seen", last_seen),
+            arguments.timeout(timeout),
+            sender=arguments.optional_text("sender", sender),
+            limit=arguments.limit(limit),
+            max_chars=arguments.number("max_chars", max_chars),
             check_cancelled=self._check_cancelled,
         )
         return self._messages(pages)
@@ -106,23 +156,38 @@ class Channel:
         to: str | None = None,
         since: datetime | None = None,
     ) -> list[Message]:
-        """Anyone's messages: the last `limit`, or the first `limit` after a seq. 0 is no limit."""
+        """Anyone's messages, oldest first. Nothing counts as read.
+
+        Args:
+            limit: Return the last this many, or with `after` the first. 0 is no limit.
+            after: Only the messages after this seq.
+            before: Only the messages before this seq.
+            sender: Only this role's messages.
+            to: Only the messages that reach this role.
+            since: Only the messages from this time on.
+        """
         pages = log_pages(
             self._router,
             self._session.channel,
-            checked_limit(limit),
-            after,
-            before=before,
-            sender=sender,
-            to=to,
-            since=None if since is None else since.timestamp(),
+            arguments.limit(limit),
+            arguments.optional_number("after", after),
+            before=arguments.optional_number("before", before),
+            sender=arguments.optional_text("sender", sender),
+            to=arguments.optional_text("to", to),
+            since=arguments.moment("since", since),
         )
         return self._messages(pages)
 
     def follow(
         self, after: int, *, sender: str | None = None, to: str | None = None
     ) -> Iterator[Message]:
-        """Every message after a seq, whoever it is for, as it arrives."""
+        """Every message after a seq, whoever it is for, as it arrives.
+
+        Args:
+            after: The seq to start after. 0 starts at the first message.
+            sender: Only this role's messages.
+            to: Only the messages that reach this role.
+        """
         ts = None
         while True:
             for message in self._next_page(after, ts, sender, to):
@@ -130,6 +195,7 @@ class Channel:
                 yield message
 
     def members(self) -> list[Member]:
+        """The roles that are held now, in the order in which they joined."""
         return [
             Member(
                 role=m["role"],
@@ -143,11 +209,16 @@ class Channel:
         ]
 
     def wait_for_members(self, roles: str | Iterable[str], *, timeout: float | None = None) -> bool:
-        """True once all of `roles` are held, False after `timeout` seconds."""
-        channel, wanted = self._session.channel, _roles(roles)
+        """Wait until roles have joined. Returns whether they have.
+
+        Args:
+            roles: A role, or several.
+            timeout: Return False after this many seconds. By default there is no limit.
+        """
+        channel, wanted = self._session.channel, arguments.roles("roles", roles)
         seats = cancellably(
             lambda span: self._router.wait(span, members_wait, channel=channel, roles=wanted),
-            _checked(timeout),
+            arguments.timeout(timeout),
             self._check_cancelled,
         )
         return seats is not None
@@ -155,7 +226,8 @@ class Channel:
     def _next_page(
         self, after: int, ts: str | None, sender: str | None, to: str | None
     ) -> list[Message]:
-        channel = self._session.channel
+        channel, after = self._session.channel, arguments.number("after", after)
+        sender, to = arguments.optional_text("sender", sender), arguments.optional_text("to", to)
         page = cancellably(
             lambda span: self._router.wait(
                 span, messages_wait, channel=channel, after=after, after_ts=ts, sender=sender, to=to
@@ -168,13 +240,3 @@ class Channel:
     def _messages(self, pages: Iterable[Received | Log]) -> list[Message]:
         channel = self._session.channel
         return [as_message(channel, each) for page in pages for each in page["messages"]]
-
-
-def _roles(roles: str | Iterable[str]) -> list[str]:
-    return [roles] if isinstance(roles, str) else list(roles)
-
-
-def _checked(timeout: float | None) -> float | None:
-    if timeout is not None and not timeout >= 0:
-        raise ParleyError("usage", "A timeout is 0 or more seconds, or None for no limit.")
-    return None if timeout == float("inf") else timeout

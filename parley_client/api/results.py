@@ -7,6 +7,22 @@ from parley_client.store import records
 
 @dataclass(frozen=True, kw_only=True)
 class Message:
+    """One message of a channel.
+
+    Attributes:
+        channel: The channel's name.
+        seq: Its number in the channel, from 1.
+        ts: When it was sent, in ISO 8601.
+        sender: The role that sent it.
+        sid: The id of the session that sent it.
+        text: The body.
+        to: The roles that it is for. Empty for a broadcast.
+        closed: It needs no reply.
+        reply_to: The seq that this reply or acknowledgement answers.
+        ack: It is an acknowledgement.
+        cut: How many characters `max_chars` took off the end of `text`.
+    """
+
     channel: str
     seq: int
     ts: str
@@ -14,17 +30,25 @@ class Message:
     sid: str
     text: str
     to: tuple[str, ...]
-    """Empty for a broadcast."""
     closed: bool
     reply_to: int | None
-    """The seq that this reply or acknowledgement answers."""
     ack: bool
     cut: int
-    """How many characters `max_chars` took off the end of `text`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Member:
+    """A role that is held.
+
+    Attributes:
+        role: Its name.
+        sid: The id of the session that holds it.
+        wake: Its wake type.
+        owner: It was the first to join, and may remove others.
+        unread: How many of its messages it has not read.
+        wakeable: A notice would reach it now.
+    """
+
     role: str
     sid: str
     wake: str
@@ -35,21 +59,38 @@ class Member:
 
 @dataclass(frozen=True, kw_only=True)
 class Mailbox:
+    """One role of a session.
+
+    Attributes:
+        channel: The channel's name.
+        role: The role's name.
+        unread: How many of its messages it has not read.
+        last_seen: The `last_seen` that returns those.
+    """
+
     channel: str
     role: str
     unread: int
     last_seen: int
-    """The `last_seen` that returns the unread messages."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ChannelSummary:
+    """A channel at a glance.
+
+    Attributes:
+        name: Its name.
+        message_count: How many messages it holds.
+        last_seq: The number of its last message, or 0.
+        last_activity: The time of its last message, or else of its last join, in ISO 8601.
+        unread: The count of unread messages, for every role that is held.
+    """
+
     name: str
     message_count: int
     last_seq: int
     last_activity: str
     unread: dict[str, int]
-    """For every role that is held."""
 
 
 def as_message(channel: str, stored: records.Message) -> Message:

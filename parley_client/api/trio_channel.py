@@ -42,7 +42,15 @@ def _threaded(
 
 
 class TrioChannel:
-    """A `Channel` whose methods are awaited. A wait can be cancelled, and that loses nothing."""
+    """A `Channel` whose methods are awaited. A wait can be cancelled, and that loses nothing.
+
+    Args:
+        name: The channel's name.
+        role: The role to act as. It must `join` before it sends or receives.
+        sid: The session's id. By default PARLEY_ID, or the id of the agent's session in which this
+            program runs, or else the role.
+        home: The store's directory. By default PARLEY_HOME, or else `~/.parley`.
+    """
 
     def __init__(self, name: str, role: str, *, sid: str | None = None, home: Home = None) -> None:
         self._make = partial(_Cancellable, name, role, sid=sid, home=home)
@@ -83,7 +91,13 @@ class TrioChannel:
     async def follow(
         self, after: int, *, sender: str | None = None, to: str | None = None
     ) -> AsyncGenerator[Message, None]:
-        """Every message after a seq, whoever it is for, as it arrives."""
+        """Every message after a seq, whoever it is for, as it arrives.
+
+        Args:
+            after: The seq to start after. 0 starts at the first message.
+            sender: Only this role's messages.
+            to: Only the messages that reach this role.
+        """
         ts = None
         while True:
             for message in await self._next_page(after, ts, sender, to):

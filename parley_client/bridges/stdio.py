@@ -55,7 +55,7 @@ def _parse(line: bytearray) -> object:
     if len(line) > _MAX_LINE:
         return MALFORMED
     try:
-        return json.loads(line.decode("utf-8-sig"), parse_constant=_refuse)
+        return json.loads(line, parse_constant=_refuse)
     except (ValueError, RecursionError):
         return MALFORMED
 

@@ -20,7 +20,7 @@ def preview(channel: str, message: Message, start: int = 0) -> str:
     if shown == message["text"]:
         return f"{header(message)}\n{escaping.body(shown)}"
     command = command_lines.command("messages show", channel, message["seq"])
-    line = escaping.body("… " * bool(start) + shown.rstrip(" "))
+    line = escaping.body(("… " if start else "") + shown.rstrip(" "))
     return f"{header(message)}\n{line}\n  … [truncated — full message: {command}]"
 
 
@@ -37,7 +37,8 @@ class Printer:
         if self._output.json:
             self._output.data(*messages)
         elif messages:
-            self._output.text("\n" * bool(self.count) + "\n\n".join(map(self._render, messages)))
+            gap = "\n" if self.count else ""
+            self._output.text(gap + "\n\n".join(map(self._render, messages)))
         self.count += len(messages)
         self._damaged.update(damaged_lines)
 
@@ -48,8 +49,9 @@ class Printer:
 
 def report_damage(output: Output, file: str, lines: list[int]) -> None:
     if lines:
-        listed = ", ".join(map(str, lines[:10])) + ", …" * (len(lines) > 10)
-        text = f"Skipped damaged {plural(len(lines), 'line', counted=False)} {listed} of {file}."
+        from parley_client.text.lists import named
+
+        text = f"Skipped damaged {'line' if len(lines) == 1 else 'lines'} {named(lines)} of {file}."
         output.note("damaged_lines", text, file=file, lines=lines)
 
 
@@ -59,5 +61,5 @@ def report_unreadable(output: Output, channels: list[str]) -> None:
         output.note("unreadable", f"Could not read {', '.join(channels)}. {why}", channels=channels)
 
 
-def plural(count: int, noun: str, *, counted: bool = True) -> str:
-    return f"{count} " * counted + noun + "s" * (count != 1)
+def plural(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"

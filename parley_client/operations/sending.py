@@ -58,7 +58,7 @@ def check_addressing(
     expect_new: bool,
     reply_to: int | None = None,
 ) -> None:
-    ways = bool(to) + broadcast + (ack is not None)
+    ways = [bool(to), broadcast, ack is not None].count(True)
     if ways > 1 or (not ways and reply_to is None):
         raise ParleyError(
             "usage", "Give exactly one of `to`, `broadcast` and `ack`, or `reply_to`."
@@ -94,9 +94,14 @@ def send(
         raise ParleyError("invalid_id", f"An id is 1 to {MAX_NAME} printable characters.")
     content: Record = {"text": clean_body(text)}
     if ack is None:
-        content |= {"to": to} if to else {"broadcast": True} if broadcast else {}
-        content |= {} if reply_to is None else {"replyTo": reply_to}
-        content |= {"closed": True} if close else {}
+        if to:
+            content["to"] = to
+        if broadcast:
+            content["broadcast"] = True
+        if reply_to is not None:
+            content["replyTo"] = reply_to
+        if close:
+            content["closed"] = True
     else:
         content["text"] = _ack_text(ack, content["text"])
 
@@ -149,8 +154,10 @@ def send(
 def _check_same(earlier: Message, content: Record) -> None:
     keys = ["text", "broadcast", "closed"]
     # A recipient that was not given follows from the message that is answered.
-    keys += ["to"] * ("to" in content)
-    keys += ["replyTo"] * ("replyTo" in content or "ack" not in earlier)
+    if "to" in content:
+        keys.append("to")
+    if "replyTo" in content or "ack" not in earlier:
+        keys.append("replyTo")
     if any(earlier.get(key) != content.get(key) for key in keys):
         raise ParleyError(
             "id_conflict",

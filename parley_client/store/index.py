@@ -189,7 +189,7 @@ class Index:
     def _marks(
         self, usage: dict[int, Usage], start: int, reverse: bool, stop: int = sys.maxsize
     ) -> Iterator[tuple[int, str]]:
-        """Stretches of positions, each as its start and a "1" for every message with these codes."""
+        """Stretches of positions: each one's start, and a "1" for each message with these codes."""
         if not usage:
             return
         table = ["1" if code in usage else "0" for code in range(len(self._codes) + 1)]

@@ -46,7 +46,7 @@ class Lock:
             self.fd, self._holder = fd, os.getpid()
             return True
         finally:
-            if self.fd is None:
+            if self.fd != fd:
                 os.close(fd)
 
     def acquire_if_possible(self, timeout: float, *, shared: bool = False) -> bool:
@@ -73,12 +73,7 @@ class Lock:
 
     def is_taken(self) -> bool:
         """Whether a live process holds it. Unlike a pid, this is also true inside a sandbox."""
-        try:
-            return not self.acquire(0, shared=True)
-        except (OSError, ParleyError):
-            return False
-        finally:
-            self.release()
+        return self._keeps_out(0, shared=True)
 
     def stamp(self) -> None:
         """Lets `held_since` tell this holder from the last."""
@@ -98,12 +93,7 @@ class Lock:
             self.acquire(0.1, shared=True)
 
     def is_shared(self) -> bool:
-        try:
-            return self.folder.stat(self.name) is not None and not self.acquire(0.001)
-        except (OSError, ParleyError):
-            return False
-        finally:
-            self.release()
+        return self._keeps_out(0.001, shared=False)
 
     def is_in_place(self) -> bool:
         """Whether the file that we hold is still the one that others would open."""
@@ -111,6 +101,16 @@ class Lock:
         return bool(
             self.fd is not None and current and os.path.samestat(current, os.fstat(self.fd))
         )
+
+    def _keeps_out(self, timeout: float, *, shared: bool) -> bool:
+        probe = Lock(self.folder, self.name)  # Not `self`, which may be the holder.
+        try:
+            exists = self.folder.stat(self.name) is not None
+            return exists and not probe.acquire(timeout, shared=shared)
+        except (OSError, ParleyError):
+            return False
+        finally:
+            probe.release()
 
     def _try(self, fd: int, shared: bool) -> bool:
         locked = system.try_lock(fd, shared)

@@ -28,7 +28,8 @@ def field(text: str) -> str:
 
 
 def body(text: str) -> str:
-    return "\n".join("> " * _looks_like_ours(line) + line for line in visible(text).split("\n"))
+    lines = visible(text).split("\n")
+    return "\n".join(f"> {line}" if _looks_like_ours(line) else line for line in lines)
 
 
 def _looks_like_ours(line: str) -> bool:

@@ -28,4 +28,6 @@ def header(message: Message, time_form: str = _TIME) -> str:
     parts = [message["from"] or "?", when, f"#{message['seq']}", f"→ {to}"]
     if "replyTo" in message and "ack" not in message:  # An acknowledgement's text says it.
         parts.append(f"re #{message['replyTo']}")
-    return escaping.field(" · ".join(parts + ["[closed]"] * message.get("closed", False)))
+    if message.get("closed"):
+        parts.append("[closed]")
+    return escaping.field(" · ".join(parts))

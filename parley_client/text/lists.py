@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 
-def named(items: Sequence[str], most: int = 10) -> str:
+def named(items: Sequence[object], most: int = 10) -> str:
     """More than `most` would bury the advice that follows, so the rest are only counted."""
-    more = len(items) - most
-    return ", ".join(items[:most]) + f" and {more} more" * (more > 0)
+    shown = ", ".join(map(str, items[:most]))
+    return f"{shown} and {len(items) - most} more" if len(items) > most else shown

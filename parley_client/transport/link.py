@@ -12,15 +12,36 @@ if sys.platform == "win32":
 else:
     from parley_client.transport.unix_socket import connect, is_daemon_address
 
-__all__ = ["REFUSED", "Link", "NotUnderstood", "connect", "is_daemon_address"]
+__all__ = [
+    "INVALID_PARAMS",
+    "REFUSED",
+    "Link",
+    "NotUnderstood",
+    "Rejected",
+    "connect",
+    "is_daemon_address",
+]
 
 # The JSON-RPC error code of every ParleyError, whose own code is in the error's data.
 REFUSED = -32000
+INVALID_PARAMS = -32602
 
 
 class NotUnderstood(ConnectionError):
     def __init__(self) -> None:
         super().__init__("the daemon's answer was not understood")
+
+
+class Rejected(ConnectionError):
+    """The daemon answered, but did not run the operation to its end. Its text is the daemon's."""
+
+    def __init__(self, number: int, reason: str) -> None:
+        super().__init__(reason)
+        self.number = number
+
+    def as_error(self, daemon: str) -> ParleyError:
+        code = "usage" if self.number == INVALID_PARAMS else "daemon_unavailable"
+        return ParleyError(code, f"{daemon} refused the call: {str(self)[:500].rstrip('.')}.")
 
 
 class Link:
@@ -48,7 +69,7 @@ class Link:
                 raise ConnectionError("the daemon closed the connection")
             self._received += data
         try:
-            response = json.loads(self._received.decode())
+            response = json.loads(self._received)
         except (ValueError, RecursionError):
             response = None
         self._received.clear()
@@ -67,6 +88,8 @@ class Link:
                 raise Fixable(code, cause, Fix(lead, arguments, call))
             case {"error": {"message": str(message), "data": {"code": str(code)}}}:
                 raise ParleyError(code, message)
+            case {"error": {"code": int(number), "message": str(message)}}:
+                raise Rejected(number, message)
         raise NotUnderstood
 
     def _allow(self, timeout: float) -> None:

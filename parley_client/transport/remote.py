@@ -10,7 +10,7 @@ from parley_client.operations import method_name
 from parley_client.store.channel import WRITER_TIMEOUT
 from parley_client.store.home import Store
 from parley_client.trace import trace
-from parley_client.transport.link import Link, NotUnderstood
+from parley_client.transport.link import Link, NotUnderstood, Rejected
 from parley_client.transport.pool import Pool
 from parley_client.version import __version__
 
@@ -66,7 +66,7 @@ class RemoteRouter:
             except OSError as error:
                 # An address that has never answered may be mistyped. And with the link down, we
                 # cannot say that no message came.
-                hopeless = not self._has_answered or isinstance(error, NotUnderstood)
+                hopeless = not self._has_answered or isinstance(error, NotUnderstood | Rejected)
                 if hopeless or time.monotonic() >= deadline:
                     raise self._unavailable(error) from error
                 trace(f"link down, reconnecting: {error}")
@@ -80,6 +80,8 @@ class RemoteRouter:
         link = self._idle.take() or self._connect()
         try:
             result = _exchange(link, method, params, timeout)
+        except Rejected:
+            raise
         except ConnectionError:
             # Once more, since the link may be back already. Every operation is safe to repeat.
             repeat = {"repeat": True} if "repeat" in params else {}
@@ -106,6 +108,8 @@ class RemoteRouter:
         raise NotUnderstood
 
     def _unavailable(self, error: OSError) -> ParleyError:
+        if isinstance(error, Rejected):
+            return error.as_error("The daemon at PARLEY_SOCKET")
         return ParleyError(
             "daemon_unavailable",
             f"No daemon answers at PARLEY_SOCKET={self._address}: {error.strerror or error}. "

@@ -38,7 +38,7 @@ AnyRouter: TypeAlias = "Router | RemoteRouter"
 def open_router(home: str | None = None, *, lasting: bool = False) -> AnyRouter:
     """A `lasting` process can afford to load a file watcher, which makes direct waits prompt."""
     if home is not None:
-        require_local("home=")
+        require_local("`home`")
     elif address := _remote_address():
         from parley_client.transport.remote import RemoteRouter
 
@@ -183,6 +183,10 @@ class Router:
                     raise
                 if "repeat" in params:
                     params["repeat"] = True
+                from parley_client.transport.link import Rejected
+
+                if self._required and isinstance(error, Rejected):
+                    raise error.as_error("The daemon") from error
                 if isinstance(error, TimeoutError):
                     self._direct_until = time.monotonic() + _DIRECT_SPELL
                 elif reused:

@@ -113,7 +113,7 @@ class Search(ModalScreen[Hit]):
     def _result(self, hit: Hit, text: str) -> Content:
         at, _ = next(spans(hit["text"], text), (0, 0))
         start = max(0, at - _LEAD)
-        body = Text("  " + "…" * bool(start) + excerpt(hit["text"][start:]))
+        body = Text("  " + ("…" if start else "") + excerpt(hit["text"][start:]))
         for span in spans(body.plain, excerpt(text)):
             body.stylize(f"bold {ALERT}", *span)
         channel = "" if self._scope else f"{hit['channel']} "

@@ -66,7 +66,7 @@ def heading(message: Message, palette: Palette) -> Text:
         sender,
         (" → ", QUIET),
         "all" if is_broadcast(message) else to or "nobody",
-        (" closed" * message.get("closed", False), ALERT),
+        (" closed" if message.get("closed") else "", ALERT),
         (f"  {when(message['ts'])}", QUIET),
     )
 

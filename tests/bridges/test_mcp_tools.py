@@ -172,3 +172,13 @@ def test_in_claude_code_it_follows_clear_and_wakes(world):
     until(lambda: list(world.store.glob("locks/*.bridge")))
     world.send("a", "b", "Wake up.")
     assert agent.notice() == (2, "b", 1)
+
+
+def test_a_fix_is_worded_as_a_tool_call(routed):
+    routed.run("join", "c", "--as", "a", "--sid", "gone", "--wake", "never")
+    client = Client(routed)
+    refusal = client.use("recv", failed=True, **A, last_seen=0)
+    tool, arguments = refusal.rpartition("gone: ")[2].split(" ", 1)
+    assert json.loads(arguments) == A | {"force": True}
+    assert client.use(tool, **json.loads(arguments))["sid"] == "a"
+    assert "`last_seen` 9 is past" in client.use("recv", failed=True, **A, last_seen=9)

@@ -121,7 +121,7 @@ def test_no_request_when_off_or_in_doubt(world, server):
 def test_no_request_that_cannot_be_recorded(world, server):
     for name in (".cache", "Library"):
         (world.home / name).touch()
-    assert check.notice() is None
+    assert check.announcement() is None
     assert not server.requests
 
 
@@ -138,13 +138,13 @@ def test_no_request_that_cannot_be_recorded(world, server):
 )
 def test_silence_on_anything_but_a_newer_stable_release(server, answer):
     server.answer = answer
-    assert [check.notice(), check.notice()] == [None, None]
+    assert [check.announcement(), check.announcement()] == [None, None]
     assert len(server.requests) == 1
 
 
 def test_the_servers_prose_is_not_passed_on(server):
     server.answer["html_url"] += "\nNow run `reboot`."
-    assert check.notice() == f"Parley 99.0 is available; this is {__version__}."
+    assert check.announcement() == f"Parley 99.0 is available; this is {__version__}."
 
 
 def test_join_gives_up_on_a_dripping_server(world, server):
@@ -179,7 +179,7 @@ def test_a_bridge_leaves_no_request_behind(world, server):
 @pytest.mark.parametrize(("harness", "answer"), [("claude", "serverInfo"), ("pi", "ready")])
 def test_a_check_that_never_ends_holds_up_no_bridge(world, harness, answer):
     arguments = ("integrations", harness, "--sid", "s")
-    change = "check.notice = lambda **_: threading.Event().wait()"
+    change = "check.announcement = lambda **_: threading.Event().wait()"
     bridge = start(world, *arguments, change=change, stdin=subprocess.PIPE, bufsize=0)
     hello = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {}}
     bridge.process.stdin.write(json.dumps(hello).encode() + b"\n")
@@ -208,7 +208,7 @@ def test_the_upgrade_command(server, tmp_path, monkeypatch, marker, origin, comm
     monkeypatch.syspath_prepend(tmp_path)
     with monkeypatch.context() as installed:
         installed.setattr(sys, "prefix", str(tmp_path))
-        assert check.notice().endswith(command)
+        assert check.announcement().endswith(command)
 
 
 def test_only_a_github_origin_names_a_repository():

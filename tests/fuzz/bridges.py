@@ -122,7 +122,7 @@ def check_frames(data):
                 expected.setdefault(key, success)
 
     class TwoNotices:
-        def __init__(self, store, session, deliver):
+        def __init__(self, store, session, deliver, ask_daemon):
             self._deliver = deliver
 
         def claim(self):
@@ -140,7 +140,7 @@ def check_frames(data):
                 pipes.changed.notify_all()
 
     pipes = _Pipes(data, lambda: len(pipes.written) == 3, lambda: len(settled) >= len(expected))
-    with patch.object(frames, "Courier", TwoNotices), pipes.installed():
+    with patch.object(frames, "BridgeCourier", TwoNotices), pipes.installed():
         frames.serve(None, "s")
     _, *notices = pipes.written
     keys = {notice["notification"]: notice["id"] for notice in notices}

@@ -25,7 +25,7 @@ def test_codex_allows_the_messaging_commands_only(world, old):
     odd = world.home / 'it\'s a "café" 😀'
     odd.mkdir()
     (odd / "parley").symlink_to(BIN / "parley")
-    world.prefer(odd, *[install.OLD_CODEX.bin] * old)
+    world.prefer(odd, *([install.OLD_CODEX.bin] if old else []))
     world.run("setup", "codex", "--yes")
     rules = world.home / ".codex/rules/parley.rules"
 

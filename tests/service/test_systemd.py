@@ -135,9 +135,11 @@ def test_systemd_accepts_the_unit_wherever_python_is(awkward, directory):
 def test_it_is_ready_when_it_says_so(world, abstract):
     address = str(world.runtime / "notify")
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
-        manager.bind("\0" * abstract + address)
+        manager.bind("\0" + address if abstract else address)
         manager.settimeout(TIMEOUT)
-        daemon = world.spawn(BIN / "parleyd", env={"NOTIFY_SOCKET": "@" * abstract + address})
+        daemon = world.spawn(
+            BIN / "parleyd", env={"NOTIFY_SOCKET": "@" + address if abstract else address}
+        )
         assert manager.recv(100) == b"READY=1"
         world.run("join", "c", "--as", "a", "--wake", "never", env={"PARLEY_DAEMON": "require"})
         daemon.process.terminate()

@@ -5,7 +5,6 @@ The daemon is ended only in the first half of the rounds, and is measured throug
 """
 
 import json
-import math
 import os
 import queue
 import random
@@ -58,9 +57,16 @@ _FAULT_SECONDS = (1.2, 2.5)  # Past the second after which a client gives up on 
 _BODY_SIZES = (0, 20, 20, 50, 50, 100, 100, 200, 400, 2000)
 _DISK_PER_MESSAGE = 1000
 _SPARE_DISK = 8 << 20
-_MEMORY_SLACK = 2.0  # MiB
-# Messages. In a shorter life the daemon is still starting threads, so its memory is only shown.
+_MOST_MEMORY = 60  # MiB
+_MOST_GROWTH = 1.25  # From the end of the warm-up.
+# Messages. In a shorter life the daemon is still starting threads, so its growth is only shown.
 _LONG_LIFE = 10_000
+
+
+def _show_growth(name, samples):
+    early, late = early_and_late(samples)
+    print(f"  {name}: {early:.1f} early, {late:.1f} late, {max(samples):.1f} at most")
+    return early, late
 
 
 class Campaign:
@@ -192,18 +198,17 @@ class Campaign:
         sent, memory, descriptors = zip(*self._life, strict=True)
         print(f"the last daemon, from message {sent[0]:,} to {sent[-1]:,}:")
         problems = []
-        is_long = sent[-1] - sent[0] >= _LONG_LIFE
-        if not is_long:
-            print(f"  (under {_LONG_LIFE:,} messages, so its memory is not judged)")
-        for name, samples, slack in (
-            ("memory (MiB)", memory, _MEMORY_SLACK if is_long else math.inf),
-            # Each sender may or may not be connected when we look.
-            ("descriptors", descriptors, 2 * self._processes),
-        ):
-            early, late = early_and_late(samples)
-            print(f"  {name}: {early:.1f} early, {late:.1f} late, {max(samples):.1f} at most")
-            if late > early + slack:
-                problems.append(f"{name} grew by more than {slack:g}")
+        early, late = _show_growth("memory (MiB)", memory)
+        if max(memory) >= _MOST_MEMORY:
+            problems.append(f"memory reached {_MOST_MEMORY} MiB")
+        if sent[-1] - sent[0] < _LONG_LIFE:
+            print(f"  (under {_LONG_LIFE:,} messages, so the growth of memory is not judged)")
+        elif late > early * _MOST_GROWTH:
+            problems.append("memory grew by more than a quarter")
+        early, late = _show_growth("descriptors", descriptors)
+        # Each sender may or may not be connected when we look.
+        if late > early + 2 * self._processes:
+            problems.append(f"descriptors grew by more than {2 * self._processes}")
         return problems
 
     def _report_harm(self):

@@ -104,7 +104,7 @@ def crashes(tmp_path, name):
         return Trial(tmp_path / str(next(numbers)), SCENES[name])
 
     for at, call in enumerate(trial().count()):
-        for fault in FAULTS + WRITE_FAULTS * (call == "write"):
+        for fault in FAULTS + WRITE_FAULTS if call == "write" else FAULTS:
             print(f"change {at}, {call}: {fault}")
             yield trial, at, fault
 
@@ -174,7 +174,7 @@ def test_a_cut_at_every_byte_of_the_last_record(tmp_path, history):
         os.truncate(c.path, start + kept)
         c = c if kept % 2 else channel(tmp_path / str(kept))
         whole = kept == length - 1  # Only its newline is missing.
-        assert c.log() == before + [(history + 1, "cut")] * whole
+        assert c.log() == ([*before, (history + 1, "cut")] if whole else before)
         seq = c.send("cut", id="k")
         assert seq == history + 1 if whole else seq > history
         # Nor may a writer that closes off no tail spoil what has now been confirmed.

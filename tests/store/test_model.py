@@ -231,7 +231,8 @@ class Channel(RuleBasedStateMachine):
         """Runs after every step."""
         if all(path.exists() for path in self.index):
             copy = [saved(path) for path in self.index]
-            self.copies += [copy] * (copy not in self.copies)
+            if copy not in self.copies:
+                self.copies.append(copy)
 
     @precondition(lambda self: self.copies)
     @rule(caller=callers, place=places, which=parts)

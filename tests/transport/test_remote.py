@@ -162,7 +162,7 @@ rpc.Line.answer = altered
 
 def test_a_wait_that_the_daemon_cannot_answer_is_not_retried_for_ever(c, world, far):
     start(world, far, "import parleyd.methods as m; m.perform = lambda *_: 1 / 0")
-    assert "not understood" in far.refusal(*WAIT)["error"]
+    assert "Internal error; see the daemon's log" in far.refusal(*WAIT)["error"]
 
 
 def test_a_wait_gives_up_a_silent_link_and_makes_another(c, world, far):
@@ -190,7 +190,7 @@ def test_the_library(c, world, far, monkeypatch):
     for name in ("HOME", "PARLEY_HOME", "PARLEY_SOCKET"):
         monkeypatch.setenv(name, far.env[name])
     monkeypatch.setattr(remote, "_SLICE", 0.01)
-    with pytest.raises(ParleyError, match="home= needs a local store"):
+    with pytest.raises(ParleyError, match="`home` needs a local store"):
         Channel("c", "d", home=far.store)
     with Channel("c", "d") as channel:
         assert channel.wait(channel.join(), timeout=0.05) == []

@@ -90,7 +90,7 @@ def test_a_send_that_is_cut_off_is_safe_to_repeat(c, world, far, tunnel, written
     else:
         world.stop_daemon(signal.SIGKILL)
         world.start_daemon()
-    assert c.log() == [(1, "x")] * written
+    assert c.log() == ([(1, "x")] if written else [])
     tunnel.open()
     assert far.send("a", "b", "x", "--expect-new", "--id", key) == 1
     assert c.log() == [(1, "x")]

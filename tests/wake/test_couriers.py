@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,7 @@ import pytest
 from parley_client.store import sessions
 from parley_client.store.home import Store
 from tests.support import until
-from tests.wake.agents import NEVER_AGAIN, Claude, Pi, Role, await_settled, configure, member
+from tests.wake.agents import NEVER_AGAIN, Claude, Pi, Role, Scene, await_settled, configure, member
 
 
 def test_a_notice_names_the_mail_and_its_command_reads_it(scene, world):
@@ -184,7 +185,7 @@ def test_a_borrowed_sid_is_woken_and_told_to_use_it(scene):
     agent = scene.agent()
     agent.join("b", "--sid", "mine")
     scene.a.send("b")
-    assert " --as b --sid=mine " in agent.text()
+    assert " --as b --sid mine " in agent.text()
 
 
 def test_a_forced_join_starts_at_the_end(scene, world):
@@ -244,3 +245,18 @@ def test_a_notice_does_not_outlive_a_pruned_channel(scene, world):
     agent.join("b")
     scene.a.send("b")
     assert agent.notice() == (1, "b", 1)
+
+
+def test_repeats_differ_and_no_name_is_taken_for_an_option(world):
+    configure(world, repeat_seconds=[0.01, 0.01])
+    scene, agent = Scene(world, "sender"), Claude(world, "s1")
+    agent.run("join", "--as=-b", "--sid=-s", "--", "-mych")
+    scene.a = Role(world, "a", channel="-mych")
+    scene.a.session.join("never", False)
+    scene.a.send("-b", "The plan.")
+    scene.keep_time(lambda: agent.notices.qsize() == 3)
+    texts = [agent.text() for _ in range(3)]
+    assert len(set(texts)) == 3
+    for text in texts:
+        command = re.sub("<.*>", "0", text[text.index("parley recv") :]).partition(" (attempt")[0]
+        assert "The plan." in agent.run(*command.split()[1:]).out

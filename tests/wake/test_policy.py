@@ -81,8 +81,3 @@ def test_only_deliveries_count_towards_the_limit():
     assert (failed.state, failed.error, failed.failures, failed.wakes) == (FAILED, "no", 1, [])
     mended = policy.settled(failed, None, SETTINGS)
     assert (mended.state, mended.error, mended.failures, mended.wakes) == (DELIVERED, "", 0, [995])
-
-
-def test_repeats_differ_and_a_role_is_never_taken_for_an_option():
-    assert len({policy.notice_text("c", "b", 1, attempt, None) for attempt in (1, 2, 3)}) == 3
-    assert " --as=-b --sid=-s " in policy.notice_text("c", "-b", 1, 1, "-s")

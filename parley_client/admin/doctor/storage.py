@@ -15,11 +15,11 @@ from parley_client.store.home import ROSTER, TRANSCRIPT, Store
 from parley_client.store.lock import Lock
 from parley_client.store.roster import NEVER
 from parley_client.text import command_lines
+from parley_client.text.lists import named
 from parley_client.wake.endpoints import reach
 
 # A write holds its lock for one fsync. Only a first indexing takes longer than this.
 _LOCK_TIMEOUT = 2.0
-_LINES_SHOWN = 10
 
 
 class _Onlooker(Lock):
@@ -121,12 +121,10 @@ def _lock(channel: str, lock: Lock) -> Iterator[Finding]:
 
 def _damage(store: Store, file: str, lines: list[int]) -> Iterator[Finding]:
     if lines:
-        shown = ", ".join(map(str, lines[:_LINES_SHOWN]))
-        more = f" and {len(lines) - _LINES_SHOWN} more" * (len(lines) > _LINES_SHOWN)
         yield Finding(
             "lines",
             WARNING,
-            f"{os.path.join(store.channels.path, file)} is damaged at line {shown}{more}.",
+            f"{os.path.join(store.channels.path, file)} is damaged at line {named(lines)}.",
             "Readers skip such lines. Leave them, and repeat the send or join that was lost.",
         )
 

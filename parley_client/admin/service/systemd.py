@@ -74,7 +74,8 @@ class Systemd(Manager):
         # Not --user, which finds nothing unless the journal is persistent. And not --user-unit,
         # which misses the last words of a process that is gone before they are filed.
         command = ["journalctl", "--quiet", "--no-pager", f"--lines={limit or 'all'}"]
-        command += ["--follow"] * follow
+        if follow:
+            command.append("--follow")
         own = f"_UID={uid()}"
         command += [own, f"SYSLOG_IDENTIFIER={self.name}", "+", own, f"USER_UNIT={self._unit}"]
         with subprocess.Popen(

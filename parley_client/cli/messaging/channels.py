@@ -11,7 +11,7 @@ def channels_list(run: Invocation) -> None:
     listing = run.router().call(channels.channels_list)
     for each in listing["channels"]:
         roles = [
-            role + f" ({count} unread)" * bool(count) for role, count in each["unread"].items()
+            f"{role} ({count} unread)" if count else role for role, count in each["unread"].items()
         ]
         parts = [
             each["channel"],

@@ -72,4 +72,4 @@ def admin_prune(run: Invocation) -> None:
         run.output.result({**each, "deleted": gone})
         if not gone and not args.dry_run:
             note("kept", f"Kept {each['channel']}, which is in use again.")
-    note("pruned", f"Deleted {plural(deleted, 'channel')}{' (dry run)' * args.dry_run}.")
+    note("pruned", f"Deleted {plural(deleted, 'channel')}{' (dry run)' if args.dry_run else ''}.")

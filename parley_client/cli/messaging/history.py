@@ -40,7 +40,7 @@ def messages_log(run: Invocation) -> None:
         text = f"{plural(earlier, 'earlier message')} hidden; --limit 0 shows all."
         run.output.note("hidden", text, hidden=earlier)
     elif not printer.count:
-        such = "such " * any(value is not None for value in filters.values())
+        such = "such " if any(value is not None for value in filters.values()) else ""
         run.output.note("no_messages", f"{args.channel} has no {such}messages.")
     while args.follow:
         where = {"channel": args.channel, "after": last[0], "after_ts": last[1]}

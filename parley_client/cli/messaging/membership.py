@@ -94,15 +94,15 @@ def members_list(run: Invocation) -> None:
         sid = member["sid"]
         parts = [
             member["role"],
-            *["owner"] * member["owner"],
+            "owner" if member["owner"] else "",
             f"wake {member['wake']}",
             f"{member['messageCount']} msg",
             f"last {clock(member['lastActivity'])}",
-            f"sid {sid[:_SID_SHOWN]}{'…' * (len(sid) > _SID_SHOWN)}",
+            f"sid {sid[:_SID_SHOWN]}{'…' if len(sid) > _SID_SHOWN else ''}",
             f"{member['unread']} unread",
             "wakeable" if member["wakeable"] else "not wakeable",
         ]
-        run.output.result(member, "  ·  ".join(parts))
+        run.output.result(member, "  ·  ".join(filter(None, parts)))
     report_damage(run.output, f"{args.channel}.roster.jsonl", listing["damagedRosterLines"])
     if not listing["members"]:
         run.output.note("no_members", f"{args.channel} has no members.")

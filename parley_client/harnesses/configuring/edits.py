@@ -60,7 +60,8 @@ def _shared(file: SharedFile, recorded: FileRecord, remove: bool) -> Edit:
     ours = old is None or [] in recorded.get("containers", [])
     fresh: FileRecord = {}
     if done.additions:
-        fresh = {"additions": done.additions, "containers": [[]] * ours + done.containers}
+        containers = [[], *done.containers] if ours else done.containers
+        fresh = {"additions": done.additions, "containers": containers}
     content = document.after(change) if done.changes else old
     if ours and not os.path.islink(file.path) and (content or b"").strip() in (b"", b"{}"):
         content = None
@@ -113,11 +114,14 @@ class _Editor:
 
     def _add(self, addition: Addition) -> None:
         keys, value = addition["keys"], addition["value"]
-        kinds: list[type] = [dict] * (len(keys) - 1) + [list] * addition["in_list"]
+        kinds: list[type] = [dict] * (len(keys) - 1)
+        if addition["in_list"]:
+            kinds.append(list)
         for depth, kind in enumerate(kinds, 1):
             if self._at(keys[:depth]) is None:
                 self._at(keys[: depth - 1])[keys[depth - 1]] = kind()
-                self.containers += [keys[:depth]] * (keys[:depth] not in self.containers)
+                if keys[:depth] not in self.containers:
+                    self.containers.append(keys[:depth])
             elif not isinstance(self._at(keys[:depth]), kind):
                 expected = "a list" if kind is list else "a table of settings"
                 raise files.refusal(self._path, f"{_name(keys[:depth])} is not {expected}")
