@@ -172,7 +172,7 @@ def codes(world, facts):
     """From the source, since few can be provoked cheaply. The other areas list those that are."""
     packages = [Path(find_spec(name).origin).parent for name in ("parley_client", "parleyd")]
     source = "".join(file.read_text() for each in packages for file in each.rglob("*.py"))
-    raised = r'(?:ParleyError|raise \w+)\(\s*"(\w+)",'
+    raised = r'(?:ParleyError|Fixable)\(\s*"(\w+)",'
     facts |= {f"error {code}" for code in re.findall(raised, source)}
     facts |= {f"note {code}" for code in re.findall(r'note[(,]\s*"(\w+)"[,)]', source)}
     # A note may also reach the output through a function of another name.
