@@ -8,7 +8,7 @@ from parley_client.version import __version__
 if TYPE_CHECKING:
     from parley_client.api.across import channels, export, inbox, search
     from parley_client.api.channel import Channel
-    from parley_client.api.results import ChannelSummary, Mailbox, Member, Message
+    from parley_client.api.results import ChannelSummary, Mailbox, Member, Message, Wake
     from parley_client.api.trio_channel import TrioChannel
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Message",
     "ParleyError",
     "TrioChannel",
+    "Wake",
     "__version__",
     "channels",
     "export",

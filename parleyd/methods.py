@@ -59,6 +59,7 @@ _KINDS: dict[Operation, Kind] = {
     sender.wake: Kind.LINGERS,
     endpoints.session_register: Kind.LINGERS,
     receiving.recv: Kind.READS,
+    receiving.recv_record: Kind.READS,
     receiving.recv_wait: Kind.WAITS,
     history.messages_log: Kind.READS,
     history.messages_show: Kind.READS,

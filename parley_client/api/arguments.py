@@ -69,6 +69,11 @@ def moment(name: str, value: datetime | None) -> float | None:
     return None if value is None else value.timestamp()
 
 
+def optional_function(name: str, value: object) -> None:
+    if value is not None and not callable(value):
+        raise _wrong(name, "a function", value)
+
+
 def path(name: str, value: Any) -> str | None:
     return optional_text(name, os.fspath(value) if isinstance(value, os.PathLike) else value)
 

@@ -7,10 +7,11 @@ from typing import Self
 from parley_client.api import arguments
 from parley_client.api.across import Home, router_for
 from parley_client.api.paging import log_pages
-from parley_client.api.results import Member, Message, as_message
+from parley_client.api.results import Member, Message, Wake, as_message
 from parley_client.api.session import Session, cancellably, new_id
 from parley_client.operations.history import LOG_LIMIT, Log, messages_wait
 from parley_client.operations.membership import members_list, members_wait
+from parley_client.operations.paging import Bounds
 from parley_client.operations.receiving import Received
 
 
@@ -70,6 +71,8 @@ class Channel:
         expect_new: bool = False,
         id: str | None = None,
         last_seen: int | None = None,
+        quiet: bool = False,
+        on_wake: Callable[[Wake], object] | None = None,
     ) -> int:
         """Store a message durably and wake its recipients. Returns its seq.
 
@@ -86,7 +89,10 @@ class Channel:
             id: A key of your own. A repeat with the same key stores nothing, and returns the
                 first seq.
             last_seen: The highest seq that you have read, which is then recorded as read.
+            quiet: Raise no notice. It is read together with the next message that does.
+            on_wake: Called before this returns, with a `Wake` for each recipient that can be woken.
         """
+        arguments.optional_function("on_wake", on_wake)
         sent = self._session.send(
             arguments.text("text", text),
             new_id() if id is None else arguments.text("id", id),
@@ -97,11 +103,16 @@ class Channel:
             close=bool(close),
             expect_new=bool(expect_new),
             last_seen=arguments.optional_number("last_seen", last_seen),
+            quiet=bool(quiet),
         )
-        self._session.wake(sent)
+        for report in self._session.wake(sent):
+            if on_wake:
+                on_wake(Wake(**report))
         return sent["seq"]
 
-    def receive(self, last_seen: int, *, limit: int = 0, max_chars: int = 0) -> list[Message]:
+    def receive(
+        self, last_seen: int, *, limit: int = 0, max_chars: int = 0, skip_unread: bool = False
+    ) -> list[Message]:
         """The messages for this role after `last_seen`, without waiting. They count as read.
 
         Args:
@@ -109,11 +120,13 @@ class Channel:
             limit: Return at most this many messages. 0 is no limit.
             max_chars: Return about this many characters at most. A first message that is longer
                 is cut, and its `cut` says by how much. 0 is no limit.
+            skip_unread: Count all mail up to `last_seen` as read. Without this, a role that can be
+                woken keeps as unread what it was never given.
         """
         pages = self._session.receive(
             arguments.number("last_seen", last_seen),
-            limit=arguments.limit(limit),
-            max_chars=arguments.number("max_chars", max_chars),
+            _bounds(limit, max_chars),
+            skip_unread=bool(skip_unread),
         )
         return self._messages(pages)
 
@@ -123,6 +136,7 @@ class Channel:
         *,
         timeout: float | None = None,
         sender: str | None = None,
+        reply_to: int | None = None,
         limit: int = 0,
         max_chars: int = 0,
     ) -> list[Message]:
@@ -132,6 +146,7 @@ class Channel:
             last_seen: The highest seq that you have read, or 0.
             timeout: Return an empty list after this many seconds. By default there is no limit.
             sender: Only this role's message ends the wait. Others' are returned with it.
+            reply_to: Only a reply to this seq ends the wait. An acknowledgement is no reply.
             limit: Return at most this many messages. 0 is no limit.
             max_chars: Return about this many characters at most. A first message that is longer
                 is cut, and its `cut` says by how much. 0 is no limit.
@@ -139,9 +154,9 @@ class Channel:
         pages = self._session.wait(
             arguments.optional_number("last_seen", last_seen),
             arguments.timeout(timeout),
+            _bounds(limit, max_chars),
             sender=arguments.optional_text("sender", sender),
-            limit=arguments.limit(limit),
-            max_chars=arguments.number("max_chars", max_chars),
+            reply_to=arguments.optional_number("reply_to", reply_to),
             check_cancelled=self._check_cancelled,
         )
         return self._messages(pages)
@@ -240,3 +255,7 @@ class Channel:
     def _messages(self, pages: Iterable[Received | Log]) -> list[Message]:
         channel = self._session.channel
         return [as_message(channel, each) for page in pages for each in page["messages"]]
+
+
+def _bounds(limit: int, max_chars: int) -> Bounds:
+    return Bounds(arguments.limit(limit), arguments.number("max_chars", max_chars))

@@ -21,6 +21,7 @@ class Message:
         reply_to: The seq that this reply or acknowledgement answers.
         ack: It is an acknowledgement.
         cut: How many characters `max_chars` took off the end of `text`.
+        quiet: It raised no notice of its own.
     """
 
     channel: str
@@ -34,6 +35,22 @@ class Message:
     reply_to: int | None
     ack: bool
     cut: int
+    quiet: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wake:
+    """How a send went for one recipient that can be woken. The message is stored whatever it says.
+
+    Attributes:
+        role: The recipient.
+        status: One of the words that `parley send` reports, such as "notified" or "unreachable".
+        reason: Why it is unreachable, if it is.
+    """
+
+    role: str
+    status: str
+    reason: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,4 +123,5 @@ def as_message(channel: str, stored: records.Message) -> Message:
         reply_to=stored.get("replyTo"),
         ack=stored.get("ack", False),
         cut=stored.get("cut", 0),
+        quiet=stored.get("quiet", False),
     )

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from parley_client.api import presence
 from parley_client.errors import Fix, Fixable, ParleyError
@@ -16,6 +16,7 @@ from parley_client.transport.router import AnyRouter
 # Each method imports its own operation, so that a command loads only the one that it runs.
 if TYPE_CHECKING:
     from parley_client.operations.membership import Joined, Seat
+    from parley_client.operations.paging import Bounds
     from parley_client.operations.receiving import Received
     from parley_client.operations.sending import Sent
     from parley_client.wake.sender import Report
@@ -53,8 +54,12 @@ def cancellably(
             return found
 
 
-def _is_last(page: "Received", limit: int, max_chars: int) -> bool:
-    return not page["more"] or max_chars > 0 or len(page["messages"]) == limit
+def _rest_of(bounds: "Bounds", page: "Received") -> "Bounds | None":
+    """The bounds for the next page, if one is to follow."""
+    count = len(page["messages"])
+    if not page["more"] or bounds.max_chars or bounds.max_bytes or count == bounds.limit:
+        return None
+    return bounds._replace(limit=max(0, bounds.limit - count), offset=0)
 
 
 class Session:
@@ -101,6 +106,7 @@ class Session:
         expect_new: bool,
         last_seen: int | None,
         reply_to: int | None = None,
+        quiet: bool = False,
     ) -> "Sent":
         from parley_client.operations.sending import clean_body, send
 
@@ -119,6 +125,7 @@ class Session:
                 close=close,
                 expect_new=expect_new,
                 last_seen=last_seen,
+                quiet=quiet,
             )
         except ParleyError as error:
             if error.code in IN_DOUBT:
@@ -127,19 +134,25 @@ class Session:
 
     def wake(self, sent: "Sent") -> list["Report"]:
         """The second half of a send. It cannot fail: the message is stored whatever happens."""
-        if not sent["wakes"]:
-            return []
+        return self.wake_for(sent["seq"]) if sent["wakes"] else []
+
+    def wake_for(self, seq: int) -> list["Report"]:
         from parley_client.wake.sender import wake
 
         try:
             hangs = self.router.daemon_hangs
-            return self.router.call(wake, channel=self.channel, seq=sent["seq"], take_over=hangs)
+            return self.router.call(wake, channel=self.channel, seq=seq, take_over=hangs)
         except ParleyError as error:
             trace(f"wake: {error}")
             return []
 
     def receive(
-        self, last_seen: int, *, limit: int = 0, max_chars: int = 0
+        self,
+        last_seen: int,
+        bounds: "Bounds",
+        *,
+        skip_unread: bool = False,
+        record: bool = True,
     ) -> Iterator["Received"]:
         """Every page after `last_seen`, within the bounds. There is one, which may be empty."""
         from parley_client.operations.receiving import recv
@@ -151,27 +164,28 @@ class Session:
                 role=self.role,
                 sid=self.sid,
                 last_seen=last_seen,
-                limit=limit,
-                max_chars=max_chars,
+                skip_unread=skip_unread,
+                record=record,
+                **bounds._asdict(),
             )
             yield page
-            if _is_last(page, limit, max_chars):
+            if not (rest := _rest_of(bounds, page)):
                 return
-            last_seen, limit = page["messages"][-1]["seq"], max(0, limit - len(page["messages"]))
+            last_seen, bounds = page["end"], rest
 
     def wait(
         self,
         last_seen: int | None,
         timeout: float | None,
+        bounds: "Bounds",
         *,
-        newer_than: int = 0,
-        start: int | None = None,
-        sender: str | None = None,
-        limit: int = 0,
-        max_chars: int = 0,
         check_cancelled: Callable[[], None] | None = None,
+        **conditions: Any,
     ) -> Iterator["Received"]:
-        """Like `receive`, once there is a message. No pages means that the time ran out."""
+        """Like `receive`, once there is a message. No pages means that the time ran out.
+
+        `conditions` are the further arguments of `recv_wait`.
+        """
         from parley_client.operations.receiving import recv_wait
 
         def next_page(span: float | None) -> "Received | None":
@@ -182,21 +196,25 @@ class Session:
                 role=self.role,
                 sid=self.sid,
                 last_seen=last_seen,
-                newer_than=newer_than,
-                start=start,
-                sender=sender,
-                limit=limit,
-                max_chars=max_chars,
+                limit=bounds.limit,
+                max_chars=bounds.max_chars,
+                max_bytes=bounds.max_bytes,
+                **conditions,
             )
 
         stop_waiting = presence.show_waiting(self.router, self.channel, self.role)
         try:
             while page := cancellably(next_page, timeout, check_cancelled):
                 yield page
-                if _is_last(page, limit, max_chars):
+                if not (rest := _rest_of(bounds, page)):
                     return
-                start, timeout, newer_than, sender = page["messages"][-1]["seq"], 0, 0, None
-                limit = max(0, limit - len(page["messages"]))
+                bounds, timeout = rest, 0
+                conditions |= {
+                    "start": page["end"],
+                    "newer_than": 0,
+                    "sender": None,
+                    "reply_to": None,
+                }
         finally:
             stop_waiting()
 

@@ -4,6 +4,7 @@ import re
 import sys
 
 from parley_client import trace
+from parley_client.api import presence
 from parley_client.api.session import Session
 from parley_client.cli.output import Output, is_terminal
 from parley_client.cli.parser import parser_for
@@ -46,8 +47,25 @@ class Invocation:
         return str(self.args.role)
 
     def session(self) -> Session:
-        role = self.role()
-        return Session(self.router(), self.args.channel, role, self.args.sid)
+        router, args = self.router(), self.args
+        if args.role is None:
+            args.role = self._only_role(router)
+        return Session(router, args.channel, self.role(), args.sid)
+
+    def _only_role(self, router: AnyRouter) -> str | None:
+        """The one role that this session holds on the channel."""
+        from parley_client.operations.membership import whoami  # Late: most calls give --as.
+
+        channel = check_name("channel", self.args.channel)
+        sid = presence.own_sid(router, self.args.sid)
+        roles = (
+            [seat["role"] for seat in router.call(whoami, sid=sid, channel=channel)] if sid else []
+        )
+        if len(roles) > 1:
+            self._parser.error(
+                f"this session holds {', '.join(roles)} there; choose with --as ROLE"
+            )
+        return roles[0] if roles else None
 
     def check_sender(self) -> None:
         if self.args.sender is not None:

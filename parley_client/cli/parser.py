@@ -60,6 +60,9 @@ class Parser(argparse.ArgumentParser):
         limit = "stop waiting and exit 2 after this long (default: no limit)"
         self.add("-t", "--timeout", type=_seconds, metavar="SECONDS", help=limit)
 
+    def add_max_bytes(self) -> None:
+        self.add("--max-bytes", type=int, default=0, metavar="N", help="print at most N bytes")
+
     def add_sender(self) -> None:
         self.add("--from", dest="sender", metavar="ROLE", help="only ROLE's message ends the wait")
 

@@ -1,6 +1,6 @@
 """Messages as text."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from parley_client.cli.output import Output
 from parley_client.store.records import Message
@@ -10,8 +10,8 @@ from parley_client.text.headers import header
 PREVIEW = 200  # Characters.
 
 
-def in_full(message: Message) -> str:
-    return f"{header(message)}\n{escaping.body(message['text'])}"
+def in_full(message: Message, mark: str = "") -> str:
+    return f"{header(message)}{mark}\n{escaping.body(message['text'])}"
 
 
 def preview(channel: str, message: Message, start: int = 0) -> str:
@@ -33,18 +33,38 @@ class Printer:
         self._render = render
         self._damaged: set[int] = set()
 
-    def page(self, messages: list[Message], damaged_lines: list[int]) -> None:
+    def page(
+        self, messages: list[Message], damaged_lines: list[int], replayed: Container[int] = ()
+    ) -> None:
+        """`replayed` are the seqs of those that the reader has been shown before."""
+
+        def render(message: Message) -> str:
+            is_old = message["seq"] in replayed
+            return in_full(message, " · [replayed]") if is_old else self._render(message)
+
         if self._output.json:
             self._output.data(*messages)
         elif messages:
             gap = "\n" if self.count else ""
-            self._output.text(gap + "\n\n".join(map(self._render, messages)))
+            self._output.text(gap + "\n\n".join(map(render, messages)))
         self.count += len(messages)
         self._damaged.update(damaged_lines)
 
     def report_damage(self, channel: str) -> None:
         report_damage(self._output, f"{channel}.jsonl", sorted(self._damaged))
         self._damaged.clear()
+
+
+def report_cut(output: Output, channel: str, message: Message, offset: int = 0) -> None:
+    """`offset` is where in its body the part that was printed began."""
+    seq, cut = message["seq"], message["cut"]
+    rest = command_lines.next_part(channel, seq, offset + len(message["text"]))
+    output.note(
+        "cut",
+        f"Truncated — #{seq} has {plural(cut, 'more character')}. Run: {rest}",
+        seq=seq,
+        cut=cut,
+    )
 
 
 def report_damage(output: Output, file: str, lines: list[int]) -> None:

@@ -20,10 +20,10 @@ class Inbox(TypedDict):
     """Channels in which the session holds a role, but whose mail cannot be counted."""
 
 
-def inbox(store: Store, *, sid: str) -> Inbox:
+def inbox(store: Store, *, sid: str, channel: str | None = None) -> Inbox:
     """Each role that the session holds. No read position moves."""
     found: Inbox = {"roles": [], "unreadable": []}
-    for seat in whoami(store, sid=sid):
+    for seat in whoami(store, sid=sid, channel=channel):
         try:
             with open_channel(store, seat["channel"]) as files:
                 claim = files.roster.members.get(seat["role"])

@@ -6,6 +6,7 @@ from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.harnesses.table import WAKE_TYPES
 from parley_client.store.channel import ChannelFiles, addressed_to, open_channel
 from parley_client.store.home import ROSTER, Store
+from parley_client.store.index import EnvelopeFilter
 from parley_client.store.names import check_name
 from parley_client.store.positions import Position
 from parley_client.store.roster import Claim, Roster
@@ -68,15 +69,12 @@ def join(
         else:
             before = files.positions.of(former) if former else Position()
             claim = files.roster.claim(role, sid, wake, forced=holder is not None)
+            # What a waiting command showed to another session is not in this one's context.
+            position = Position(claim.since, read=before.read, shown=before.read)
             if holder:
-                end = files.transcript.last_seq
-                # A session that read nothing leaves its own inheritance still unread.
-                read = before.inherited if before.read == before.start else before.read
-                before = Position(read=end, shown=end, start=end, inherited=read)
-                files.positions.advance_cursor(sid, end)
-            else:
-                before = Position(read=before.read, shown=before.shown)
-            files.positions.put(claim, before._replace(since=claim.since))
+                position = _taken_over(files, claim, before)
+                files.positions.advance_cursor(sid, position.start)
+            files.positions.put(claim, position)
         position = files.positions.of(claim)
         takeover = _takeover(files, claim, position) if force and holder else None
     store.sync_names()
@@ -88,19 +86,40 @@ def join(
     }
 
 
+def catch_up_from(joined: Joined) -> int:
+    """The `last_seen` that brings a new holder all the role's unread mail."""
+    takeover = joined["takeover"]
+    return takeover["lastSeen"] if takeover and takeover["unread"] else joined["lastSeen"]
+
+
+def _from_others(claim: Claim) -> EnvelopeFilter:
+    """The role's mail, without what its earlier sessions broadcast."""
+    wanted = addressed_to(claim)
+    return lambda envelope: envelope.sender != claim.role and wanted(envelope)
+
+
+def _taken_over(files: ChannelFiles, claim: Claim, before: Position) -> Position:
+    """The role keeps its unread mail."""
+    end = files.transcript.last_seq
+    # A session that passed over its inheritance leaves that still unread.
+    inherited = before.inherited if before.read == before.start else before.read
+    oldest = next(files.transcript.select(_from_others(claim), before.read), None)
+    read = oldest["seq"] - 1 if oldest else end
+    return Position(claim.since, read=read, shown=read, start=end, inherited=inherited)
+
+
 def _takeover(files: ChannelFiles, claim: Claim, position: Position) -> Takeover:
     """Worked out from the stored position, so that a repeated join reports the same."""
 
     def count(after_seq: int) -> int:
-        wanted = addressed_to(claim)
-        return files.transcript.count(lambda r: r.sender != claim.role and wanted(r), after_seq)
+        return files.transcript.count(_from_others(claim), after_seq)
 
-    skipped = count(position.inherited) - count(position.start)
+    inherited = count(position.inherited) - count(position.start)
     # A session that forces its own role, as a restart under the same id does, may have more.
-    since = count(position.read)
+    since = count(max(position.read, position.start))
     return {
-        "unread": skipped + since,
-        "lastSeen": position.read if since and not skipped else position.inherited,
+        "unread": inherited + since,
+        "lastSeen": position.read if since and not inherited else position.inherited,
     }
 
 
@@ -181,15 +200,17 @@ def members_wait(store: Store, *, channel: str, roles: list[str]) -> list[Seat] 
     return [_seat(channel, members[role]) for role in wanted]
 
 
-def whoami(store: Store, *, sid: str) -> list[Seat]:
+def whoami(store: Store, *, sid: str, channel: str | None = None) -> list[Seat]:
     check_name("session id", sid)
     seats = []
-    for channel in store.channel_names(ROSTER):
+    for name in store.channel_names(ROSTER) if channel is None else [channel]:
         try:
-            members = Roster(store, channel).members
+            members = Roster(store, name).members
         except ParleyError:
+            if channel is not None:
+                raise
             continue  # One planted symlink must not hide the other channels.
-        seats += [_seat(channel, claim) for claim in members.values() if claim.sid == sid]
+        seats += [_seat(name, claim) for claim in members.values() if claim.sid == sid]
     return seats
 
 

@@ -1,13 +1,23 @@
 """Long results come in pages, so that no reply and no process grows with a backlog."""
 
+import json
 from collections.abc import Iterator
+from itertools import accumulate, takewhile
+from typing import NamedTuple
 
+from parley_client.errors import ParleyError
 from parley_client.store.records import Message
+from parley_client.text import escaping
+from parley_client.text.command_lines import SHOWN_WHOLE
 
 PAGE_MESSAGES = 500
 _PAGE_CHARACTERS = 1 << 20
 # About what a header takes, so that many short messages cannot overrun a reader's budget.
 _HEADER_CHARACTERS = 50
+# What a message takes beside its names and its body.
+_FRAME_BYTES = 100
+# Some harnesses also cut at 2,000 lines. With this much added for each, bytes bound lines too.
+_LINE_BYTES = 3
 
 
 def take_page(source: Iterator[Message], limit: int = 0) -> tuple[list[Message], bool]:
@@ -23,13 +33,59 @@ def take_page(source: Iterator[Message], limit: int = 0) -> tuple[list[Message],
     return page, False
 
 
-def fit(page: list[Message], max_chars: int) -> list[Message]:
+class Bounds(NamedTuple):
+    """What a reader asks for at most. 0 is no bound."""
+
+    limit: int = 0
+    max_chars: int = 0
+    max_bytes: int = 0
+    offset: int = 0
+    """Characters to skip in the first message, to read a long one in parts."""
+
+    def check(self) -> None:
+        for name, value in self._asdict().items():
+            if value < 0:
+                raise ParleyError("usage", f"`{name}` cannot be negative. 0 is no limit.")
+
+
+def fit(page: list[Message], bounds: Bounds) -> list[Message]:
     """The whole messages that fit. If not even the first does, its beginning."""
-    if page and (excess := len(page[0]["text"]) - max_chars) > 0:
-        return [{**page[0], "text": page[0]["text"][:max_chars], "cut": excess}]
-    for count, message in enumerate(page):
-        max_chars -= len(message["text"])
-        if max_chars < 0:
-            return page[:count]
-        max_chars -= _HEADER_CHARACTERS
+    if page and bounds.offset:
+        page = [{**page[0], "text": page[0]["text"][bounds.offset :]}, *page[1:]]
+    if page and bounds.max_chars:
+        sizes = (len(each["text"]) + _HEADER_CHARACTERS for each in page)
+        count = _how_many(sizes, bounds.max_chars + _HEADER_CHARACTERS)
+        page = page[:count] or [_beginning(page[0], bounds.max_chars)]
+    if page and bounds.max_bytes:
+        count = _how_many(map(size_of, page), bounds.max_bytes)
+        page = page[:count] or [_cut_to_size(page[0], bounds.max_bytes)]
     return page
+
+
+def size_of(message: Message) -> int:
+    """In bytes: no less than the message takes as a command's text, or as a tool's JSON."""
+    text = escaping.visible(message["text"])
+    whole = json.dumps([message["from"], message.get("to"), text], ensure_ascii=False)
+    return len(whole.encode("utf-8", "replace")) + _FRAME_BYTES + _LINE_BYTES * text.count("\n")
+
+
+def is_long(message: Message) -> bool:
+    """Whether the `recv` that we advise would cut it."""
+    return len(message["text"]) > SHOWN_WHOLE or size_of(message) > SHOWN_WHOLE
+
+
+def _how_many(sizes: Iterator[int], room: int) -> int:
+    return sum(1 for _ in takewhile(lambda total: total <= room, accumulate(sizes)))
+
+
+def _cut_to_size(message: Message, room: int) -> Message:
+    from bisect import bisect_right  # Late: few reads cut a message.
+
+    lengths = range(1, min(len(message["text"]), room) + 1)
+    length = bisect_right(lengths, room, key=lambda each: size_of(_beginning(message, each)))
+    return _beginning(message, max(length, 1))
+
+
+def _beginning(message: Message, length: int) -> Message:
+    cut = message.get("cut", 0) + max(0, len(message["text"]) - length)
+    return {**message, "text": message["text"][:length], "cut": cut} if cut else message

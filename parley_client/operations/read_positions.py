@@ -1,11 +1,29 @@
-"""What a role is known to have read. Printing alone proves little: see `Position`."""
+"""What counts as read. Only what reached the reader does, and in doubt mail is unread.
+
+A role has two positions (`store.positions.Position`). All its mail up to `shown` has been handed
+to it, and all up to `read` is known to have arrived. Neither jumps over a message.
+
+- A `recv` that does not wait moves both over what it showed.
+- A wait moves only `shown`: its harness may have put it in the background.
+- A reader's `last_seen` moves `read`, but only over what was shown. Mail below `last_seen` that
+  was never shown is *missed*, and stays unread. It is passed over only on request, or for a role
+  that cannot be woken, to which its being unread would make no difference.
+"""
 
 import time
 from contextlib import suppress
+from typing import TypedDict
 
 from parley_client.errors import ParleyError
-from parley_client.store.channel import ChannelFiles
-from parley_client.store.roster import Claim
+from parley_client.store.channel import ChannelFiles, addressed_to
+from parley_client.store.positions import Position
+from parley_client.store.roster import NEVER, Claim
+
+
+class Missed(TypedDict):
+    first: int
+    """The seq of the oldest."""
+    count: int
 
 
 def check_last_seen(files: ChannelFiles, last_seen: int) -> None:
@@ -19,23 +37,62 @@ def check_last_seen(files: ChannelFiles, last_seen: int) -> None:
         )
 
 
-def record(
-    files: ChannelFiles, claim: Claim, *, read: int = 0, shown: int = 0, after: int = 0
-) -> None:
-    """Move a role's position forward. A store that cannot take that still gives its messages.
-
-    What was shown lies between `after` and `shown`.
-    """
-    if not files.locked:
-        return
-    position = files.positions.of(claim)
-    moved = position._replace(
-        read=max(position.read, read),
-        shown=max(position.shown, read, shown),
-        shown_at=time.time() if shown > position.shown else position.shown_at,
+def missed(files: ChannelFiles, claim: Claim, last_seen: int) -> Missed | None:
+    shown, index = files.positions.of(claim).shown, files.transcript.index
+    if last_seen <= shown:
+        return None
+    start, stop, wanted = (
+        index.position_after(shown),
+        index.position_after(last_seen),
+        addressed_to(claim),
     )
-    if after <= position.inherited < min(shown, position.start):  # Read back past a forced join.
-        moved = moved._replace(inherited=min(shown, position.start))
-    if moved != position:
+    first = next(index.find(wanted, start, stop=stop), None)
+    if first is None:
+        return None
+    return {
+        "first": index.entry(first)[0],
+        "count": index.count(wanted, start) - index.count(wanted, stop),
+    }
+
+
+def record_last_seen(
+    files: ChannelFiles, claim: Claim, last_seen: int, *, skip_unread: bool = False
+) -> Missed | None:
+    """Take the reader's word that it has everything up to `last_seen`. Returns what it missed."""
+    # A reader that cannot write has recorded none of its reads, so it cannot tell.
+    gap = missed(files, claim, last_seen) if files.locked and not skip_unread else None
+    read = gap["first"] - 1 if gap and claim.wake != NEVER else last_seen
+    position = files.positions.of(claim)
+    _save(
+        files,
+        claim,
+        position._replace(read=max(position.read, read), shown=max(position.shown, read)),
+    )
+    return gap
+
+
+def record_shown(files: ChannelFiles, claim: Claim, after: int, end: int, *, is_read: bool) -> None:
+    """The role's mail from just past `after` to `end` has been handed to it."""
+    position = files.positions.of(claim)
+    if end <= after:
+        return
+    if missed(files, claim, after):
+        if is_read:
+            _save(files, claim, position._replace(reached=max(position.reached, end)))
+        return
+    # Mail from before a forced join counts as shown only once it has been, in order.
+    known = position.shown if position.shown < position.start else 0
+    if end > position.shown:
+        position = position._replace(shown=end, shown_at=time.time())
+    if is_read:
+        position = position._replace(read=max(position.read, end))
+    if after <= max(position.inherited, known) and position.inherited < min(end, position.start):
+        position = position._replace(inherited=min(end, position.start))
+    _save(files, claim, position)
+
+
+def _save(files: ChannelFiles, claim: Claim, position: Position) -> None:
+    """A store that cannot take it still gives its messages."""
+    if files.locked and position != files.positions.of(claim):
         with suppress(OSError):
-            files.positions.put(claim, moved)
+            files.positions.put(claim, position)

@@ -4,6 +4,7 @@ from typing import TypedDict
 
 from parley_client.errors import ParleyError
 from parley_client.operations import read_positions
+from parley_client.operations.paging import is_long
 from parley_client.store import records
 from parley_client.store.channel import ChannelFiles, addressed_to, open_channel
 from parley_client.store.home import Store
@@ -12,6 +13,10 @@ from parley_client.store.records import Message, Record
 from parley_client.store.roster import NEVER, Claim
 
 MAX_BODY = 8 << 20
+LONG_BODY = (
+    "The message is delivered, but an agent must read one this long in parts. Next time, put the "
+    "text in a file and send its path."
+)
 _MAX_ACK = 200
 _MAX_RECIPIENTS = 1000
 
@@ -21,13 +26,17 @@ class Sent(TypedDict):
     repeated: bool
     dropped: bool
     """The id is that of a dropped message, whose content can no longer be compared."""
+    long: bool
+    """A bounded read would cut it."""
     absent: list[str]
     """The recipients that are not members."""
     members: list[str]
     wakes: bool
     """Some member can be woken, so `wake` should follow."""
     unread: int
-    """Messages for the sender after `last_seen`, if that was given."""
+    """Messages for the sender after `lastSeen`, if `last_seen` was given."""
+    lastSeen: int
+    """`last_seen`, or less if that passed over mail that the role was never shown."""
     shown: int
     """The last seq that the sender's role has been shown."""
 
@@ -88,6 +97,7 @@ def send(
     close: bool = False,
     expect_new: bool = False,
     last_seen: int | None = None,
+    quiet: bool = False,
 ) -> Sent:
     check_addressing(to, broadcast, ack, close, expect_new, reply_to)
     if not (0 < len(id) <= MAX_NAME and id.isprintable()):
@@ -104,6 +114,8 @@ def send(
             content["closed"] = True
     else:
         content["text"] = _ack_text(ack, content["text"])
+    if quiet:
+        content["quiet"] = True
 
     with open_channel(store, channel, "write") as files:
         earlier = files.transcript.with_id(role, id)
@@ -112,7 +124,7 @@ def send(
         claim = claim or files.roster.require(role, sid)
         if last_seen is not None:
             read_positions.check_last_seen(files, last_seen)
-        read = last_seen or 0
+        answered = None
         dropped = earlier is not None and records.is_dropped(dict(earlier))
         if earlier:
             if not dropped:
@@ -129,30 +141,32 @@ def send(
                 if not (to or broadcast):
                     content["to"] = [_sender_of(files, claim, request)]
             answered = ack or reply_to
-            if answered and _is_oldest_unread(files, claim, answered, read):
-                read = answered
             envelope = {"ts": records.timestamp(), "from": role, "sid": sid}
             seq = files.append(envelope | content, id)
-        if read and files.roster.members.get(role) == claim:
-            read_positions.record(files, claim, read=read)
+        read = last_seen or 0
+        if (read or answered) and files.roster.members.get(role) == claim:
+            read = _record_read(files, claim, read, answered)
         files.unlock()
         members = list(files.roster.members)
         return {
             "seq": seq,
             "repeated": earlier is not None,
             "dropped": dropped,
+            "long": is_long(records.as_message(seq, {"from": role} | content)),
             "absent": [
                 each for each in dict.fromkeys(content.get("to", ())) if each not in members
             ],
             "members": members,
-            "wakes": any(each.wake != NEVER for each in files.roster.members.values()),
+            "wakes": not quiet
+            and any(each.wake != NEVER for each in files.roster.members.values()),
             "unread": 0 if last_seen is None else files.transcript.count(addressed_to(claim), read),
+            "lastSeen": read,
             "shown": files.positions.of(claim).shown,
         }
 
 
 def _check_same(earlier: Message, content: Record) -> None:
-    keys = ["text", "broadcast", "closed"]
+    keys = ["text", "broadcast", "closed", "quiet"]
     # A recipient that was not given follows from the message that is answered.
     if "to" in content:
         keys.append("to")
@@ -210,7 +224,12 @@ def _sender_of(files: ChannelFiles, claim: Claim, position: int) -> str:
     return check_name("recipient", envelope.sender)
 
 
-def _is_oldest_unread(files: ChannelFiles, claim: Claim, seq: int, read: int) -> bool:
-    read = max(read, files.positions.of(claim).read)
-    oldest = next(files.transcript.select(addressed_to(claim), read), None)
-    return oldest is not None and oldest["seq"] == seq
+def _record_read(files: ChannelFiles, claim: Claim, last_seen: int, answered: int | None) -> int:
+    """Returns the `last_seen` that brings the mail which the sender does not have."""
+    gap = read_positions.record_last_seen(files, claim, last_seen)
+    read = files.positions.of(claim).read
+    oldest = next(files.transcript.select(addressed_to(claim), read), None) if answered else None
+    if oldest and oldest["seq"] == answered:  # It cannot have answered what it has not read.
+        read_positions.record_shown(files, claim, read, answered, is_read=True)
+        return _record_read(files, claim, max(last_seen, answered), None)
+    return gap["first"] - 1 if gap else last_seen

@@ -21,8 +21,10 @@ R = TypeVar("R")
 # Long enough for another process to index a million messages, short enough for an agent's turn.
 WRITER_TIMEOUT = 10.0
 
-# The lock file holds a transcript's identity and the last seq given out.
-_NOTE_SIZE = 64
+# The lock file holds a note: the transcript's identity and the last seq given out, then the
+# roster's identity.
+_SEQ_NOTE_SIZE = 64
+_NOTE_SIZE = 72
 # Index entries. A reader that could not save a rebuilt index holds the whole history's.
 _MOST_REMEMBERED = 1000
 
@@ -90,28 +92,36 @@ class ChannelFiles:
             self.store.sync_names()  # The .NET tool made this file, and syncs nothing.
         seq = self.transcript.append(record | {"seq": highest + 1, "id": key})
         assert self._lock.fd is not None
-        note = f"{self.transcript.identity} {seq}".ljust(_NOTE_SIZE)
+        note = f"{self.transcript.identity} {seq}".ljust(_SEQ_NOTE_SIZE) + self.roster.identity
         with suppress(OSError):
-            write_at(self._lock.fd, 0, note.encode())
+            write_at(self._lock.fd, 0, note.ljust(_NOTE_SIZE).encode())
         return seq
 
     def highest_seq(self) -> int:
-        """The highest seq ever given out, also if its line has since been damaged."""
+        """The highest seq ever given out, also if its line has since been damaged or removed."""
         return self._recall_seq()[0]
 
     def _recall_seq(self) -> tuple[int, bool]:
-        """`highest_seq`, and whether the lock file's note is about this transcript."""
-        highest, named = self.transcript.last_seq, False
-        damaged = self.transcript.damaged_lines(highest)
-        if damaged:
-            highest = max(highest, self.positions.furthest())
-        match self._lock.read(_NOTE_SIZE).split():
-            case [name, seq] if seq[:16].isdigit():
-                named = name == self.transcript.identity.encode()
-                # Damage to the first line changes the identity. A skipped seq harms nobody.
-                if damaged or named:
-                    highest = max(highest, int(seq[:15]))
-        return highest, named
+        """`highest_seq`, and whether the lock file's note is about this very file."""
+        highest, identity, noted = self.transcript.last_seq, "", 0
+        note = self._lock.read(_NOTE_SIZE).decode("ascii", "replace")
+        match note[:_SEQ_NOTE_SIZE].split():
+            case [identity, seq] if seq[:16].isdigit():
+                noted = int(seq[:15])
+        is_same_file = bool(identity) and identity == self.transcript.identity
+        # Damage to the first line changes the identity. A skipped seq harms nobody.
+        if self.transcript.damaged_lines(highest):
+            return max(highest, noted, self.positions.furthest()), is_same_file
+        if is_same_file:
+            return max(highest, noted), True
+        if note[_SEQ_NOTE_SIZE:] == self.roster.identity != "" or (
+            identity and self.transcript.began_as(identity)
+        ):
+            highest = max(highest, noted)
+        # The note may have been left out of a copy.
+        return max(
+            [highest, *map(self.positions.stored_shown, self.roster.members.values())]
+        ), False
 
     def position_of(self, seq: int, *, dropped_too: bool = False) -> int:
         index = self.transcript.index

@@ -1,4 +1,9 @@
-"""How far each role has read, and the per-session cursor files that the .NET tool goes by."""
+"""How far each role has read, and the per-session cursor files that the .NET tool goes by.
+
+A position is a seq, and an edit of the transcript can give that seq to another message. So a
+position also names its message by content and time. If that is no longer where it was, the
+position moves back to what is surely no newer. In doubt, mail is unread.
+"""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -12,6 +17,9 @@ from parley_client.store.transcript import Transcript
 
 SUFFIX = ".positions"
 _CURSOR = ".cursor"
+# Lines that are searched for a position after an edit. Past that, all mail is unread.
+_FURTHEST_BACK = 10_000
+_LONGEST_TIME = 40  # Any string can be stored as one.
 
 
 class Position(NamedTuple):
@@ -20,12 +28,17 @@ class Position(NamedTuple):
     read: int = 0
     """The role is known to have everything up to this seq."""
     shown: int = 0
-    """The last seq printed for it, perhaps by a waiting command that nobody was watching."""
+    """All its mail up to this seq was printed, perhaps by a waiting command that nobody saw."""
     shown_at: float = 0.0
     start: int = 0
-    """Where a forced join put it."""
+    """The channel's last seq at a forced join."""
     inherited: int = 0
-    """What the role had read before that forced join."""
+    """What the role had read before that forced join, or has been shown of that mail since."""
+    reached: int = 0
+    """How far it has read beyond mail that it missed, and which so holds `read` back."""
+    mark: str = ""
+    """Names the message at `shown`, as does its time."""
+    mark_ts: str = ""
 
     def was_shown(self, seq: int) -> bool:
         return seq <= self.shown and not self.inherited < seq <= self.start
@@ -53,14 +66,42 @@ class Positions:
     def of(self, claim: Claim) -> Position:
         row = self.table.rows.get(claim.role)
         if row and row.since == claim.since:
-            return row
+            is_in_place = row.mark in ("", self._transcript.mark(row.shown))
+            return row if is_in_place else self._after_an_edit(row)
         # A cursor counts messages, which is their seq only while no line is damaged.
         index = self._transcript.index
         count = min(self._cursor(self._cursor_name(claim.sid)), len(index))
         seq = index.entry(count - 1)[0] if count else 0
         return Position(claim.since, read=seq, shown=seq)
 
+    def stored_shown(self, claim: Claim) -> int:
+        """A seq that the role may hold as a checkpoint, whatever has become of its message."""
+        row = self.table.rows.get(claim.role)
+        return row.shown if row and row.since == claim.since else 0
+
+    def _after_an_edit(self, row: Position) -> Position:
+        index, marked_at = self._transcript.index, records.epoch_seconds(row.mark_ts) or 0
+
+        def is_no_newer(position: int) -> bool:
+            message = self._transcript.at(position)
+            at = records.epoch_seconds(message["ts"]) or marked_at + 1
+            if index.envelope_at(position) is None:  # Dropping changes a line, but not its time.
+                return at <= marked_at
+            return at < marked_at or self._transcript.mark(message["seq"]) == row.mark
+
+        back = range(index.position_after(row.shown) - 1, -1, -1)[:_FURTHEST_BACK]
+        shown = next((index.entry(each)[0] for each in back if is_no_newer(each)), 0)
+        read = max(0, row.read - (row.shown - shown))
+        start = min(row.start, shown)
+        return row._replace(
+            read=read, shown=shown, start=start, inherited=min(row.inherited, start)
+        )
+
     def put(self, claim: Claim, position: Position) -> None:
+        if (mark := self._transcript.mark(position.shown)) != position.mark:
+            count = self._transcript.index.position_after(position.shown)
+            ts = self._transcript.at(count - 1)["ts"] if count else ""
+            position = position._replace(mark=mark, mark_ts=ts[:_LONGEST_TIME])
         self.table.put(claim.role, position)
 
     def advance_cursor(self, sid: str, seq: int) -> None:

@@ -27,6 +27,7 @@ Message = TypedDict(
         "to": NotRequired[list[str]],
         "broadcast": NotRequired[bool],
         "closed": NotRequired[bool],
+        "quiet": NotRequired[bool],  # It raises no notice of its own.
         "id": NotRequired[str],
         "replyTo": NotRequired[int],  # The seq that a reply or an acknowledgement answers.
         "ack": NotRequired[bool],
@@ -142,6 +143,8 @@ def as_message(seq: int, record: Record) -> Message:
         message["broadcast"] = record["broadcast"]
     if get("closed"):
         message["closed"] = True
+    if get("quiet") is True:
+        message["quiet"] = True
     if isinstance(get("id"), str):
         message["id"] = record["id"]
     if type(request := get("replyTo")) is int and 0 < request < seq:

@@ -1,4 +1,8 @@
-"""A side file with one row per role, valid only for the transcript that it names."""
+"""A side file with one row per role, which names the transcript that it describes.
+
+A row with a `mark` names its own message, and its reader checks that (`Transcript.mark`). Any
+other row counts only while the transcript begins as it did.
+"""
 
 from binascii import crc32
 from collections.abc import Mapping
@@ -56,10 +60,12 @@ class RoleTable(Generic[R]):
             self._source, self.rows = source, {}
             stored = records.decode_object(source[1]) or {}
             roles = stored.get("roles")
+            named = str(stored.get("transcript"))
             # Rows written before the first message describe whichever transcript follows.
-            if stored.get("transcript") in ("", source[0]) and isinstance(roles, dict):
+            is_same = not named or self._transcript.began_as(named)
+            if isinstance(roles, dict):
                 for role, row in roles.items():
-                    if isinstance(row, dict):
+                    if isinstance(row, dict) and (is_same or row.get("mark")):
                         fields = {field: row.get(key) for field, key in self._keys.items()}
                         self.rows[role] = type(self._blank)(**valid_fields(fields, self._blank))
         return self

@@ -1,6 +1,7 @@
 """Who holds which role: the roster file, replayed from its first line."""
 
 import time
+from binascii import crc32
 from typing import NamedTuple
 
 from parley_client.errors import Fix, Fixable
@@ -53,6 +54,8 @@ class Roster:
         self._fingerprint = self._lasting_fingerprint()
         data = store.channels.read(channel + ROSTER, MAX_READ)
         records.refuse_utf16(data, channel + ROSTER)
+        self.identity = f"{crc32(data[:32]):08x}" if data else ""
+        """Names the conversation: only a prune gives a channel a new first claim."""
         lines = data.removeprefix(records.BOM).splitlines()
         for number, line in enumerate(lines, 1):
             event = records.decode_object(line)

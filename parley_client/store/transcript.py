@@ -51,6 +51,9 @@ _MAX_LAG = 64
 _BUILD_STEP = 1 << 15
 _SPILL_EVERY = 1 << 12
 
+# A line's first bytes hold its time and its sender, and here the start of its body too.
+_MARKED = 256
+
 # How long a reader waits for the lock before it does without. Longer than any healthy write.
 READER_TIMEOUT = 0.5
 
@@ -133,9 +136,22 @@ class Transcript:
 
     @property
     def identity(self) -> str:
-        """Tells this file from another of the same name. Empty while it has no content."""
+        """The inode, and a checksum of the first bytes. Empty while there is no content."""
         head = self._read(0, 32)
         return f"{self._inode:x}-{crc32(head):08x}" if head else ""
+
+    def began_as(self, identity: str) -> bool:
+        """By content, so also true of a file that was copied, restored or saved by rename."""
+        return identity.partition("-")[2] == self.identity.partition("-")[2]
+
+    def mark(self, seq: int) -> str:
+        """Names the last line up to `seq` by its content. It changes if an edit renumbers that."""
+        position = self.index.position_after(seq) - 1
+        if position < 0:
+            return "start"
+        _, offset, length = self.index.entry(position)
+        head = self._read(offset, min(length, _MARKED)).rstrip(b"\r\n")
+        return f"{crc32(head):08x}"
 
     def damaged_lines(self, after_seq: int = 0) -> list[int]:
         return [number for number, seq in self.index.damage if seq >= after_seq]

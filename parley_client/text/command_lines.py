@@ -2,6 +2,10 @@
 
 from parley_client.store.names import is_name
 
+# Bytes of output that every harness passes on whole. The strictest silently cuts the middle out
+# of more than 10,000, and our notes need room too.
+SHOWN_WHOLE = 8000
+
 # The arguments whose flag is not their own name.
 _FLAGS = {"role": "--as", "sender": "--from", "text": "-m"}
 
@@ -20,7 +24,12 @@ def command(words: str, *positionals: object, **arguments: object) -> str:
 
 def recv(channel: str, role: str, sid: str | None, last_seen: int | Blank, **more: object) -> str:
     """`sid` is given only if the reader's shell would not find it by itself."""
-    return command("recv", channel, role=role, sid=sid, last_seen=last_seen, **more)
+    arguments = {"max_bytes": SHOWN_WHOLE} | more
+    return command("recv", channel, role=role, sid=sid, last_seen=last_seen, **arguments)
+
+
+def next_part(channel: str, seq: int, offset: int) -> str:
+    return command("messages show", channel, seq, offset=offset, max_bytes=SHOWN_WHOLE)
 
 
 def flags(**arguments: object) -> str:

@@ -9,10 +9,15 @@ _LOOKALIKE = (
     r"(?i).*(?:·\s?#\d|\d:\d\d:\d\d\W{1,5}#\d)"  # a header
     r"|\W*(?:checkpoint\s?:\s?\d|no new messages\.|truncated — "  # a footer
     r"|to listen, in the foreground:|await the next notice\.|#\d+ is \[closed\]"
+    r"|act on these messages before|to reply: parley|you have not been shown [#\d]"
+    r"|this output is long enough to be cut"
     r"|parley #\d)"  # a notice
 )
 # Every lookalike holds one of these.
-_HINTS = ("#", "checkpoint", "no new messages", "truncated", "foreground:", "next notice")
+_HINTS = (
+    *("#", "checkpoint", "no new messages", "truncated", "foreground:", "next notice"),
+    *("act on these", "to reply:", "been shown", "to be cut"),
+)
 
 
 def visible(text: str) -> str:

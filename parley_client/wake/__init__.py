@@ -6,7 +6,8 @@ alone, so couriers may come and go at any moment.
 
     policy      when a notice is due (no I/O), with the numbers in `settings`
     couriers    the table of who delivers
-    notices     taking a due notice, its text, and recording how its delivery went
+    mail        what a role has not read, and the notice's text
+    notices     taking a due notice, and recording how its delivery went
     endpoints   where a session can be woken, and waking it there
     scheduler   keeps time for the two couriers that live long
     sender, daemon, bridge      the three couriers

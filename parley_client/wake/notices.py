@@ -9,21 +9,20 @@ import math
 import time
 from typing import NamedTuple
 
-from parley_client.store import records, sessions
-from parley_client.store.channel import ChannelFiles, addressed_to, open_channel
+from parley_client.store import sessions
+from parley_client.store.channel import ChannelFiles, open_channel
 from parley_client.store.home import Store
 from parley_client.store.role_table import RoleTable
 from parley_client.store.roster import NEVER, Claim, Roster
 from parley_client.store.sessions import Endpoint
-from parley_client.text import command_lines
 from parley_client.trace import trace
 from parley_client.wake import policy, settings
 from parley_client.wake.couriers import Courier
+from parley_client.wake.mail import notice_text, unread_mail
 from parley_client.wake.policy import Decision, LastNotice, Mail
 
 # The fields whose key in the file is not their name.
 _STORED_AS = {"carrier": "route", "run": "target"}
-_SEEN = command_lines.Blank("<highest seq you have read on this channel, or 0>")
 
 
 class Notice(NamedTuple):
@@ -66,11 +65,13 @@ def standings(files: ChannelFiles) -> list[Standing]:
     found = []
     rows = _table(files).rows
     for claim in files.roster.members.values():
-        if claim.wake != NEVER and (mail := _mail(files, claim)):
+        if claim.wake != NEVER and (mail := unread_mail(files, claim)):
             last = rows.get(claim.role)
             # One for a seq that does not exist could never be answered.
             if not (last and last.since == claim.since and last.seq <= files.transcript.last_seq):
                 last = LastNotice(claim.since)
+            elif last.mark not in ("", files.transcript.mark(last.seq)):
+                last = last._replace(seq=0)  # An edit has given its seq to another message.
             endpoint = sessions.endpoint_of(files.store, claim.sid, claim.wake)
             found.append(Standing(claim, endpoint, mail, last, _run_of(files.store, endpoint)))
     return found
@@ -80,22 +81,6 @@ def _run_of(store: Store, endpoint: Endpoint) -> str:
     """Names one run of a session. Where no process is recorded, its bridge stands for the run."""
     started = None if endpoint.pid else sessions.bridge_lock(store, endpoint.key).held_since()
     return endpoint.key if started is None else f"{endpoint.key}@{started:x}"
-
-
-def _mail(files: ChannelFiles, claim: Claim) -> Mail | None:
-    position, wanted = files.positions.of(claim), addressed_to(claim)
-    newest = next(files.transcript.select(wanted, position.read, newest_first=True), None)
-    if newest is None:
-        return None
-    unshown = next(files.transcript.select(wanted, max(position.read, position.shown)), None)
-    return Mail(
-        read=position.read,
-        newest=newest["seq"],
-        newest_at=records.epoch_seconds(newest["ts"]) or 0,
-        unshown_at=unshown and (records.epoch_seconds(unshown["ts"]) or 0),
-        shown_at=position.shown_at,
-        has_waiter=sessions.waiter_lock(files.store, files.name, claim.role).is_shared(),
-    )
 
 
 def take_due(store: Store, *, channel: str, courier: Courier) -> Due:
@@ -115,19 +100,11 @@ def take_due(store: Store, *, channel: str, courier: Courier) -> Due:
                     wait = min(wait, decision.until - now if timed else policy.LEASE)
                 continue
             taken = policy.taken(last, mail, decision, carrier, run, now)
+            taken = taken._replace(mark=files.transcript.mark(taken.seq))
             _table(files).put(claim.role, taken)
-            text = _text(channel, claim, endpoint, taken)
+            text = notice_text(files, claim, endpoint.session, taken)
             due.append(Notice(channel, claim.role, endpoint, taken, text))
         return Due(due, wait)
-
-
-def _text(channel: str, claim: Claim, endpoint: Endpoint, taken: LastNotice) -> str:
-    sid = None if claim.sid == endpoint.session else claim.sid
-    recv = command_lines.recv(channel, claim.role, sid, _SEEN)
-    text = (
-        f"[Parley #{taken.seq} pending · {channel} · {claim.role}] Run now, without --wait: {recv}"
-    )
-    return f"{text} (attempt {taken.attempt})" if taken.attempt > 1 else text
 
 
 def settle(store: Store, *, notice: Notice, error: str | None) -> None:

@@ -55,7 +55,9 @@ class LastNotice(NamedTuple):
     failures: int = 0
     slowed: bool = False
     wakes: Sequence[float] = []
-    """The times of the latest deliveries."""
+    """When the latest notices were delivered."""
+    mark: str = ""
+    """Names the message at `seq`."""
 
 
 Hold = Literal["stale", "sending", "outstanding", "failed", "grace", "slowed"]

@@ -15,6 +15,7 @@ PARTS = [
     "history",
     "search",
     "waking",
+    "words",
     "waiting",
     "delivery",
     "senders",

@@ -32,7 +32,7 @@ class Figure:
         return self.most is not None and self.value > self.most
 
     def row(self):
-        value = f"{self.value:.2f}{self.unit}{' **missed**' * self.missed}"
+        value = f"{self.value:.2f}{self.unit}{' **missed**' if self.missed else ''}"
         target = "none" if self.most is None else f"≤ {self.most:g}{self.unit}"
         if self.least is not None:
             target = f"≥ {self.least:g}{self.unit}"

@@ -59,8 +59,8 @@ def test_force_says_how_to_read_what_the_role_missed(routed):
     append(routed, ["missed", "missed too"])
     said = run(routed, "join c --as b --sid new --wake never --force").err
     assert "2 unread messages" in said
-    assert "parley recv c --as b --sid new --last-seen 1\n" in said
-    assert "parley recv c --as b --sid new --last-seen 3\n" in said
+    assert "parley recv c --as b --sid new --last-seen 1 --max-bytes 8000\n" in said
+    assert "--last-seen 3" not in said
     assert roster(routed)[-1]["forced"] is True
     assert (routed.channels / "c.new.cursor").read_text() == "3"
     back = run(routed, "recv c --as b --sid new --last-seen 1 --json")

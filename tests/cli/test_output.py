@@ -49,6 +49,6 @@ def test_a_closed_stdout_is_no_error(pair):
 def test_suggested_commands_are_whole_and_work(routed):
     channel, role = "c" * 100, "r" * 100
     said = run(routed, f"join {channel} --as {role} --sid s --wake never", env={"COLUMNS": 20}).err
-    command = f"recv {channel} --as {role} --sid s --last-seen 0"
+    command = f"recv {channel} --as {role} --sid s --last-seen 0 --max-bytes 8000"
     assert f"parley {command}\n" in said
     assert run(routed, command).err == "No new messages.\n"

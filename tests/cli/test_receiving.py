@@ -14,7 +14,7 @@ def test_text_and_checkpoint(pair):
     result = run(pair, f"{RECV} 0")
     assert result.out == "a · 03:04:05 · #1 · → b\none\nmore\n\na · 03:04:05 · #2 · → b\ntwo\n"
     assert result.err.startswith("Checkpoint: 2\n")
-    assert f"parley {RECV} 2 --wait\n" in result.err
+    assert f"parley {RECV} 2 --max-bytes 8000 --wait\n" in result.err
     assert (pair.channels / "c.b.cursor").read_text() == "3"
     empty = run(pair, f"{RECV} 2 -t 5")
     assert (empty.out, empty.err) == ("", "No new messages.\n")

@@ -39,13 +39,13 @@ def test_a_bounded_read_claims_only_what_it_showed(pair):
     append(pair, ["one", "x" * 300, "three", *["more"] * 600])
     first = run(pair, "recv c --as b --last-seen 0 --max-chars 100")
     assert first.out.endswith("#1 · → b\none\n")
-    again = "recv c --as b --last-seen 1 --max-chars 100"
+    again = "recv c --as b --last-seen 1 --max-bytes 8000 --max-chars 100"
     assert first.err == f"Checkpoint: 1\nTruncated — 602 more messages. Run: parley {again}\n"
     assert unread(pair) == (602, 1)
     assert (pair.channels / "c.b.cursor").read_text() == "1"
     second = run(pair, f"{again} --json --wait")
     assert [(m["text"], m["cut"]) for m in second.json] == [("x" * 100, 200)]
-    assert second.notes["cut"]["note"].endswith("parley messages show c 2")
+    assert second.notes["cut"]["note"].endswith("messages show c 2 --offset 100 --max-bytes 8000")
     paged = run(pair, "recv c --as b --last-seen 2 --limit 510 --json")
     assert seqs(paged.json) == list(range(3, 513))
     assert paged.notes["checkpoint"]["remaining"] == 91
@@ -57,6 +57,7 @@ def test_the_inbox_spans_channels_and_its_lines_work(pair):
     run(pair, "join d --as other --sid b --wake never")
     append(pair, ["one"])
     assert run(pair, "inbox --as b").out.splitlines() == [
-        "c  ·  b  ·  1 unread  ·  parley recv c --as b --last-seen 0",
-        "d  ·  other  ·  0 unread  ·  parley recv d --as other --sid b --last-seen 0",
+        "c  ·  b  ·  1 unread  ·  parley recv c --as b --last-seen 0 --max-bytes 8000",
+        "d  ·  other  ·  0 unread  ·  "
+        "parley recv d --as other --sid b --last-seen 0 --max-bytes 8000",
     ]

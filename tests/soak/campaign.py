@@ -20,7 +20,7 @@ from itertools import cycle, islice
 import psutil
 
 from tests.soak.faults import Faults, mount_disk
-from tests.soak.readers import ClaudeAgent, PiAgent, Waiter, WaitingCommand
+from tests.soak.readers import ClaudeAgent, ForgetfulAgent, PiAgent, Waiter, WaitingCommand
 from tests.soak.tally import Sent, early_and_late, stored_in, tally
 from tests.support import TIMEOUT
 from tests.wake.agents import configure
@@ -36,6 +36,7 @@ _READERS = (
     ("agents", "claude", ClaudeAgent, "auto", 5),
     ("agents", "pi", PiAgent, "never", 5),
     ("mixed", "claude2", ClaudeAgent, "never", 5),
+    ("mixed", "forgetful", ForgetfulAgent, "auto", 1),
     ("mixed", "auto", Waiter, "auto", 5),
     ("waiters", "require", Waiter, "require", 25),
     ("waiters", "never", Waiter, "never", 25),
@@ -50,7 +51,7 @@ _EARLY_FAULTS = (
     ["stopped", "index_deleted"],
     ["frozen", "disk_full"],
 )
-_LATE_FAULTS = (["frozen"], ["index_deleted"], ["disk_full"], [])
+_LATE_FAULTS = (["frozen"], ["index_deleted"], ["disk_full"], ["copied"], ["restored"], ["edited"])
 FEWEST_ROUNDS = 2 * len(_EARLY_FAULTS)
 
 _FAULT_SECONDS = (1.2, 2.5)  # Past the second after which a client gives up on the daemon.
@@ -188,6 +189,8 @@ class Campaign:
         _show("notices", sum((reader.notices for reader in self._readers), Counter()))
         _show("faults", self._faults.struck)
         problems = [f"{name} never struck" for name, n in self._faults.struck.items() if not n]
+        if not any(reader.notices["with a failed output"] for reader in self._readers):
+            problems.append("no output ever failed")
         if "Traceback" in self._log():
             problems.append(f"the daemon logged a failure:\n{self._log()}")
         if self._ordered == self._messages:
@@ -214,7 +217,8 @@ class Campaign:
     def _report_harm(self):
         harm = defaultdict(list)
         for channel, confirmed in self._confirmed.items():
-            stored = stored_in((self._world.channels / f"{channel}.jsonl").read_bytes())
+            transcript = (self._world.channels / f"{channel}.jsonl").read_bytes()
+            stored = stored_in(self._faults.removed[channel] + transcript)
             shown = {each.role: each.shown for each in self._readers if each.channel == channel}
             for kind, texts in tally(confirmed, stored, shown, self._overdue[channel]).items():
                 harm[kind] += [f"{channel} {text[:20]!r}" for text in texts]

@@ -4,13 +4,14 @@ import errno
 import os
 import signal
 import subprocess
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import contextmanager, suppress
 
 from parley_client.store.index_files import SUFFIXES
+from tests.store.local import Local
 
 ENDING_THE_DAEMON = ("killed", "stopped")
-NAMES = (*ENDING_THE_DAEMON, "frozen", "index_deleted", "disk_full")
+NAMES = (*ENDING_THE_DAEMON, "frozen", "index_deleted", "disk_full", "copied", "restored", "edited")
 
 
 def mount_disk(path, size):
@@ -38,6 +39,8 @@ class Faults:
         self._world = world
         self._doubts = doubts
         self.struck = Counter(dict.fromkeys(NAMES, 0))
+        self.removed = defaultdict(bytes)
+        """For each channel, the lines that were edited out of it."""
 
     @contextmanager
     def killed(self):
@@ -75,3 +78,44 @@ class Faults:
         with filled(self._world.store):
             yield
         self.struck["disk_full"] += self._doubts["disk_full"] > before
+
+    @contextmanager
+    def copied(self):
+        for channel in self._channels():
+            with channel.locked():
+                for path in self._world.store.glob(f"[cs]*/{channel.name}.*"):
+                    _save_by_rename(path, path.read_bytes())
+                    self.struck["copied"] += 1
+        yield
+
+    @contextmanager
+    def restored(self):
+        """Read positions and notices come back from a backup, and so lag behind."""
+        patterns = ("state/*.positions", "state/*.notices")
+        backup = {p: p.read_bytes() for each in patterns for p in self._world.store.glob(each)}
+        yield
+        for path, data in backup.items():
+            with Local(self._world, name=path.stem).locked():
+                self.struck["restored"] += path.read_bytes() != data
+                _save_by_rename(path, data)
+
+    @contextmanager
+    def edited(self):
+        """As `sed -i 1,2d` does it. These lines were read in an earlier round."""
+        for channel in self._channels():
+            with channel.locked():
+                lines = channel.path.read_bytes().splitlines(keepends=True)
+                self.removed[channel.name] += b"".join(lines[:2])
+                _save_by_rename(channel.path, b"".join(lines[2:]))
+                self.struck["edited"] += 1
+        yield
+
+    def _channels(self):
+        rosters = self._world.channels.glob("*.roster.jsonl")
+        return [Local(self._world, name=path.name.partition(".")[0]) for path in rosters]
+
+
+def _save_by_rename(path, data):
+    scratch = path.with_name("scratch")
+    scratch.write_bytes(data)
+    scratch.replace(path)

@@ -1,6 +1,7 @@
 """The recipients. None looks for mail by itself: it is told of it, or it is blocked in a wait."""
 
 import os
+import re
 import time
 from collections import Counter
 from unittest import mock
@@ -72,3 +73,25 @@ class ClaudeAgent(Reader):
 
 class PiAgent(ClaudeAgent):
     harness = Pi
+
+
+class ForgetfulAgent(ClaudeAgent):
+    """Runs the command as an agent does that has lost its context, and sometimes to a full disk.
+
+    It goes by the read position in the notice alone. So it loses whatever counts as read without
+    having been shown, and never sees what raises no notice.
+    """
+
+    def next_messages(self):
+        text = self.agent.notices.get()
+        self.notices["first" if parse(text)[2] == 1 else "repeated"] += 1
+        last_seen = re.search(r"or (\d+)>", text)[1]
+        command = ("recv", self.channel, "--last-seen", last_seen, "--json")
+        if self.notices["first"] % 20 == 1 and parse(text)[2] == 1:
+            with open("/dev/full", "wb") as full:
+                self.notices["with a failed output"] += bool(
+                    self.agent.run(*command, stdout=full, code=None).code
+                )
+            return []
+        found = self.agent.run(*command).json
+        return [(each["seq"], each["text"]) for each in found if each["seq"] > self.last_seen]

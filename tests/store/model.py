@@ -55,8 +55,12 @@ class Model:
             return
         if holder and not force:
             raise Refused("role_taken")
-        self.read[role] = self.last_seq if holder else self.read.get(role, 0)
         self.members[role] = sid
+        read = self.read.setdefault(role, 0)
+        if holder and read is not None:
+            # It keeps its unread mail. What it broadcast itself before that is none.
+            mail = [line.seq for line in self.mail(role, read) if line.role != role]
+            self.read[role] = mail[0] - 1 if mail else self.last_seq
         self.claims.append((role, sid))
 
     def leave(self, role, sid):

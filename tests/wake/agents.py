@@ -9,6 +9,7 @@ import threading
 from contextlib import suppress
 
 from parley_client.api.session import Session, new_id
+from parley_client.operations.paging import Bounds
 from parley_client.store.home import Store
 from parley_client.transport.router import Router
 from tests.support import TIMEOUT, until
@@ -56,7 +57,7 @@ class Role:
         return sent["seq"]
 
     def recv(self, last_seen=0):
-        pages = list(self.session.receive(last_seen))
+        pages = list(self.session.receive(last_seen, Bounds()))
         self.router.close()
         return [message["seq"] for page in pages for message in page["messages"]]
 

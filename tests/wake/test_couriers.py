@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from parley_client.operations.paging import Bounds
 from parley_client.store import sessions
 from parley_client.store.home import Store
 from tests.support import until
@@ -103,6 +104,7 @@ def test_a_send_can_count_as_the_read(scene, proof):
     b = agent.join("b")
     scene.a.send("b")
     assert agent.notice() == (1, "b", 1)
+    list(b.session.wait(0, 0, Bounds()))
     b.send(**proof)
     scene.a.send("b")
     assert agent.notice() == (3, "b", 1)
@@ -188,15 +190,13 @@ def test_a_borrowed_sid_is_woken_and_told_to_use_it(scene):
     assert " --as b --sid mine " in agent.text()
 
 
-def test_a_forced_join_starts_at_the_end(scene, world):
+def test_a_forced_join_is_owed_a_notice_of_the_roles_mail(scene, world):
     gone = Pi(world, "gone", started=False) if scene.bridged else Claude(world, "gone")
     gone.join("b")
     scene.a.send("b")
     agent = scene.agent()
     agent.join("b", "--force")
-    scene.a.send("nobody")
-    seq = scene.a.send("b")
-    assert agent.notice() == (seq, "b", 1)
+    assert scene.timed_notice(agent) == (1, "b", 1)
     assert member(world, "b")["unread"] == 1
 
 

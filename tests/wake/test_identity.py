@@ -95,7 +95,7 @@ def test_join_states_wake_type_liveness_and_next_step(routed):
         "Joined c as a.",
         "Wake type: claude.",
         "Endpoint: live.",
-        "Catch up once: parley recv c --as a --last-seen 0",
+        "Catch up once: parley recv c --as a --last-seen 0 --max-bytes 8000",
         "Then carry on or end your turn: a notice will wake you. Do not use --wait.",
     ]
     dead = Pi(routed, "s2", started=False).run("join", "c", "--as", "b").err.splitlines()

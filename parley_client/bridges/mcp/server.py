@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import trio
 from jsonrpc_base import Request, Response
@@ -29,7 +29,17 @@ _NOT_JSON, _NOT_A_REQUEST, _NO_METHOD, _BAD_PARAMS = -32700, -32600, -32601, -32
 
 # An answer, None for no answer, or what will give one of those later.
 _Answer = str | None
-_Pending = Callable[[], Awaitable[_Answer]]
+_Action = Callable[[], Awaitable[None]]
+# It may add to the list what is to be done once its answer is out.
+_Pending = Callable[[list[_Action]], Awaitable[_Answer]]
+
+# For a read whose answer is out to be recorded, when the client has hung up.
+_FAREWELL_TIMEOUT = 2.0
+
+
+class Result(NamedTuple):
+    text: str
+    once_sent: _Action
 
 
 class Tools(Protocol):
@@ -37,7 +47,7 @@ class Tools(Protocol):
 
     async def call(
         self, name: str, arguments: object, client: str, meta: dict[str, Any]
-    ) -> str | None:
+    ) -> Result | None:
         """None if there is no such tool. Raises ParleyError."""
 
 
@@ -49,11 +59,15 @@ class Server:
         self.initialized = trio.Event()
         self._tools = tools
         self._pipes = stdio.Stdio()
+        # Held from an answer until its read is recorded, which the client's next call must see.
+        self._answering = trio.Lock()
         self._calls: dict[str | int, trio.CancelScope] = {}
 
     async def converse(self) -> None:
         async with trio.open_nursery() as nursery:
             await self._pipes.read_each(lambda line: self._handle(line, nursery))
+            with trio.move_on_after(_FAREWELL_TIMEOUT):
+                await self._answering.acquire()
             nursery.cancel_scope.cancel()
 
     async def notify(self, method: str, params: dict[str, Any]) -> None:
@@ -70,9 +84,10 @@ class Server:
 
     async def _reply(self, answers: list[_Answer | _Pending], is_batch: bool) -> None:
         ready = [each for each in answers if isinstance(each, str)]
+        once_sent: list[_Action] = []
 
         async def finish(pending: _Pending) -> None:
-            if answer := await pending():
+            if answer := await pending(once_sent):
                 ready.append(answer)
 
         async with trio.open_nursery() as nursery:
@@ -80,7 +95,10 @@ class Server:
                 if callable(each):
                     nursery.start_soon(finish, each)
         if ready:
-            await self._pipes.write(f"[{','.join(ready)}]" if is_batch else ready[0])
+            async with self._answering:
+                await self._pipes.write(f"[{','.join(ready)}]" if is_batch else ready[0])
+                for action in once_sent:
+                    await action()
 
     def _accept(self, message: object) -> _Answer | _Pending:
         """Does not wait, so that messages take effect in the order in which they came."""
@@ -134,31 +152,43 @@ class Server:
         }
 
     async def _call(
-        self, tools: Tools, key: str | int, params: dict[str, Any], scope: trio.CancelScope
+        self,
+        tools: Tools,
+        key: str | int,
+        params: dict[str, Any],
+        scope: trio.CancelScope,
+        once_sent: list[_Action],
     ) -> _Answer:
+        own: list[_Action] = []
         with scope:
             try:
-                result = await self._run(tools, params)
+                async with self._answering:
+                    pass
+                result = await self._run(tools, params, own)
             finally:
                 self._calls.pop(key, None)
         if scope.cancel_called:  # A cancelled request gets no answer.
             return None
+        once_sent += own
         return _result(key, result) if result else _error(key, _BAD_PARAMS, "Unknown tool")
 
-    async def _run(self, tools: Tools, params: dict[str, Any]) -> dict[str, Any] | None:
+    async def _run(
+        self, tools: Tools, params: dict[str, Any], once_sent: list[_Action]
+    ) -> dict[str, Any] | None:
         if not isinstance(name := params.get("name"), str):
             return None
         trace(f"mcp: tool {name:.60}")
         meta = params["_meta"] if isinstance(params.get("_meta"), dict) else {}
         arguments = params.get("arguments") or {}
         try:
-            text, failed = await tools.call(name, arguments, self.client, meta), False
+            if (result := await tools.call(name, arguments, self.client, meta)) is None:
+                return None
+            text, failed = result.text, False
+            once_sent.append(result.once_sent)
         except ParleyError as error:
             text, failed = f"{error.code}: {error}", True
         except Exception as error:  # One bad call must not end the session's wakes.
             text, failed = f"internal: {error!r:.300}", True
-        if text is None:
-            return None
         # Some clients cannot parse the escape for half a surrogate pair.
         text = text.encode("utf-8", "replace").decode()
         return {"content": [{"type": "text", "text": text}], "isError": failed}

@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import attrs
@@ -11,7 +11,7 @@ import trio
 
 from parley_client.bridges import stdio
 from parley_client.bridges.mcp import bridge, caller
-from parley_client.bridges.mcp.server import Server
+from parley_client.bridges.mcp.server import Result, Server
 from parley_client.bridges.mcp.tools import TOOLS, Context, Tool
 from parley_client.errors import Fixable, ParleyError
 from parley_client.harnesses import identity
@@ -34,7 +34,8 @@ _TYPES: dict[object, dict[str, Any]] = {
 
 class _Toolbox:
     def __init__(self, router: AnyRouter, sid: str | None) -> None:
-        self._context = Context(router, sid)
+        self._router = router
+        self._sid = sid
         # Not trio's own pool: waits that filled it would keep us from reading their cancellation.
         self._threads = trio.CapacityLimiter(math.inf)
 
@@ -43,16 +44,25 @@ class _Toolbox:
 
     async def call(
         self, name: str, arguments: object, client: str, meta: dict[str, Any]
-    ) -> str | None:
+    ) -> Result | None:
+        context = Context(self._router, self._sid, [])
+
         def run() -> str:
-            caller.act_for(ToolCall(client, meta, self._context.router.store))
+            caller.act_for(ToolCall(client, meta, self._router.store))
             try:
-                result = _parse(name, arguments).run(self._context)
+                result = _parse(name, arguments).run(context)
             except Fixable as error:
                 raise _in_tool_terms(error, name) from error
             return json.dumps(result, ensure_ascii=False, separators=(",", ":"))
 
-        return await trio.to_thread.run_sync(run, limiter=self._threads) if name in TOOLS else None
+        async def once_sent() -> None:
+            for action in context.once_sent:
+                with suppress(ParleyError):  # The mail then stays unread.
+                    await trio.to_thread.run_sync(action, limiter=self._threads)
+
+        if name not in TOOLS:
+            return None
+        return Result(await trio.to_thread.run_sync(run, limiter=self._threads), once_sent)
 
 
 def _in_tool_terms(error: Fixable, failed_tool: str) -> ParleyError:

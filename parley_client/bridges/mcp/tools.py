@@ -1,22 +1,25 @@
 """The MCP tools. Each is a class: its fields are its schema, and its docstring is for the model."""
 
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import attrs
 import trio
 
 from parley_client.api import presence
+from parley_client.api.reading import Reading
 from parley_client.api.session import Session, new_id
 from parley_client.errors import ParleyError
 from parley_client.harnesses import identity
 from parley_client.harnesses.configuring import MCP_LONGEST_WAIT
 from parley_client.operations.inbox import inbox
-from parley_client.operations.membership import members_list
+from parley_client.operations.membership import catch_up_from, members_list
+from parley_client.operations.paging import Bounds
+from parley_client.operations.sending import LONG_BODY
 from parley_client.store.roster import NEVER
 from parley_client.text import command_lines
 from parley_client.transport.router import AnyRouter
 
-# Harnesses cut a long result silently, for some models from about 10 kB.
 _LIMIT = 20
 _MAX_CHARS = 6000
 # What a model does not need of a message, since every character costs it.
@@ -26,6 +29,8 @@ _UNTOLD = ("sid", "id")
 class Context(NamedTuple):
     router: AnyRouter
     sid: str | None
+    once_sent: list[Callable[[], None]]
+    """What a tool wants done once its result has been written out."""
 
     def session(self, channel: str, role: str) -> Session:
         return Session(self.router, channel, role, self.sid)
@@ -53,7 +58,7 @@ class Join:
         then = "listen with recv's wait."
         if joined["wakeable"]:
             then = "carry on or end your turn: a notice will wake you."
-        advice = f"Catch up once: recv with last_seen {joined['lastSeen']}. Then {then}"
+        advice = f"Catch up once: recv with last_seen {catch_up_from(joined)}. Then {then}"
         return {**joined, "next": advice}
 
 
@@ -69,6 +74,7 @@ class Send:
     ack: int | None = _optional(None, "The seq that this acknowledges, with a one-line text")
     broadcast: bool = False
     close: bool = _optional(False, "No reply is needed")
+    quiet: bool = _optional(False, "Wake nobody for this")
     id: str | None = _optional(None, "A repeat with this key stores nothing new")
 
     def run(self, context: Context) -> dict[str, Any]:
@@ -83,6 +89,7 @@ class Send:
             close=self.close,
             expect_new=False,
             last_seen=None,
+            quiet=self.quiet,
         )
         return {"seq": sent["seq"]} | _those_set(
             wakes=[_those_set(**report) for report in session.wake(sent)],
@@ -90,6 +97,7 @@ class Send:
             dropped=sent["dropped"],
             notJoined=sent["absent"],
             members=sent["absent"] and sent["members"],
+            next=sent["long"] and LONG_BODY,
         )
 
 
@@ -106,45 +114,55 @@ class Recv:
     sender: str | None = _optional(None, "Only this role's message ends the wait")
     limit: int = _optional(_LIMIT, f"Default {_LIMIT}; 0 for all")
     max_chars: int = _optional(_MAX_CHARS, f"Default {_MAX_CHARS}; 0 for all")
+    offset: int = _optional(0, "Characters to skip in the first message")
+    skip_unread: bool = _optional(False, "Give up older mail that you were never shown")
 
     def run(self, context: Context) -> dict[str, Any]:
         if not 0 <= self.wait <= MCP_LONGEST_WAIT:
             raise ParleyError("usage", f"wait is from 0 to {MCP_LONGEST_WAIT} seconds.")
         if self.sender is not None and not self.wait:
             raise ParleyError("usage", "sender says whom to wait for, so it needs wait.")
+        # A harness cuts by bytes. A caller that chooses its own bound gets just that.
+        max_bytes = command_lines.SHOWN_WHOLE if self.max_chars == _MAX_CHARS else 0
+        bounds = Bounds(self.limit, self.max_chars, max_bytes, self.offset)
+        bounds.check()
         session = context.session(self.channel, self.role)
-        if self.wait:
-            source = session.wait(
-                self.last_seen,
-                self.wait,
-                sender=self.sender,
-                limit=self.limit,
-                max_chars=self.max_chars,
-                check_cancelled=trio.from_thread.check_cancelled,
-            )
+        reading = Reading(session, self.last_seen, for_a_model=True, skip_unread=self.skip_unread)
+        reading.check()
+        if self.wait and not self.offset:
+            cancelled = trio.from_thread.check_cancelled
+            pages = list(reading.wait(self.wait, bounds, cancelled, sender=self.sender))
         else:
-            source = session.receive(self.last_seen, limit=self.limit, max_chars=self.max_chars)
-        pages = list(source)
-        messages = [message for page in pages for message in page["messages"]]
-        checkpoint = messages[-1]["seq"] if messages else self.last_seen
-        remaining = pages[-1]["remaining"] if pages else 0
-        advice = [
-            f"#{each['seq']} is cut. For all of it, recv with last_seen {each['seq'] - 1}, limit 1 "
-            f"and max_chars 0, or run: "
-            + command_lines.command("messages show", self.channel, each["seq"])
-            for each in messages
-            if "cut" in each
+            pages = list(reading.receive(bounds))
+        context.once_sent.append(reading.record)
+        messages = [
+            {key: value for key, value in each.items() if key not in _UNTOLD}
+            | _those_set(replayed=each["seq"] in page["replayedSeqs"])
+            for page in pages
+            for each in page["messages"]
         ]
-        if remaining:
-            advice.append(f"For the remaining messages, recv with last_seen {checkpoint}.")
-        return {
-            "messages": [{k: v for k, v in each.items() if k not in _UNTOLD} for each in messages],
-            "checkpoint": checkpoint,
-        } | _those_set(
-            remaining=remaining,
+        return {"messages": messages, "checkpoint": reading.checkpoint} | _those_set(
+            remaining=reading.remaining,
             damagedLines=sorted({line for page in pages for line in page["damagedLines"]}),
-            next="\n".join(advice),
+            next="\n".join(self._advice(reading, messages)),
         )
+
+    def _advice(self, reading: Reading, messages: list[dict[str, Any]]) -> Iterator[str]:
+        for each in messages:
+            if "cut" in each:
+                seq, offset = each["seq"], self.offset + len(each["text"])
+                rest = f"recv with last_seen {seq - 1} and offset {offset}"
+                yield f"#{seq} is cut. For more of it, {rest}."
+        if gap := reading.missed:
+            first = gap["first"]
+            yield f"You have not been shown #{first}: recv with last_seen {first - 1}."
+        elif gap := reading.overflow:
+            yield (
+                f"This result is long enough to be cut, so #{gap['first']} and later stay unread: "
+                f"recv with last_seen {gap['first'] - 1} and no max_chars."
+            )
+        elif reading.remaining:
+            yield f"For the remaining messages, recv with last_seen {reading.checkpoint}."
 
 
 @attrs.frozen

@@ -3,9 +3,10 @@
 from parley_client.api.paging import log_pages
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.parser import Parser
-from parley_client.cli.rendering import Printer, plural, preview
+from parley_client.cli.rendering import Printer, plural, preview, report_cut
 from parley_client.cli.times import moment
 from parley_client.operations import history
+from parley_client.operations.paging import Bounds, fit
 
 
 def declare_messages_log(parser: Parser) -> None:
@@ -54,9 +55,16 @@ def messages_log(run: Invocation) -> None:
 def declare_messages_show(parser: Parser) -> None:
     parser.add_channel()
     parser.add("seq", type=int, help="the message's number")
+    parser.add("--offset", type=int, default=0, metavar="N", help="skip the first N characters")
+    parser.add_max_bytes()
 
 
 def messages_show(run: Invocation) -> None:
     args = run.args
+    bounds = Bounds(max_bytes=args.max_bytes, offset=args.offset)
+    bounds.check()
     message = run.router().call(history.messages_show, channel=args.channel, seq=args.seq)
-    Printer(run.output).page([message], [])
+    [part] = fit([message], bounds)
+    Printer(run.output).page([part], [])
+    if "cut" in part:
+        report_cut(run.output, args.channel, part, args.offset)

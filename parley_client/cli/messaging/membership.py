@@ -40,14 +40,11 @@ def join(run: Invocation) -> None:
         live = "live" if joined["wakeable"] else f"not live, as {joined['wakeProblem']}"
         note("endpoint", f"Endpoint: {live}.")
     if takeover := joined["takeover"]:
-        text = f"The role had {plural(takeover['unread'], 'unread message')}."
-        if takeover["unread"]:
-            text += f" To read back: {run.recv_line(takeover['lastSeen'])}"
-        note("takeover", text)
+        note("takeover", f"The role has {plural(takeover['unread'], 'unread message')}.")
     then = f"listen, in the foreground: {run.recv_line(SEEN, wait=True)}"
     if joined["wakeable"]:
         then = "carry on or end your turn: a notice will wake you. Do not use --wait."
-    note("next", f"Catch up once: {run.recv_line(joined['lastSeen'])}\nThen {then}")
+    note("next", f"Catch up once: {run.recv_line(membership.catch_up_from(joined))}\nThen {then}")
     from parley_client.cli.admin.updating import (
         mention_update,  # Late: no other command here needs it.
     )

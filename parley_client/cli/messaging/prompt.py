@@ -14,8 +14,8 @@ Run these two once, then do as their output says:
 Send one whole thought at a time:
 {send}
 To answer message SEQ, put --reply-to SEQ in place of --to. Add --close if you need no reply.
---last-seen is the highest seq whose message you can see in your context; a wake notice does not \
-count. Run a notice's command as written. If join says that you will be woken, end your turn \
+--last-seen is the last Checkpoint that recv printed, never the seq of a notice or of your own \
+message. Run a notice's command as written. If join says that you will be woken, end your turn \
 instead of using --wait. After a timeout, do not send again. Do not answer a [closed] message."""
 
 

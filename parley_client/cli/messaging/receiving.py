@@ -1,22 +1,29 @@
-"""`parley recv`, and the second half of `parley send --wait`."""
+"""`parley recv`, and the second half of `parley send --wait`.
 
+The notes after the messages are for a model that may know nothing else. The last one says what
+to do next, and gives the command.
+"""
+
+import sys
 from collections.abc import Iterable
 
+from parley_client.api.reading import Reading
 from parley_client.api.session import Session
 from parley_client.cli.invocation import SEEN, Invocation
 from parley_client.cli.parser import Parser
-from parley_client.cli.rendering import Printer, plural
+from parley_client.cli.rendering import Printer, plural, report_cut
 from parley_client.errors import ParleyError
+from parley_client.operations.paging import Bounds
 from parley_client.operations.receiving import Received
 from parley_client.store.records import Message
-from parley_client.store.roster import NEVER
 from parley_client.text import command_lines
+from parley_client.text.command_lines import SHOWN_WHOLE, Blank
 
 
 def declare_recv(parser: Parser) -> None:
     parser.add_channel()
-    seen = "the highest seq in your context, or 0"
-    parser.add("--last-seen", type=int, required=True, metavar="SEQ", help=seen)
+    seen = "required: the highest seq that you have read, or 0"
+    parser.add("--last-seen", type=int, metavar="SEQ", help=seen)
     parser.flag("-w", "--wait", help="wait until there is a message")
     parser.add_sender()
     parser.add_timeout()
@@ -24,80 +31,175 @@ def declare_recv(parser: Parser) -> None:
     parser.add(
         "--max-chars", type=int, default=0, metavar="N", help="print about N characters at most"
     )
+    parser.add_max_bytes()
+    parser.flag(
+        "--skip-unread", help="count all mail up to --last-seen as read, even if never shown"
+    )
 
 
 def recv(run: Invocation) -> None:
     args = run.args
     run.check_sender()
     session = run.session()
-    limit, max_chars = args.limit, args.max_chars
-    bounds = {"limit": limit or None, "max_chars": max_chars or None}
+    if args.last_seen is None:
+        raise _needs_last_seen(run, session)
+    bounds = Bounds(args.limit, args.max_chars, args.max_bytes)
+    bounds.check()
+    reader = _Reader(run, session, bounds, skip_unread=args.skip_unread)
     if not args.wait:
-        pages = session.receive(args.last_seen, limit=limit, max_chars=max_chars)
-        if not _print(run, session, pages, **bounds):
+        reader.print(reader.reading.receive(bounds))
+        if not reader.reading.last_printed:
             run.output.note("no_messages", "No new messages.")
+        reader.advise()
         return
     run.expect_to_wait()
-    pages = session.wait(
-        args.last_seen, args.timeout, sender=args.sender, limit=limit, max_chars=max_chars
-    )
-    if not _print(run, session, pages, **bounds):
-        again = run.recv_line(args.last_seen, **bounds, sender=args.sender, wait=True)
-        raise ParleyError("timeout", f"No message in {args.timeout:g} s. To go on: {again}")
+    reader.reading.check()
+    if not run.output.json:  # Now too: a harness shows what a long command has printed so far.
+        reader.mention_missed()
+    reader.print(reader.reading.wait(args.timeout, bounds, sender=args.sender))
+    if not reader.reading.last_printed:
+        again = reader.line(args.last_seen, sender=args.sender, wait=True)
+        raise reader.timeout(f"No message in {args.timeout:g} s. To go on: {again}")
+    reader.advise()
 
 
 def await_reply(run: Invocation, session: Session, seq: int, shown: int) -> None:
     args = run.args
+    reader = _Reader(run, session, Bounds())
     # Fixed now: an answer that is lost on its way here has moved what the role was "last shown".
     start = min(shown, seq) if args.last_seen is None else None
-    pages = session.wait(
-        args.last_seen, args.timeout, newer_than=seq, start=start, sender=args.sender
-    )
     seen = SEEN if args.last_seen is None else args.last_seen
-    again = run.recv_line(seen, sender=args.sender, wait=True)
+    again = reader.line(seen, sender=args.sender, wait=True)
     advice = f"#{seq} is delivered, so do not send it again. To go on: {again}"
     try:
-        replied = _print(run, session, pages)
+        reader.print(
+            reader.reading.wait(
+                args.timeout, Bounds(), newer_than=seq, start=start, sender=args.sender
+            )
+        )
     except ParleyError as error:
         raise ParleyError(error.code, f"{run.explain(error)}\n{advice}") from error
-    if not replied:
-        raise ParleyError("timeout", f"No reply in {args.timeout:g} s. {advice}")
+    if not reader.reading.last_printed:
+        raise reader.timeout(f"No reply in {args.timeout:g} s. {advice}")
+    reader.advise()
 
 
-def _print(run: Invocation, session: Session, pages: Iterable[Received], **bounds: object) -> bool:
-    """Whether there was any message. `bounds` are the options that a next `recv` should keep."""
-    printer = Printer(run.output)
-    checkpoint = replayed = remaining = 0
-    closed: list[int] = []
-    cut: list[Message] = []
-    wake, recorded = NEVER, True
-    for page in pages:
-        printer.page(page["messages"], page["damagedLines"])
-        checkpoint = page["messages"][-1]["seq"] if page["messages"] else checkpoint
-        closed += [message["seq"] for message in page["messages"] if message.get("closed")]
-        replayed += page["replayed"]
-        wake, recorded, remaining = page["wake"], page["recorded"], page["remaining"]
-        cut += [message for message in page["messages"] if "cut" in message]
-    note = run.output.note
-    for message in cut:
-        seq, left_out = message["seq"], message["cut"]
-        show = command_lines.command("messages show", run.args.channel, seq)
-        text = f"Truncated — #{seq} has {plural(left_out, 'more character')}. Run: {show}"
-        note("cut", text, seq=seq, cut=left_out)
-    printer.report_damage(run.args.channel)
-    if checkpoint and wake != NEVER and not recorded and (fix := session.sandbox_advice()):
-        note("not_recorded", f"This read was not recorded. {fix}")
-    if replayed:
-        note("replayed", f"Replayed {plural(replayed, 'message')} shown to this role before.")
-    if closed:
-        note("closed", f"#{closed[-1]} is [closed]: do not reply to it.")
-    # Without --last-seen we cannot know that everything up to here has reached the reader.
-    if checkpoint and run.args.last_seen is not None:
-        listen = f"To listen, in the foreground: {run.recv_line(checkpoint, **bounds, wait=True)}"
-        advice = listen if wake == NEVER else "Await the next notice."
-        if remaining:
-            more = plural(remaining, "more message")
-            advice = f"Truncated — {more}. Run: {run.recv_line(checkpoint, **bounds)}"
-        text = f"Checkpoint: {checkpoint}\n{advice}"
-        note("checkpoint", text, checkpoint=checkpoint, remaining=remaining)
-    return checkpoint > 0
+def _needs_last_seen(run: Invocation, session: Session) -> ParleyError:
+    from parley_client.operations.inbox import inbox
+
+    boxes = session.router.call(inbox, sid=session.sid, channel=session.channel)["roles"]
+    read = next((box["lastSeen"] for box in boxes if box["role"] == session.role), 0)
+    line = run.recv_line(read, sender=run.args.sender, wait=run.args.wait)
+    return ParleyError(
+        "usage", f"Give --last-seen: the highest seq that you have read. If unsure, run: {line}"
+    )
+
+
+class _Reader:
+    def __init__(
+        self, run: Invocation, session: Session, bounds: Bounds, *, skip_unread: bool = False
+    ) -> None:
+        self._run = run
+        self._session = session
+        self._bounds = bounds
+        # JSON is for programs, which get all of it.
+        self.reading = Reading(
+            session, run.args.last_seen, for_a_model=not run.output.json, skip_unread=skip_unread
+        )
+        self._closed = 0
+        self._to_answer: list[int] = []
+
+    def line(self, last_seen: int | Blank, **more: object) -> str:
+        """The next `recv`, with the reader's own bounds."""
+        limit, max_chars, max_bytes, _ = self._bounds
+        return self._run.recv_line(
+            last_seen,
+            limit=limit or None,
+            max_chars=max_chars or None,
+            max_bytes=min(max_bytes or SHOWN_WHOLE, SHOWN_WHOLE),
+            **more,
+        )
+
+    def print(self, pages: Iterable[Received]) -> None:
+        run, output = self._run, self._run.output
+        printer, replayed = Printer(output), 0
+        cut: list[Message] = []
+        for page in pages:
+            messages = page["messages"]
+            if messages and sys.stdout is None:
+                raise ParleyError("io_error", "Stdout is closed, so nothing was read.")
+            printer.page(messages, page["damagedLines"], replayed=page["replayedSeqs"])
+            self.reading.record()
+            replayed += len(page["replayedSeqs"])
+            for each in messages:
+                if "cut" in each:
+                    cut.append(each)
+                if each.get("closed"):
+                    self._closed = each["seq"]
+                elif "ack" not in each:
+                    self._to_answer.append(each["seq"])
+        for each in cut:
+            report_cut(output, run.args.channel, each)
+        printer.report_damage(run.args.channel)
+        unrecorded = printer.count and self.reading.can_be_woken and not self.reading.recorded
+        if unrecorded and (fix := self._session.sandbox_advice()):
+            output.note("not_recorded", f"This read was not recorded. {fix}")
+        if replayed:
+            text = f"Replayed {plural(replayed, 'message')} shown to this role before."
+            output.note("replayed", text)
+
+    def advise(self) -> None:
+        reading, note = self.reading, self._run.output.note
+        if self._closed:
+            note("closed", f"#{self._closed} is [closed]: do not reply to it.")
+        # Without --last-seen we cannot know that everything up to here has reached the reader.
+        if reading.last_printed and self._run.args.last_seen is not None:
+            checkpoint, remaining = reading.checkpoint, reading.remaining
+            text = "\n".join([f"Checkpoint: {checkpoint}", *self._next_steps()])
+            note("checkpoint", text, checkpoint=checkpoint, remaining=remaining)
+        if reading.missed:
+            self.mention_missed()
+        elif over := reading.overflow:
+            text = (
+                f"This output is long enough to be cut, so #{over['first']} and later stay unread."
+            )
+            note("unread", f"{text} Run: {self.line(over['first'] - 1)}", unread=over["count"])
+
+    def _next_steps(self) -> list[str]:
+        reading, args = self.reading, self._run.args
+        if reading.missed or reading.overflow:
+            return []
+        if reading.remaining:
+            more = plural(reading.remaining, "more message")
+            return [f"Truncated — {more}. Run: {self.line(reading.checkpoint)}"]
+        steps = ["Act on these messages before you end your turn."]
+        if self._to_answer:
+            seq = self._to_answer[0] if len(self._to_answer) == 1 else Blank("SEQ")
+            reply = command_lines.command(
+                "send",
+                args.channel,
+                role=args.role,
+                sid=args.sid,
+                reply_to=seq,
+                text=Blank("'TEXT'"),
+            )
+            steps.append(f"To reply: {reply}")
+        if not reading.can_be_woken:
+            steps.append(
+                f"To listen, in the foreground: {self.line(reading.checkpoint, wait=True)}"
+            )
+        return steps
+
+    def mention_missed(self) -> None:
+        if missed := self.reading.missed:
+            self._run.output.note("unread", self._about_missed(), unread=missed["count"])
+
+    def timeout(self, text: str) -> ParleyError:
+        return ParleyError("timeout", "\n".join(filter(None, [text, self._about_missed()])))
+
+    def _about_missed(self) -> str:
+        if not (missed := self.reading.missed):
+            return ""
+        first, count = missed["first"], missed["count"]
+        which = f"#{first}" if count == 1 else f"{count} messages, from #{first} on"
+        return f"You have not been shown {which}. Run: {self.line(first - 1)}"

@@ -8,7 +8,13 @@ from parley_client.cli.invocation import Invocation
 from parley_client.cli.output import is_terminal
 from parley_client.cli.parser import Parser, roles_in
 from parley_client.errors import ParleyError
-from parley_client.operations.sending import MAX_BODY, Sent, body_too_large, check_addressing
+from parley_client.operations.sending import (
+    LONG_BODY,
+    MAX_BODY,
+    Sent,
+    body_too_large,
+    check_addressing,
+)
 from parley_client.store.records import refuse_utf16
 
 _WAKE_STATUSES = {
@@ -34,6 +40,7 @@ def declare_send(parser: Parser) -> None:
     parser.add("--reply-to", type=int, metavar="SEQ", help="answer SEQ; by default to its sender")
     parser.add_text("-m", "--message", help="the body (default: stdin)")
     parser.flag("--close", help="mark the message as needing no reply")
+    parser.flag("--quiet", help="raise no notice; it is read with the next message that does")
     parser.flag("--expect-new", help="refuse if the channel is already in use")
     parser.add("--id", metavar="KEY", help="a repeat with this key stores nothing new")
     parser.add("--last-seen", type=int, metavar="SEQ", help="the highest seq that you have seen")
@@ -65,6 +72,7 @@ def send(run: Invocation) -> None:
             close=args.close,
             expect_new=args.expect_new,
             last_seen=args.last_seen,
+            quiet=args.quiet,
         )
     except KeyboardInterrupt:
         raise unconfirmed("interrupted", "Interrupted.", key) from None
@@ -160,6 +168,9 @@ def _report(run: Invocation, sent: Sent) -> None:
         note("not_a_member", text, role=args.sender)
     if args.wait and args.close:
         note("closed_wait", "--close says that no reply is needed, yet --wait waits for one.")
-    if sent["unread"] and not args.wait:
-        text = f"Unread for you: {sent['unread']}. Run: {run.recv_line(args.last_seen)}"
+    if sent["long"]:
+        note("long_body", LONG_BODY)
+    # A wait would print the unread mail, but not what --last-seen passes over.
+    if sent["unread"] and not (args.wait and sent["lastSeen"] >= args.last_seen):
+        text = f"Unread for you: {sent['unread']}. Run: {run.recv_line(sent['lastSeen'])}"
         note("unread", text, unread=sent["unread"])

@@ -1,0 +1,283 @@
+"""Only what reached the reader counts as read. Role b can be woken, and a cannot."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+
+import pytest
+
+from parley_client import Channel, Wake
+from tests.bridges.test_mcp_tools import Client
+from tests.store import dotnet
+from tests.store.local import Local
+from tests.support import until
+from tests.wake.agents import NEVER_AGAIN, Claude, Role, await_settled, configure
+
+# What the strictest harnesses pass on whole.
+MOST_BYTES, MOST_LINES = 10_000, 2000
+
+
+class Pair:
+    def __init__(self, world):
+        configure(world, repeat_seconds=[NEVER_AGAIN])
+        self.world, self.c = world, Local(world, "a")
+        self.a, self.agent = Role(world, "a"), Claude(world, "s1")
+        self.b = self.agent.join("b")
+
+    def run(self, line, **options):
+        return self.agent.run(*shlex.split(line.removeprefix("parley ")), **options)
+
+    def follow(self, text):
+        """Run the last command in `text`, as a reader that has lost track."""
+        line = re.findall(r"parley (?:recv|messages) .*", text)[-1]
+        result = self.run(re.sub(r"<.* or (\d+)>", r"\1", line))
+        said = result.out + result.err
+        assert len(said.encode()) < MOST_BYTES and said.count("\n") < MOST_LINES
+        return result
+
+    def unread(self, role="b"):
+        return self.c.members()[role]["unread"]
+
+    def sed(self, script):
+        subprocess.run(["sed", "-i", script, self.c.path], check=True)
+
+
+@pytest.fixture
+def pair(world):
+    return Pair(world)
+
+
+@pytest.fixture
+def routed_pair(routed):
+    return Pair(routed)
+
+
+def test_mail_that_last_seen_passes_over_stays_unread(routed_pair):
+    pair = routed_pair
+    pair.a.send("b", "First.")
+    assert pair.b.send("a") == 2
+    skipped = pair.run("recv c --last-seen 2")
+    assert (skipped.out, pair.unread()) == ("", 1)
+    assert skipped.err.startswith("No new messages.\n")
+    pair.a.send("b", "Third.")
+    later = pair.run("recv c --last-seen 2")
+    assert "Third." in later.out and "First." not in later.out
+    assert later.err.startswith("Checkpoint: 0\n")
+    assert "First." in pair.follow(skipped.err.splitlines()[-1]).out
+    assert pair.unread() == 0
+
+
+@pytest.mark.parametrize(
+    "line", ["send c --to a -m x --last-seen 1", "recv c --last-seen 1 --wait -t 0.01"]
+)
+def test_no_other_command_passes_over_it_in_silence(pair, line):
+    pair.a.send("b", "First.")
+    said = pair.run(line, code=None).err
+    assert pair.unread() == 1
+    assert "First." in pair.follow(said.splitlines()[-1]).out
+
+
+def test_missed_mail_holds_back_no_notice_of_new_mail(pair):
+    pair.a.send("b")
+    pair.a.send("b")
+    assert (pair.agent.notice(), pair.b.recv(1)) == ((1, "b", 1), [2])
+    pair.a.send("b")
+    assert "3 unread from a." in pair.agent.text()
+
+
+def test_a_role_that_cannot_be_woken_is_told_once(pair):
+    pair.b.send("a", "First.")
+    line = ("recv", "c", "--as", "a", "--last-seen", 1)
+    assert "--last-seen 0" in pair.world.run(*line).err.splitlines()[-1]
+    assert (pair.unread("a"), pair.world.run(*line).err) == (0, "No new messages.\n")
+
+
+def test_old_mail_can_be_skipped_on_purpose(pair):
+    pair.a.send("b")
+    assert pair.run("recv c --last-seen 1 --skip-unread").err == "No new messages.\n"
+    assert pair.unread() == 0
+
+
+def test_what_lies_past_the_bound_stays_unread(routed_pair):
+    pair = routed_pair
+    for text in ("Short.", "x" * 40_000, "STOP: do not push", "y" * 40_000):
+        pair.a.append("b", text)
+    whole = pair.run("recv c --last-seen 0")
+    assert len(whole.out) > 80_000
+    assert (pair.unread(), "Checkpoint: 1\n" in whole.err) == (3, True)
+    assert "You have not been shown" in pair.run("recv c --last-seen 4").err
+    first = pair.follow(whole.err)
+    assert "STOP: do not push" in pair.follow(first.err).out
+    assert pair.unread() == 1
+    assert len(pair.run("recv c --last-seen 0 --json").json) == 4
+    assert pair.unread() == 0
+
+
+@pytest.mark.parametrize("unit", ["日本", "a\n", "\x1b"], ids=["wide", "lines", "escaped"])
+def test_a_long_body_is_read_in_parts_and_its_sender_is_told(pair, unit):
+    body = unit * 3500 + "."
+    sent = pair.world.run("send", "c", "--as", "a", "--to", "b", "--json", stdin=body)
+    assert "send its path" in sent.notes["long_body"]["note"]
+    parts = [pair.follow(pair.agent.text())]
+    assert pair.unread() == 0
+    while cut := re.search("Truncated — #1 .*", parts[-1].err):
+        parts.append(pair.follow(cut[0]))
+    printed = "".join(part.out.partition("\n")[2].removesuffix("\n") for part in parts)
+    assert len(parts) > 1 and printed == body.replace("\x1b", r"\x1b")
+
+
+@pytest.mark.parametrize("how", [">/dev/full", ">&-", "--wait >/dev/full"])
+def test_output_that_was_never_written_is_not_read(routed_pair, how):
+    pair, world = routed_pair, routed_pair.world
+    pair.a.send("b")
+    assert pair.agent.notice() == (1, "b", 1)
+    world.spawn("sh", "-c", f"parley recv c --last-seen 0 {how}", env=pair.agent.env).finish(1)
+    assert "You have not been shown #1" in pair.run("recv c --last-seen 1").err
+    await_settled(world, "b")
+    configure(world, repeat_seconds=[0.01])
+    until(lambda: pair.a.send("nobody") and not pair.agent.notices.empty())
+    assert pair.agent.notice() == (1, "b", 2)
+
+
+def test_a_reader_that_has_gone_or_is_killed_has_read_nothing(pair):
+    pair.a.send("b")
+    pair.a.append("b", "x" * 200_000)
+    line = ("recv", "c", "--last-seen", 0, "--json")
+    reader, writer = os.pipe()
+    blocked = pair.world.start(*line, env=pair.agent.env, stdout=writer).process
+    os.read(reader, 1)
+    blocked.kill()
+    os.close(reader)
+    pair.agent.run(*line, stdout=writer)
+    os.close(writer)
+    assert pair.unread() == 2
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_removed_last_line_keeps_its_seq(pair, count):
+    for _ in range(count):
+        pair.a.append("b")
+    pair.b.recv()
+    pair.sed("$d")
+    assert (pair.a.send("b"), pair.a.told) == (count + 1, {"b": "notified"})
+    assert (pair.unread(), pair.b.recv(count)) == (1, [count + 1])
+
+
+@pytest.mark.parametrize("script", ["1,2d", "2,3d"])
+@pytest.mark.parametrize("writer", ["parley", ".NET"])
+def test_removing_earlier_lines_makes_no_later_message_read(pair, script, writer):
+    def write(text):
+        if writer == "parley":
+            return pair.a.append("b", text)
+        return pair.c.append(dotnet.message("a", "a", text, "b"))
+
+    for text in "1234":
+        write(text)
+    pair.a.send("nobody")
+    pair.b.recv()
+    pair.sed(script)
+    assert pair.unread() == 0
+    for text in ("New.", "Newer."):
+        write(text)
+    assert pair.unread() == 2
+    pair.agent.notices.queue.clear()
+    pair.a.send("nobody")
+    assert re.findall("New.*", pair.follow(pair.agent.text()).out) == ["New.", "Newer."]
+
+
+def test_a_copied_store_is_the_same_conversation(pair, world):
+    for text in "123":
+        pair.a.append("b", text)
+    pair.run("recv c --last-seen 0 --limit 1")
+    pair.run("recv c --last-seen 1 --limit 1 --wait")
+    shutil.copytree(world.store, world.home / "copy")
+    world.store = world.env["PARLEY_HOME"] = world.home / "copy"
+    assert Local(world).members()["b"]["unread"] == 2
+
+
+def test_a_forced_join_keeps_the_mail_and_gives_one_instruction(routed_pair):
+    pair = routed_pair
+    pair.a.append("b", "Read.")
+    pair.b.recv()
+    pair.a.append("b", "Unread.")
+    pair.agent = Claude(pair.world, "s2")
+    said = pair.run("join c --as b --force").err
+    assert (pair.unread(), said.count("parley recv")) == (1, 1)
+    [joined] = pair.run("join c --as b --force --json").json
+    assert (joined["lastSeen"], joined["takeover"]) == (2, {"unread": 1, "lastSeen": 1})
+    assert (pair.world.channels / "c.s2.cursor").read_text() == "2"
+    assert pair.follow(said).out.endswith("#2 · → b\nUnread.\n")
+    assert pair.unread() == 0
+
+
+def test_a_reader_that_has_lost_track_is_told_where_it_was(pair):
+    pair.a.append("b", "Old.")
+    pair.b.recv()
+    for role in ("x", "y"):
+        pair.c.join(role)
+        pair.c.send(f"From {role}.", role=role)
+    pair.a.send("b", "From a.")
+    notice = pair.agent.text()
+    assert "] 3 unread from a, y, x. " in notice
+    refusal = pair.run("recv c", code=1).err
+    first, again = pair.follow(refusal), pair.follow(notice)
+    assert "Old." not in first.out and first.out.count("From") == 3
+    assert (first.out.count("[replayed]\n"), again.out.count("[replayed]\n")) == (0, 3)
+
+
+def test_the_footer_says_how_to_reply(pair):
+    pair.a.send("b")
+    footer = pair.follow(pair.agent.text()).err
+    assert "before you end your turn" in footer
+    pair.run(re.search("parley send .*", footer)[0])
+    assert [(each["text"], each["replyTo"]) for each in pair.c.page("a")["messages"]] == [
+        ("TEXT", 1)
+    ]
+
+
+def test_the_role_may_be_left_out_only_while_it_is_clear(pair):
+    assert pair.run("send c --to a -m x").out == "1\n"
+    pair.agent.join("d")
+    assert "b, d there" in pair.run("send c --to a -m x", code=1).err
+    assert "--as ROLE" in pair.run("send other --to a -m x", code=1).err
+
+
+def test_a_quiet_message_raises_no_notice_of_its_own(scene, world):
+    agent = scene.agent()
+    b = agent.join("b")
+    b.send("a")
+    world.run("send", "c", "--as", "a", "--ack", 1, "-m", "On it.", "--quiet")
+    scene.a.send("b", quiet=True)
+    scene.a.send("nobody")
+    seq = scene.a.send("b")
+    assert agent.notice() == (seq, "b", 1)
+    assert b.recv() == [2, 3, seq]
+
+
+def test_the_library_reports_wakes_and_waits_for_a_reply(pair, world):
+    told = []
+    with Channel("c", "a", home=world.store) as a:
+        asked = a.send("Why?", to="b", on_wake=told.append)
+        assert told == [Wake(role="b", status="notified", reason=None)]
+        pair.b.send("", "Looking.", ack=asked)
+        pair.b.send("a", "Unrelated.")
+        assert a.wait(0, reply_to=asked, timeout=0) == []
+        pair.b.send("", "Because.", reply_to=asked)
+        assert [each.seq for each in a.wait(0, reply_to=asked, timeout=0)] == [2, 3, 4]
+
+
+def test_the_tool_keeps_the_same_rules(pair):
+    client = Client(pair.world, "claude-code", pair.agent.env)
+    seat = {"channel": "c", "role": "b"}
+    for text in ("First.", "日" * 5000):
+        pair.a.append("b", text)
+    skipped = client.use("recv", **seat, last_seen=2)
+    assert (skipped["checkpoint"], skipped["messages"]) == (0, [])
+    assert "last_seen 0" in skipped["next"]
+    assert client.use("recv", **seat, last_seen=0, max_chars=0)["checkpoint"] == 1
+    assert client.use("inbox")["roles"][0]["unread"] == 1
+    [cut] = client.use("recv", **seat, last_seen=1)["messages"]
+    assert len(cut["text"].encode()) < MOST_BYTES - 1000 and cut["cut"]
+    assert (client.hang_up(), pair.unread()) == (0, 0)
