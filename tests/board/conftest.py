@@ -1,13 +1,21 @@
 import os
+from contextlib import closing
 
 import pytest
 
 from tests.board.fakes import Agents
 from tests.board.running import Board
 from tests.board.sample import Project
+from tests.repo.shortcuts import QuickWorld
 from tests.support import WINDOWS
 
 collect_ignore_glob = ["*"] if WINDOWS else []  # The board needs POSIX.
+
+
+@pytest.fixture
+def world(tmp_path):
+    with closing(QuickWorld(tmp_path)) as world:
+        yield world
 
 
 @pytest.fixture

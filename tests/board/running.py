@@ -30,11 +30,15 @@ class Board:
             self.agents.script(f"worker:{unit['id']}", done(unit["id"]))
 
     def start(self, *flags, **options):
-        command = (self.world.programs / "build-it-out", sample.TASK, "--project", self.project)
-        return self.world.spawn(*command, "--trusted-task", "--run-id", "r", *flags, **options)
+        program = self.world.programs / "build-it-out"
+        return self.world.spawn(program, *self._arguments(flags), **options)
 
     def run(self, *flags, code=0, **options):
-        return self.start("--json", *flags, **options).finish(code).json[-1]
+        command = ("board", "run", "--json", *self._arguments(flags))
+        return self.world.run(*command, code=code, **options).json[-1]
+
+    def _arguments(self, flags):
+        return sample.TASK, "--project", self.project, "--trusted-task", "--run-id", "r", *flags
 
     def ask(self, command, code=0, **options):
         return self.world.run("board", command, "r", "--json", code=code, **options).json[-1]

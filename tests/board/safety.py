@@ -1,7 +1,6 @@
 """Shared by the test_safety files: the real command on the sample project, and its evidence."""
 
 import json
-import sys
 from pathlib import Path
 
 import psutil
@@ -10,16 +9,6 @@ from tests.board import sample
 from tests.board.fakes import edit
 
 DONE = {"src/a.txt": "done\n"}
-# The real entry point, but for the least time limit, which would cost each test 30 s.
-_IMPATIENT = """
-import sys
-from parley_client.__main__ import main
-from parley_client.board.settings import BOUNDS
-for name in ("role_timeout", "command_timeout"):
-    BOUNDS[name] = BOUNDS[name]._replace(low=1)
-sys.argv[1:1] = ["board", "run"]
-main()
-"""
 
 
 class Trial:
@@ -31,28 +20,33 @@ class Trial:
         self.contract = sample.contract("a")
         agents.script("worker", edit(DONE))
 
-    def start(self, *flags, impatient=False, trusted=True, **options):
+    def start(self, *flags, **options):
+        program = self.world.programs / "build-it-out"
+        return self.world.spawn(program, *self._arguments(flags), **options)
+
+    def run(self, *flags, trusted=True, **options):
+        return self.world.run("board", "run", *self._arguments(flags, trusted), **options)
+
+    def _arguments(self, flags, trusted=True):
         file = self.world.home / "contract.json"
         file.write_text(json.dumps(self.contract))
-        program = [self.world.programs / "build-it-out"]
-        if impatient:
-            program = [sys.executable, "-c", _IMPATIENT]
         fixed = ["--project", self.project, "--contract", file, "--run-id", "r", "--json"]
-        fixed += ["--trusted-task"] * trusted
-        return self.world.spawn(*program, sample.TASK, *fixed, *flags, **options)
+        if trusted:
+            fixed.append("--trusted-task")
+        return sample.TASK, *fixed, *flags
 
     def good(self, *flags, **options):
-        assert self.start(*flags, **options).finish(0).json[-1]["result"] == "GOOD"
+        assert self.run(*flags, **options).json[-1]["result"] == "GOOD"
 
     def blocked(self, *flags, **options):
         """Returns the reason."""
-        ending = self.start(*flags, **options).finish(3).json[-1]
+        ending = self.run(*flags, code=3, **options).json[-1]
         assert ending["result"] == "BLOCKED"
         return ending["reason"]
 
     def refused(self, *flags, **options):
         """No agent may have been started. Returns the message."""
-        result = self.start(*flags, **options).finish(1)
+        result = self.run(*flags, code=1, **options)
         assert self.agents.calls() == []
         return json.loads(result.err.splitlines()[-1])["error"]
 

@@ -3,6 +3,8 @@
 The unit `NAME` owns `src/NAME.txt`, and its check passes once that file starts with "done".
 """
 
+from tests.repo.shortcuts import commit_files, copy_template
+
 TASK = "Finish the parts."
 
 _CHECK = """\
@@ -37,16 +39,14 @@ def contract(*units, **changes):
     return {"version": 2, "task": TASK, "units": units, "verify": verify} | changes
 
 
+def _build(path):
+    commit_files(path, _FILES, "Sample")
+
+
 class Project:
     def __init__(self, world, path):
         self.world, self.path = world, path
-        for name, text in _FILES.items():
-            self.write(name, text)
-        (path / "check").chmod(0o755)
-        self.git("init", "--quiet", "--initial-branch=main", "--template=")
-        with (path / ".git/config").open("a") as config:
-            config.write("[user]\n\tname = Test\n\temail = test@example.invalid\n")
-        self.commit()
+        copy_template(_build, path)
 
     def __fspath__(self):
         return str(self.path)

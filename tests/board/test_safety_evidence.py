@@ -47,7 +47,7 @@ def test_editing_the_contract_file_widens_nothing(board, agents, world):
 def test_an_edited_artifact_is_never_good(board, agents, name):
     spoil = f"for f in {board.artifacts}/{name}; do chmod u+w $f; echo >> $f; done"
     agents.script("worker", edit(DONE, sh=spoil))
-    result = board.start().finish(None)
+    result = board.run(code=None)
     assert result.code in (1, 3)
     assert "evidence was changed" in result.out + result.err
     assert not agents.calls("reviewer")
@@ -56,7 +56,7 @@ def test_an_edited_artifact_is_never_good(board, agents, name):
 def test_a_planted_record_is_neither_believed_nor_overwritten(board, agents):
     planted = board.artifacts / "007-gate-a.json"  # The name that the gate's record would get.
     agents.script("worker", edit(DONE | {str(planted): '{"result": "ok"}'}))
-    result = board.start().finish(None)
+    result = board.run(code=None)
     assert result.code in (1, 3)
     assert planted.name in result.out + result.err
     assert planted.read_text() == '{"result": "ok"}'
@@ -75,11 +75,11 @@ def test_a_live_run_cannot_be_entered_twice_nor_an_ended_one_replayed(board, age
     running = board.start()
     until(lambda: agents.calls("worker"))
     assert world.refusal("board", "resume", "r")["code"] == "run_active"
-    board.start("--run-id=other").finish(1)
+    board.run("--run-id=other", code=1)
     go.touch()
     running.finish(0)
     calls, ledger = len(agents.calls()), (board.artifacts / "ledger.json").read_bytes()
-    board.start("--allow-dirty").finish(1)
+    board.run("--allow-dirty", code=1)
     world.run("board", "resume", "r", code=None)
     assert len(agents.calls()) == calls
     assert (board.artifacts / "ledger.json").read_bytes() == ledger

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from parley_client.board.settings import BOUNDS
 from tests.board import sample
 from tests.board.fakes import edit, hang
 from tests.board.safety import DONE, Trial, survivors
@@ -17,6 +18,13 @@ STUBBORN = "trap '' TERM; sleep 600 & echo $! >> $HOME/pids"
 @pytest.fixture
 def board(world, agents, project):
     return Trial(world, agents, project)
+
+
+@pytest.fixture
+def short_timeouts(monkeypatch):
+    """The least that a user may choose would cost each test 30 s."""
+    for name in ("role_timeout", "command_timeout"):
+        monkeypatch.setitem(BOUNDS, name, BOUNDS[name]._replace(low=1))
 
 
 def left_behind(world):
@@ -53,15 +61,15 @@ def test_a_passing_check_leaves_no_process(board, world):
     assert left_behind(world) == []
 
 
-def test_a_check_that_overruns_is_red_and_leaves_no_process(board, world):
+def test_a_check_that_overruns_is_red_and_leaves_no_process(board, world, short_timeouts):
     board.verify_with(f"{STUBBORN}; trap 'exit 0' TERM; wait")
-    board.blocked("--command-timeout=2", "--max-worker-attempts=1", impatient=True)
+    board.blocked("--command-timeout=2", "--max-worker-attempts=1")
     assert left_behind(world) == []
 
 
-def test_an_agent_that_ignores_term_does_not_survive_its_timeout(board, agents):
+def test_an_agent_that_ignores_term_does_not_survive_its_timeout(board, agents, short_timeouts):
     agents.script("worker", hang(files=DONE))
-    board.blocked("--role-timeout=3", "--max-worker-attempts=1", impatient=True)
+    board.blocked("--role-timeout=3", "--max-worker-attempts=1")
     assert survivors(agents.hung()) == []
     assert not agents.calls("reviewer")
 

@@ -3,14 +3,25 @@
 import json
 import subprocess
 
+from tests.repo.shortcuts import commit_files, copy_template, init, plain_git
+
 TRAILER = "Provenance: test"
 # Logs each tree that it judges. Red on a file named `bad`, or on `left` together with `right`.
 GATE = """\
-git rev-parse 'HEAD^{{tree}}' >> {home}/gate-runs
-if [ -e {home}/during-gate ]; then . {home}/during-gate; fi
+git rev-parse 'HEAD^{tree}' >> "$HOME/gate-runs"
+if [ -e "$HOME/during-gate" ]; then . "$HOME/during-gate"; fi
 if [ -e bad ]; then echo 'bad is here'; exit 1; fi
 if [ -e left ] && [ -e right ]; then echo 'left meets right'; exit 1; fi
 """
+POLICY = {"remote": "origin", "gate": ["sh gate.sh"], "trailer": "Provenance"}
+
+
+def _build(home):
+    files = {"gate.sh": GATE, "shared.txt": "one\ntwo\n", "lane-policy.json": json.dumps(POLICY)}
+    commit_files(home / "project", files, f"Change\n\n{TRAILER}")
+    init(home / "remote.git", bare=True)
+    plain_git(home / "project", "remote", "add", "origin", "../remote.git")
+    plain_git(home / "project", "push", "origin", "main")
 
 
 class Repository:
@@ -18,16 +29,10 @@ class Repository:
         self.world = world
         self.root = world.home / "project"
         self.remote = world.home / "remote.git"
-        self.root.mkdir()
-        self.git("init", "-q", "-b", "main")
-        self.git("init", "-q", "--bare", "-b", "main", self.remote)
-        with (self.root / ".git/config").open("a") as config:
-            config.write("[user]\nname = Test\nemail = test@example.com\n")
-        self.git("remote", "add", "origin", self.remote)
-        self.policy = {"remote": "origin", "gate": ["sh gate.sh"], "trailer": "Provenance"}
-        files = {"gate.sh": GATE.format(home=world.home), "shared.txt": "one\ntwo\n"}
-        self.commit(files | {"lane-policy.json": json.dumps(self.policy)})
-        self.git("push", "-q", "origin", "main")
+        self.policy = dict(POLICY)
+        copy_template(_build, world.home)
+        config = self.root / ".git/config"
+        config.write_text(config.read_text().replace("../remote.git", str(self.remote)))
 
     def git(self, *arguments, cwd=None, stdin=None, check=True):
         command = ["git", *map(str, arguments)]

@@ -3,7 +3,7 @@
 import pytest
 
 from parley_client.lane import checks
-from tests.lane.test_landing import deliveries, land, mail, ready
+from tests.lane.commands import deliveries, land, mail, ready
 
 UNUSUAL = """\
 [color]

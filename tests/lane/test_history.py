@@ -5,7 +5,7 @@ import attrs
 from parley_client.lane.history import KEPT
 from parley_client.lane.queue import Delivery
 from parley_client.lane.records import Records, now
-from tests.lane.test_landing import deliveries, land, ready
+from tests.lane.commands import deliveries, land, ready
 
 
 def bury(repo):

@@ -6,32 +6,8 @@ import signal
 import psutil
 import pytest
 
-from parley_client.lane import policy, submitting
-from parley_client.lane.records import Records
+from tests.lane.commands import deliveries, land, mail, ready, stored
 from tests.support import until
-
-
-def ready(repo, name, files=None, **options):
-    """Like `repo.deliver`, without starting two commands."""
-    tip = repo.branch(name, files, **options)
-    records, rules = Records(repo.root), policy.load(repo.root)
-    submitting.submit(records, rules, name, "worker", brief=f"Build {name}")
-    submitting.review(records, rules, name, "reviewer", "approve")
-    return tip
-
-
-def land(repo, code=0):
-    return {each["branch"]: each for each in repo.lane("land", "--json", code=code).json}
-
-
-def deliveries(repo):
-    return {each["branch"]: each for each in repo.lane("status", "--json").json[0]["deliveries"]}
-
-
-def mail(repo, role):
-    transcript = repo.world.channels / f"{Records(repo.root).channel}.jsonl"
-    messages = map(json.loads, transcript.read_text().splitlines())
-    return [each["text"] for each in messages if each.get("to", [None]) == [role]]
 
 
 def once(repo, script):
@@ -199,6 +175,7 @@ def test_work_built_on_an_unapproved_delivery_waits_for_it(repo):
     assert [each["state"] for each in land(repo).values()] == ["landed", "landed"]
 
 
+@pytest.mark.faults
 def test_watch_serves_eight_concurrent_producers(repo):
     files = dict.fromkeys(("good", "fine", "bad", "unreviewed", "left", "right"))
     files |= {name: {"shared.txt": f"one\n{name}\ntwo\n"} for name in ("this", "that")}
@@ -209,7 +186,7 @@ def test_watch_serves_eight_concurrent_producers(repo):
     for producer in [repo.world.spawn("sh", "-c", script, name, cwd=repo.root) for name in files]:
         producer.finish()
     ended = [watching.process.stdout.readline().decode() for _ in range(7)]
-    until(lambda: not Records(repo.root).read().outbox)
+    until(lambda: not json.loads(stored(repo).read_text())["outbox"])
     watching.process.terminate()
     watching.finish(130)
     landed = {row.split()[0] for row in ended if ") landed as " in row}

@@ -4,8 +4,7 @@ import shutil
 
 import pytest
 
-from parley_client.lane.records import Records
-from tests.lane.test_landing import deliveries, land, mail
+from tests.lane.commands import deliveries, land, mail, stored
 
 
 def test_a_verdict_is_on_the_exact_tip(repo):
@@ -70,7 +69,7 @@ def test_a_read_only_git_directory_is_named(repo):
     refused = repo.world.spawn(*sandbox, "submit", "a", "--as", "w", cwd=repo.root).finish(1)
     assert "read-only" in refused.err and "sandbox" in refused.err
     assert "No deliveries" in repo.world.spawn(*sandbox, "status", cwd=repo.root).finish().out
-    assert not Records(repo.root).directory.exists()
+    assert not stored(repo).parent.exists()
 
 
 def test_review_takes_one_way_of_judging_and_a_model_only_with_auto(repo):

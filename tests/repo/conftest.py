@@ -5,22 +5,28 @@ import pytest
 
 from parley_client.repo.differences import between
 from parley_client.repo.snapshots import WorkTree
+from tests.repo.shortcuts import commit_files, copy_template
 from tests.support import WINDOWS
 
 collect_ignore_glob = ["*"] if WINDOWS else []
 
 
+def _project(root):
+    ignore = ".env\n*.log\nbuild/\nnode_modules/\n"
+    commit_files(root, {"a.txt": "one\n", "tests/t.py": "assert 1\n", ".gitignore": ignore}, "Work")
+
+
+def _inner(root):
+    commit_files(root, {"inner.txt": "one\n"}, "Work")
+
+
 class Repository:
     """A real repository, changed with plain git as a user or a worker would."""
 
-    def __init__(self, root, files):
+    def __init__(self, root, build):
         self.root = root
-        root.mkdir(parents=True)
         self.work = WorkTree(root, root.with_name(f"{root.name}-cache"))
-        self.git("init", "-q", "-b", "main")
-        for path, content in files.items():
-            self.write(path, content)
-        self.commit()
+        copy_template(build, root)
 
     def git(self, *arguments):
         identity = ("-c", "user.name=t", "-c", "user.email=t@example.invalid")
@@ -41,7 +47,7 @@ class Repository:
         return file
 
     def inner(self, path):
-        return Repository(self.root / path, {"inner.txt": "one\n"})
+        return Repository(self.root / path, _inner)
 
     def mark(self):
         self.before = self.work.snapshot()
@@ -54,6 +60,4 @@ class Repository:
 
 @pytest.fixture
 def repo(tmp_path):
-    ignore = ".env\n*.log\nbuild/\nnode_modules/\n"
-    files = {"a.txt": "one\n", "tests/t.py": "assert 1\n", ".gitignore": ignore}
-    return Repository(tmp_path.resolve() / "project", files)
+    return Repository(tmp_path.resolve() / "project", _project)
