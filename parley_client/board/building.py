@@ -5,11 +5,11 @@ from pathlib import Path
 
 import trio
 
-from parley_client.board import agents, gate, places, prompts
+from parley_client.board import gate, prompts, roles, workspaces
 from parley_client.board.run import Run, Step, blocking
 from parley_client.board.verdict import Blocker, Repair
 from parley_client.errors import ParleyError
-from parley_client.repo import commands, differences, environments, patches, worktrees
+from parley_client.repo import differences, patches, worktrees
 from parley_client.repo.snapshots import Snapshot
 from parley_client.store.folder import Folder
 from parley_client.text.lists import named
@@ -19,7 +19,7 @@ async def assign(run: Run, step: Step) -> None:
     if run.settings.worktrees:
         checkpoint = await _new_worktree(run, step)
     else:
-        checkpoint = await places.settled(run, step, run.state.tree)
+        checkpoint = await workspaces.require_tree(run, step, run.state.tree)
     step.entry.tree = checkpoint.tree
     step.evidence |= {"anchors": run.anchors(), "checkpoint": checkpoint.to_json()}
     faults = prompts.describe([repair.blocker for repair in _repairs(run, step.unit)])
@@ -33,7 +33,7 @@ async def _new_worktree(run: Run, step: Step) -> Snapshot:
     await blocking(worktrees.create, run.project, path, head=run.baseline.head, tree=tree)
     if run.settings.worktree_setup:
         await _set_up(run, step, path, run.settings.worktree_setup)
-    checkpoint = await blocking(places.unit_tree(run, step.unit, step.claim).snapshot)
+    checkpoint = await blocking(workspaces.unit_tree(run, step.unit, step.claim).snapshot)
     if changes := await blocking(differences.changes, run.project, tree, checkpoint.tree):
         paths = named([change.path for change in changes])
         step.end("fatal", f"Setting up the worktree may change only ignored files, not {paths}")
@@ -41,16 +41,15 @@ async def _new_worktree(run: Run, step: Step) -> Snapshot:
 
 
 async def _set_up(run: Run, step: Step, path: Path, command: str) -> None:
-    # It is the operator's own command, and may need their credentials for a registry.
-    argv, env = commands.split(command), environments.for_agent()
-    done = await run.execute(argv, path, env, run.settings.command_timeout)
-    step.evidence["setup"] = gate.record(command, argv, done)
-    if not done.ok:
-        step.end("paused", f"--worktree-setup failed: {gate.failure(command, done)}")
+    checks = run.checks(path)
+    failed = await checks.set_up([command], with_credentials=True)  # It is the operator's own.
+    step.evidence["setup"] = gate.record(checks.ran[0])
+    if failed:
+        step.end("paused", f"`worktree_setup` failed: {failed.failure}")
 
 
 async def work(run: Run, step: Step) -> None:
-    place, checkpoint = places.assigned(run, step.unit)
+    place, checkpoint = workspaces.assigned(run, step.unit)
     contract = run.contract
     red = run.state.last("gate", unit=step.unit, result="bad")
     assignment = run.state.last("assign", unit=step.unit)
@@ -61,14 +60,14 @@ async def work(run: Run, step: Step) -> None:
         repairs=_repairs(run, step.unit),
         gate=gate.for_prompt(run.read(red)) if is_retry else "",
     )
-    outcome = await agents.work(run, step, place.root, prompt)
+    outcome = await roles.work(run, step, place.root, prompt)
     # Even after a failure, so that `undo` knows what the worker left.
     now = await blocking(place.snapshot, sealed=checkpoint)
-    step.entry.tree = await places.keep(run, now.tree)
+    step.entry.tree = await workspaces.keep(run, now.tree)
     step.entry.left = "" if run.settings.worktrees else now.tree
     if (now.head, now.branch) != (checkpoint.head, checkpoint.branch):
         step.end("fatal", f"HEAD moved while unit {step.unit} was built, to {now.head}")
-    agents.end_if_failed(step, outcome, "bad")
+    roles.end_if_failed(step, outcome, "bad")
     step.end("ok")
 
 
@@ -76,15 +75,17 @@ async def merge(run: Run, step: Step) -> None:
     green = run.state.last("gate", unit=step.unit)
     assert green is not None
     patch = run.artifacts.read(green.evidence, ".patch")
-    project = places.project_tree(run.artifacts, run.project)
+    project = workspaces.project_tree(run.artifacts, run.project)
     step.evidence |= {"anchors": run.anchors(green), "onto": run.state.tree}
     # The files may hold part of this very patch, if a merge was cut short.
-    await places.settled(run, step, None)
+    await workspaces.require_tree(run, step, None)
     # Once a file is written the ledger must hear of it, even if another unit has ended the run.
     with trio.CancelScope(shield=True):
         merged = await blocking(patches.apply, project, patch, run.state.tree)
-        step.entry.tree = step.entry.left = step.evidence["tree"] = await places.keep(run, merged)
-        await places.settled(run, step, merged)
+        step.entry.tree = step.entry.left = step.evidence["tree"] = await workspaces.keep(
+            run, merged
+        )
+        await workspaces.require_tree(run, step, merged)
         with suppress(ParleyError):  # The end of the run tries again, and reports it.
             await blocking(worktrees.remove, run.project, run.artifacts.worktrees / step.unit)
     step.end("ok")

@@ -11,9 +11,9 @@ from typing import Any
 
 import attrs
 
-from parley_client.board import scope, shapes
+from parley_client.board import schemas, scope
+from parley_client.board.schemas import TEXT, Invalid, list_of, quoted, record
 from parley_client.board.settings import BOUNDS
-from parley_client.board.shapes import TEXT, Invalid, list_of, quoted, record
 from parley_client.errors import ParleyError
 from parley_client.repo import commands
 
@@ -97,7 +97,7 @@ def read(path: str | os.PathLike[str]) -> bytes:
     """A contract file's bytes, for `parse`; no more of them than it takes to refuse a huge one."""
     try:
         with open(path, "rb") as file:
-            return file.read(shapes.MAX_BYTES + 1)
+            return file.read(schemas.MAX_BYTES + 1)
     except OSError as error:
         raise ParleyError("usage", f"Cannot read the contract {path}: {error.strerror}.") from error
 
@@ -114,8 +114,8 @@ def parse(
     With `task`, the contract must hold that very text. With `project`, scopes are also checked
     against the tree as it is now: leave that out when reading back a sealed contract.
     """
-    data = shapes.decode(document, "contract")
-    problems = list(shapes.mismatches(data, SCHEMA))
+    data = schemas.decode(document, "contract")
+    problems = list(schemas.mismatches(data, SCHEMA))
     if isinstance(data, dict):
         contract = _salvage(data)
         found = _problems(contract, task, max_units, project)
@@ -153,7 +153,8 @@ def _problems(
     if not contract.task.strip():
         yield "task is empty"
     elif task is not None and contract.task != task:
-        at = sum(itertools.takewhile(bool, map(str.__eq__, contract.task, task)))
+        pairs = enumerate(itertools.zip_longest(contract.task, task))
+        at = next(place for place, (theirs, ours) in pairs if theirs != ours)
         yield (
             f"task must be the run's task exactly: from character {at + 1} it has "
             f"{quoted(contract.task[at:])} in place of {quoted(task[at:])}"
@@ -162,7 +163,7 @@ def _problems(
     if not contract.units:
         yield "units is empty"
     if len(contract.units) > max_units:
-        yield f"there are {len(contract.units)} units, and --max-units is {max_units}"
+        yield f"there are {len(contract.units)} units, and `max_units` is {max_units}"
     if len(contract.scope) > MAX_PATTERNS:
         yield f"there are over {MAX_PATTERNS} scope patterns: use wildcards"
     if len(contract.scope) > MAX_PATTERNS or len(contract.units) > BOUNDS["max_units"].high:

@@ -1,18 +1,22 @@
-"""The gate: compares the tree with the scope, then runs the commands. No model has a say."""
+"""The gate: compares the tree with the scope, then runs the commands. No model has a say.
+
+It takes a snapshot, and checks what changed since the unit's checkpoint. Only a tree that kept to
+its scope gets its commands run, and a second snapshot then shows that they changed nothing. A fault
+that the worker could mend ends the step as `bad`, and one that nobody can take back as `fatal`.
+"""
 
 import json
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from parley_client.board import places, scope
+from parley_client.board import scope, workspaces
 from parley_client.board.artifacts import encode, sha256
 from parley_client.board.run import Run, Step, blocking
-from parley_client.repo import commands, differences, environments, git, imports, patches
-from parley_client.repo.runner import Finished
+from parley_client.repo import differences, git, patches
+from parley_client.repo.checks import Check
 from parley_client.repo.snapshots import Snapshot, WorkTree
 from parley_client.text.lists import named
 
@@ -23,7 +27,7 @@ _SHOWN = ("problems", "head", "tree", "changed", "diffSha256", "commands")
 
 async def of_unit(run: Run, step: Step) -> None:
     unit = run.contract.unit(step.unit)
-    place, checkpoint = places.assigned(run, unit.id)
+    place, checkpoint = workspaces.assigned(run, unit.id)
     step.evidence["anchors"] = run.anchors(run.state.last("assign", unit=unit.id))
     now = await blocking(place.snapshot, sealed=checkpoint)
     built = run.state.last("work", unit=unit.id)
@@ -48,9 +52,9 @@ async def of_whole(run: Run, step: Step) -> None:
     """Every unit's commands again, since a later unit can break an earlier one."""
     contract = run.contract
     step.evidence["anchors"] = run.anchors()
-    now = await places.settled(run, step, run.state.tree, fresh=True)
+    now = await workspaces.require_tree(run, step, run.state.tree, fresh=True)
     texts = [*(text for unit in contract.ordered() for text in unit.verify), *contract.verify]
-    await _judge(run, step, places.project_tree(run.artifacts, run.project), now, [], texts)
+    await _judge(run, step, workspaces.project_tree(run.artifacts, run.project), now, [], texts)
     step.end("ok")
 
 
@@ -67,8 +71,10 @@ async def _judge(
         after = await blocking(place.snapshot, sealed=now, fresh=not step.unit)
         if mutated := await blocking(differences.between, place.root, now, after):
             if place.root == run.project:
-                step.entry.left = await places.keep(run, after.tree)
-            problems.append(f"Verification changed the tree: {places.changes_in_words(mutated)}")
+                step.entry.left = await workspaces.keep(run, after.tree)
+            problems.append(
+                f"Verification changed the tree: {workspaces.changes_in_words(mutated)}"
+            )
             step.end("fatal", problems[-1])
     run.artifacts.check(run.state)
     if problems:
@@ -96,27 +102,26 @@ async def _describe(run: Run, step: Step, root: Path, now: Snapshot) -> list[str
 
 
 async def _verify(run: Run, step: Step, root: Path, texts: Iterable[str]) -> list[str]:
-    with tempfile.TemporaryDirectory(dir=run.artifacts.scratch) as bytecode:
-        for text in dict.fromkeys(texts):
-            argv, env = commands.parse(text), environments.for_command(Path(bytecode))
-            if root != run.project:
-                env = await imports.confined(argv, env, main=run.project, worktree=root)
-            done = await run.execute(argv, root, env, run.settings.command_timeout)
-            step.evidence["commands"].append(record(text, argv, done))
-            if not done.ok:
-                return [failure(text, done)]
-    return []
+    checks = run.checks(root)
+    try:
+        failed = await checks.verify(
+            dict.fromkeys(texts), checkout=run.project, setup_option="worktree_setup"
+        )
+    finally:
+        step.evidence["commands"] = [record(check) for check in checks.ran]
+    return [failed.failure] if failed else []
 
 
 def _outside(patterns: Iterable[str], paths: list[str], whose: str) -> list[str]:
     strays = scope.outside(list(patterns), paths)
-    return [f"changed outside the {whose}'s scope: {named(strays)}"] * bool(strays)
+    return [f"changed outside the {whose}'s scope: {named(strays)}"] if strays else []
 
 
-def record(text: str, argv: list[str], done: Finished) -> dict[str, Any]:
+def record(check: Check) -> dict[str, Any]:
+    done = check.done
     return {
-        "command": text,
-        "argv": argv,
+        "command": check.text,
+        "argv": check.argv,
         "exitCode": done.code,
         "timedOut": done.timed_out,
         "truncated": done.truncated,
@@ -124,10 +129,6 @@ def record(text: str, argv: list[str], done: Finished) -> dict[str, Any]:
         "stdout": done.stdout.decode(errors="backslashreplace"),
         "stderr": done.stderr.decode(errors="backslashreplace"),
     }
-
-
-def failure(text: str, done: Finished) -> str:
-    return f"`{text}` " + ("timed out" if done.timed_out else f"exited with {done.code}")
 
 
 def for_prompt(evidence: dict[str, Any]) -> str:

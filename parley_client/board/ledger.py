@@ -252,7 +252,7 @@ class State:
             self._move_run(entry, following)
         limit = self.terms.cost
         if limit is not None and not self.ended and self.cost >= limit:
-            self._block(f"The run has cost ${self.cost:.2f}, and --max-cost is ${limit:.2f}")
+            self._block(f"The run has cost ${self.cost:.2f}, and `max_cost` is ${limit:.2f}")
 
     def _count(self, entry: Entry) -> str:
         """Charge a failure to its bound. Says which bound, if that was the last of it."""
@@ -269,8 +269,9 @@ class State:
             if self._failures[key] == 2:
                 return f"The same failure on the same tree twice ({entry.unit or entry.step})"
         if entry.unit:
-            used_up = self.units[entry.unit].failures == self.terms.attempts
-            return f"Unit {entry.unit} used all its attempts ({self.terms.attempts})" * used_up
+            if self.units[entry.unit].failures == self.terms.attempts:
+                return f"Unit {entry.unit} used all its attempts ({self.terms.attempts})"
+            return ""
         if entry.step in ("plan", "critique"):
             if self.ready_made:  # It is the user's, and nobody else may revise it.
                 return "The critic rejected the contract"
@@ -278,7 +279,9 @@ class State:
                 return f"No plan was approved within the plan revisions ({self.terms.revisions})"
             self.revisions += 1
             return ""
-        return f"The run used all its rounds ({self.round})" * (self.round == self.terms.rounds)
+        if self.round == self.terms.rounds:
+            return f"The run used all its rounds ({self.round})"
+        return ""
 
     def _move_unit(self, entry: Entry, following: str) -> None:
         if following == "merge" and not self.terms.worktrees:

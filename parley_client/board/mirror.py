@@ -6,10 +6,9 @@ Anyone who can write the store can write the channel, so nothing read from it de
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from parley_client.api.channel import Channel
-from parley_client.api.results import Message
+from parley_client import Channel, Message
 from parley_client.board.ledger import ROLES, Entry, State
-from parley_client.board.wording import describe
+from parley_client.board.wording import describe, with_flags
 from parley_client.errors import ParleyError
 
 OPERATOR = "operator"
@@ -44,7 +43,7 @@ class Mirror(ExitStack):
                     self._say(_speaker(entry), describe(entry), f"{place}", entry)
                 self._copied = place + 1
             if state.step in ("good", "blocked"):
-                ending = f"{state.step.upper()}: {state.reason}"
+                ending = f"{state.step.upper()}: {with_flags(state.reason)}"
                 self._say("board", ending, "end", state.entries[0])
         except (ParleyError, OSError) as error:
             self._failed(error)

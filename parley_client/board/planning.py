@@ -2,9 +2,9 @@
 
 import json
 
-from parley_client.board import agents, contract, prompts
+from parley_client.board import contract, prompts, roles
 from parley_client.board.run import Run, Step
-from parley_client.board.shapes import Invalid
+from parley_client.board.schemas import Invalid
 
 
 async def plan(run: Run, step: Step) -> None:
@@ -19,7 +19,7 @@ async def plan(run: Run, step: Step) -> None:
         problems=problems,
         advice=run.advice(step),
     )
-    answer = await agents.ask(run, step, run.settings.orch_model, prompt, contract.SCHEMA)
+    answer = await roles.ask(run, step, run.settings.orch_model, prompt, contract.SCHEMA)
     step.evidence["plan"] = answer
     try:
         planned = contract.parse(
@@ -36,7 +36,7 @@ async def plan(run: Run, step: Step) -> None:
 async def critique(run: Run, step: Step) -> None:
     planned = run.contract
     step.evidence["plan"] = json.loads(planned.dump())
-    judged = await agents.judge(run, step, prompts.critic(planned))
+    judged = await roles.judge(run, step, prompts.critic(planned))
     step.evidence["problems"] = problems = prompts.describe(judged.blockers)
     step.end("ok" if judged.good else "bad", "; ".join(problems))
 

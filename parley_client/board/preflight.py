@@ -13,14 +13,16 @@ from typing import Any, NamedTuple
 import attrs
 import trio
 
-from parley_client.board import agents, artifacts, contract, settings
+from parley_client.board import artifacts, contract, settings
 from parley_client.board.run import Brief
-from parley_client.errors import ParleyError
-from parley_client.harnesses.table import BY_NAME
+from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.repo import commands, differences, git
 from parley_client.repo.snapshots import Snapshot, WorkTree
 from parley_client.store.home import Store
+from parley_client.text.command_lines import Blank, command
 from parley_client.text.lists import named
+
+_PROGRAMS = [agent.harness.program for agent in settings.AGENTS]
 
 
 class Request(NamedTuple):
@@ -34,14 +36,15 @@ def request(
 ) -> Request:
     root = Path(project).resolve()
     if not project or not root.is_dir():
-        raise ParleyError("usage", f"--project {project!r} is not a directory.")
+        raise ParleyError("usage", f"`project` {project!r} is not a directory.")
     ready = None
     if file is not None:
         document = contract.read(file)
         ready = contract.parse(document, task=task, max_units=chosen.max_units, project=root)
         task = ready.task
     if task is None:
-        raise ParleyError("usage", "Give a task, or --contract FILE. See: build-it-out --help")
+        fix = Fix("Give one, or a contract that holds one:", {"contract": Blank("FILE")})
+        raise Fixable("usage", "There is no task.", fix)
     if chosen.worktree_setup is not None:
         commands.split(chosen.worktree_setup)
     if label is None:
@@ -53,7 +56,7 @@ def request(
 
 def check_unused(run: str) -> None:
     if run in artifacts.run_names():
-        advice = f"Choose another --run-id, or: parley board resume {run}"
+        advice = f"Choose another `run_id`, or: {command('board resume', run)}"
         raise ParleyError("run_exists", f"There is already a run {run}. {advice}")
 
 
@@ -64,7 +67,8 @@ def check_project(project: Path) -> None:
         raise ParleyError("not_git", f"A run needs a git work tree. {error}") from error
     git.check_version(project)
     if top != project:
-        raise ParleyError("usage", f"Give the top of the repository: --project {top}")
+        fix = Fix("Give the top of the repository:", {"project": str(top)})
+        raise Fixable("usage", f"{project} is a subdirectory.", fix)
     for place, variable in ((artifacts.home(), "XDG_STATE_HOME"), (Store().path, "PARLEY_HOME")):
         if Path(place).resolve().is_relative_to(project):
             raise ParleyError(
@@ -75,10 +79,11 @@ def check_project(project: Path) -> None:
 
 
 def check_machine() -> None:
-    for program in agents.PROGRAMS:
+    for program in _PROGRAMS:
         if not shutil.which(program):
             raise ParleyError("missing_program", f"A run needs `{program}` on PATH.")
-    if os.environ.get(BY_NAME["codex"].sandbox_marker):
+    # The sandbox that confines workers has no network. Another may, and shows at the first write.
+    if os.environ.get(settings.WORKER.harness.sandbox_marker):
         raise _sandboxed("reach the network")
     try:
         trio.run(trio.lowlevel.checkpoint)
@@ -113,10 +118,10 @@ def baseline(work: WorkTree, chosen: settings.Settings) -> tuple[Snapshot, list[
         raise ParleyError(
             "dirty_tree",
             f"The project has uncommitted changes: {named(dirty)}. Commit them, or add "
-            "--allow-dirty to build on them.",
+            "`allow_dirty` to build on them.",
         )
     if chosen.worktrees and snapshot.head is None:
-        raise ParleyError("usage", "--worktrees needs a repository with a commit.")
+        raise ParleyError("usage", "`worktrees` needs a repository with a commit.")
     return snapshot, dirty
 
 
@@ -137,5 +142,5 @@ def preview(asked: Request, *, allow_non_git: bool) -> dict[str, Any]:
         "head": head,
         "dirty": dirty,
         "units": asked.contract.ids if asked.contract else [],
-        "programs": {program: shutil.which(program) for program in agents.PROGRAMS},
+        "programs": {program: shutil.which(program) for program in _PROGRAMS},
     }

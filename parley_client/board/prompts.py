@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 import attrs
 
+from parley_client.agents.fences import RULE, block
 from parley_client.board.contract import Contract, Unit
 from parley_client.board.verdict import Blocker, Repair
-from parley_client.harnesses.fences import RULE, block
 
 _FORBIDDEN = "commit, push, deploy, publish, install dependencies or change any external service"
 _CONTRACT_RULES = f"""\

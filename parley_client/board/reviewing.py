@@ -2,9 +2,9 @@
 
 import attrs
 
-from parley_client.board import agents, gate, places, prompts, verdict
+from parley_client.board import gate, prompts, roles, verdict, workspaces
 from parley_client.board.run import Run, Step
-from parley_client.board.shapes import Invalid
+from parley_client.board.schemas import Invalid
 
 # About 80,000 tokens, which leaves the reviewer room to read. The rest is offered as a file.
 _DIFF_IN_PROMPT = 300_000
@@ -21,7 +21,7 @@ async def review(run: Run, step: Step) -> None:
     prompt = prompts.reviewer(
         run.contract, evidence=gate.for_prompt(evidence), diff=diff, untracked=evidence["untracked"]
     )
-    judged = await agents.judge(run, step, prompt, *readable)
+    judged = await roles.judge(run, step, prompt, *readable)
     await _recheck(run, step, evidence["stateSha256"], "during")
     if judged.good:
         step.end("ok", "Every gate is green, and the review found no blocker")
@@ -31,7 +31,7 @@ async def review(run: Run, step: Step) -> None:
 
 async def _recheck(run: Run, step: Step, digest: str, when: str) -> None:
     # Rereading every file takes long, so it is kept for the look that the verdict rests on.
-    now = await places.settled(run, step, step.entry.tree, fresh=when == "during")
+    now = await workspaces.require_tree(run, step, step.entry.tree, fresh=when == "during")
     if now.digest != digest:
         step.end("fatal", f"The repository changed {when} the review")
     run.artifacts.check(run.state)
@@ -45,18 +45,18 @@ def _offered(run: Run, step: Step, diff: str) -> tuple[str, list[str]]:
     whole = run.artifacts.scratch / f"review-{step.claim}" / "whole.diff"
     whole.parent.mkdir()
     whole.write_bytes(diff.encode())
-    notice = f"[Only the start of the diff follows. All of it is in {whole}]\n"
-    return notice + diff[:_DIFF_IN_PROMPT], [str(whole.parent)]
+    preface = f"[Only the start of the diff follows. All of it is in {whole}]\n"
+    return preface + diff[:_DIFF_IN_PROMPT], [str(whole.parent)]
 
 
 async def triage(run: Run, step: Step) -> None:
     contract, blockers = run.contract, _blockers(run)
     prompt = prompts.assign(contract, blockers, advice=run.advice(step))
-    answer = await agents.ask(run, step, run.settings.orch_model, prompt, verdict.REPAIRS_SCHEMA)
+    answer = await roles.ask(run, step, run.settings.orch_model, prompt, verdict.REPAIRS_SCHEMA)
     try:
         repairs = verdict.parse_repairs(answer, blockers, contract.ids)
     except Invalid as invalid:
-        agents.refuse(step, invalid)
+        roles.refuse(step, invalid)
     step.evidence["repairs"] = [attrs.asdict(repair) for repair in repairs]
     if homeless := prompts.describe([repair.blocker for repair in repairs if not repair.unit]):
         step.end("fatal", f"No unit of the sealed contract can fix this: {'; '.join(homeless)}")

@@ -1,6 +1,6 @@
 """A run in hand: what its steps read, and how each is claimed and recorded."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn, Protocol, TypeVar
 
@@ -12,7 +12,7 @@ from parley_client.board.artifacts import Artifacts, encode, process_records
 from parley_client.board.ledger import Entry, Result, State
 from parley_client.board.mirror import Mirror
 from parley_client.board.settings import Settings
-from parley_client.repo import runner
+from parley_client.repo.checks import Checks
 from parley_client.repo.snapshots import Snapshot
 from parley_client.structuring import structure
 
@@ -76,6 +76,7 @@ class Run:
         self.brief = Brief.of(artifacts, state)
         self.settings = self.brief.settings
         self.project = Path(self.brief.project)
+        self.process_records = process_records(self.project)
         self.baseline = Snapshot.from_json(self.read(state.entries[0], "baseline.json"))
 
     @property
@@ -101,11 +102,9 @@ class Run:
         step.evidence["advice"] = texts = [message.text[:_ADVICE_LENGTH] for message in messages]
         return texts
 
-    async def execute(
-        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], timeout: int, **more: Any
-    ) -> runner.Finished:
-        records = process_records(self.project)
-        return await runner.run(argv, cwd=cwd, env=env, timeout=timeout, records=records, **more)
+    def checks(self, directory: Path) -> Checks:
+        timeout = self.settings.command_timeout
+        return Checks(directory, timeout, self.process_records, scratch=self.artifacts.scratch)
 
     def claim(self, name: str, unit: str) -> Step:
         self.record(Entry(event="claim", step=name, unit=unit))
@@ -120,7 +119,8 @@ class Run:
         entry.evidence = self.artifacts.write(f"{stem}.json", encode(report))
         for name, data in step.files.items():
             entry.evidence |= self.artifacts.write(f"{stem}.{name}", data)
-        entry.reason = entry.reason[:_REASON_LENGTH] + "…" * (len(entry.reason) > _REASON_LENGTH)
+        if len(entry.reason) > _REASON_LENGTH:
+            entry.reason = entry.reason[:_REASON_LENGTH] + "…"
         self.record(entry)
 
     def record(self, entry: Entry) -> None:

@@ -113,11 +113,11 @@ def _meet(
         if not more_left and not more_right:
             return True
         if (more_left and left[i] == left_star) or (more_right and right[j] == right_star):
-            steps = {(i + more_left, j), (i, j + more_right)}
+            following = {(min(i + 1, len(left)), j), (i, min(j + 1, len(right)))}
         elif more_left and more_right and agree(left[i], right[j]):
-            steps = {(i + 1, j + 1)}
+            following = {(i + 1, j + 1)}
         else:
             continue
-        pending += steps - seen
-        seen |= steps
+        pending += following - seen
+        seen |= following
     return False

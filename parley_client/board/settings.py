@@ -1,4 +1,4 @@
-"""A run's settings: each flag's range, default and environment variable, once."""
+"""A run's settings: its agents, and each option's range, default and environment variable."""
 
 import math
 import re
@@ -7,8 +7,14 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from parley_client.agents.choice import Agent, choose
 from parley_client.errors import ParleyError
-from parley_client.harnesses.codex.one_shot import DEFAULT_MODEL
+from parley_client.harnesses.one_shot import Capability
+
+# The coordinator, the critic and the reviewer are readers.
+READER = choose(Capability.READ_ONLY, Capability.SCHEMA)
+WORKER = choose(Capability.CONFINED_WRITES)
+AGENTS = (READER, WORKER)
 
 
 @attrs.frozen
@@ -22,9 +28,9 @@ class Settings:
     max_units: int = 12
     command_timeout: int = 600
     role_timeout: int = 1800
-    worker_model: str = DEFAULT_MODEL
-    orch_model: str = "fable"
-    review_model: str = "fable"
+    worker_model: str = WORKER.one_shot.DEFAULT_MODEL
+    orch_model: str = READER.one_shot.DEFAULT_MODEL
+    review_model: str = READER.one_shot.DEFAULT_MODEL
     max_cost: float | None = None
     allow_dirty: bool = False
     worktrees: bool = False
@@ -39,12 +45,12 @@ class Bound(NamedTuple):
 
 class Model(NamedTuple):
     variable: str
-    program: str
-    help: str
+    agent: Agent
+    whose: str
 
 
 BOUNDS = {
-    "workers": Bound(1, 8, "units built at once under --worktrees"),
+    "workers": Bound(1, 8, "units built at once, each in its own worktree"),
     "max_worker_attempts": Bound(1, 5, "tries at a unit in each round"),
     "max_plan_revisions": Bound(0, 5, "times a rejected plan may be revised"),
     "max_rounds": Bound(1, 10, "rounds of building and review"),
@@ -53,27 +59,16 @@ BOUNDS = {
     "role_timeout": Bound(30, 3600, "seconds for each call of an agent"),
 }
 MODELS = {
-    "worker_model": Model("BUILD_IT_OUT_WORKER_MODEL", "codex", "the workers' Codex model"),
-    "orch_model": Model("BUILD_IT_OUT_ORCH_MODEL", "claude", "the coordinator's Claude model"),
-    "review_model": Model(
-        "BUILD_IT_OUT_REVIEW_MODEL", "claude", "the critic's and reviewer's Claude model"
-    ),
+    "worker_model": Model("BUILD_IT_OUT_WORKER_MODEL", WORKER, "the workers'"),
+    "orch_model": Model("BUILD_IT_OUT_ORCH_MODEL", READER, "the coordinator's"),
+    "review_model": Model("BUILD_IT_OUT_REVIEW_MODEL", READER, "the critic's and reviewer's"),
 }
 DEFAULTS = Settings()
 
-# Names that can only be the other program's. Unknown names pass, since gateways invent their own.
-_FOREIGN = {
-    "codex": r"(?i)(claude|fable|opus|sonnet|haiku)\b",
-    "claude": r"(?i)(gpt|codex|o\d)\b",
-}
 # A run's label names a directory and, with a prefix, a channel of at most 100 characters.
 _RUN_ID = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 # The task is in every prompt, and the coordinator must repeat it exactly.
 MAX_TASK_BYTES = 64 * 1024
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def resolve(given: Mapping[str, Any], environ: Mapping[str, str]) -> Settings:
@@ -83,18 +78,18 @@ def resolve(given: Mapping[str, Any], environ: Mapping[str, str]) -> Settings:
     }
     for name, model in MODELS.items():
         if name in values:
-            _check_model(values[name], model, flag(name))
+            _check_model(values[name], model, f"`{name}`")
         elif chosen := environ.get(model.variable, "").strip():
             _check_model(chosen, model, model.variable)
             values[name] = chosen
     settings = Settings(**values)
     for name, bound in BOUNDS.items():
         if not bound.low <= (value := getattr(settings, name)) <= bound.high:
-            raise _usage(f"{flag(name)} must be from {bound.low} to {bound.high}, not {value}")
+            raise _usage(f"`{name}` must be from {bound.low} to {bound.high}, not {value}")
     if settings.max_cost is not None and not 0 < settings.max_cost < math.inf:
-        raise _usage("--max-cost must be a number of US dollars above 0")
+        raise _usage("`max_cost` must be a number of US dollars above 0")
     if settings.worktree_setup is not None and not settings.worktrees:
-        raise _usage("--worktree-setup needs --worktrees")
+        raise _usage("`worktree_setup` needs `worktrees`")
     return settings
 
 
@@ -125,8 +120,9 @@ def check_task(task: str) -> str:
 def _check_model(name: str, model: Model, source: str) -> None:
     if not re.fullmatch(r"[A-Za-z0-9][!-~]{0,199}", name):
         raise _usage(f"{source}: {name[:80]!r} is not a model name")
-    if re.match(_FOREIGN[model.program], name):
-        raise _usage(f"{source} must name a model that `{model.program}` can run, not {name}")
+    if not model.agent.can_run(name):
+        program = model.agent.harness.program
+        raise _usage(f"{source} must name a model that `{program}` can run, not {name}")
 
 
 def _usage(message: str) -> ParleyError:

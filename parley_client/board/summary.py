@@ -1,4 +1,4 @@
-"""Runs as plain data, for `board status`, viewers and whoever takes a result further.
+"""Runs as plain data, for `board status` and the viewer.
 
 Nothing here writes, so it is safe beside a live run.
 """
@@ -36,15 +36,6 @@ class Summary(TypedDict):
     """Of a GOOD run: the git tree that was gated and reviewed."""
     artifacts: str
     channel: str
-
-
-class Approved(TypedDict):
-    project: str
-    task: str
-    head: str | None
-    baseline_tree: str
-    tree: str
-    review: dict[str, Any]
 
 
 def summarise(artifacts: Artifacts, state: State, *, live: bool) -> Summary:
@@ -112,23 +103,3 @@ def steps(state: State) -> list[dict[str, Any]]:
     shown = ("at", "event", "step", "unit", "result", "reason", "tree", "evidence")
     entries = map(plain, state.entries)
     return [{key: entry[key] for key in shown if key in entry} for entry in entries]
-
-
-def approved(run: str) -> Approved:
-    """A GOOD run's exact tree and its review, once every hash has been checked."""
-    artifacts = Artifacts.existing(run)
-    state = artifacts.load()
-    artifacts.check(state)
-    review = state.last("review")
-    if review is None or state.step != "good" or state.undone:
-        raise ParleyError("not_good", f"Run {run} is not GOOD. See: parley board show {run}")
-    begin = state.entries[0]
-    brief = artifacts.read_json(begin.evidence, "run.json")
-    return Approved(
-        project=brief["project"],
-        task=brief["task"],
-        head=artifacts.read_json(begin.evidence, "baseline.json")["head"],
-        baseline_tree=begin.tree,
-        tree=review.tree,
-        review=artifacts.read_json(review.evidence)["verdict"],
-    )

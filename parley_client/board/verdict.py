@@ -8,8 +8,8 @@ from collections.abc import Collection, Sequence
 
 import attrs
 
-from parley_client.board import shapes
-from parley_client.board.shapes import TEXT, Invalid, list_of, quoted, record
+from parley_client.board import schemas
+from parley_client.board.schemas import TEXT, Invalid, list_of, quoted, record
 
 SCHEMA = record(
     verdict={"type": "string", "enum": ["GOOD", "BAD"]},
@@ -56,8 +56,8 @@ class Repair:
 
 def parse(answer: object) -> Verdict:
     """`answer` is JSON text or bytes, or already parsed."""
-    data = shapes.decode(answer, "verdict")
-    if problems := list(shapes.mismatches(data, SCHEMA)):
+    data = schemas.decode(answer, "verdict")
+    if problems := list(schemas.mismatches(data, SCHEMA)):
         raise Invalid("verdict", problems)
     blockers = tuple(Blocker(**blocker) for blocker in data["blockers"])
     verdict = Verdict(data["verdict"], blockers, tuple(data["suggestions"]))
@@ -77,8 +77,8 @@ def parse_repairs(
     answer: object, blockers: Sequence[Blocker], unit_ids: Collection[str]
 ) -> list[Repair]:
     """The coordinator's answer to `prompts.assign`. It may drop no blocker and invent no unit."""
-    data = shapes.decode(answer, "assignment")
-    if problems := list(shapes.mismatches(data, REPAIRS_SCHEMA)):
+    data = schemas.decode(answer, "assignment")
+    if problems := list(schemas.mismatches(data, REPAIRS_SCHEMA)):
         raise Invalid("assignment", problems)
     rows = data["repairs"]
     numbers = range(1, len(blockers) + 1)

@@ -1,6 +1,10 @@
 """A ledger entry in words: the same for progress, `board show` and the channel."""
 
 from parley_client.board.ledger import ROLES, Entry
+from parley_client.text.command_lines import flag
+
+# The settings that a reason may name. No other word is replaced, since reasons also quote agents.
+_SETTINGS = ("max_cost", "max_units", "role_timeout", "worktree_setup")
 
 DOING = {
     "plan": "planning",
@@ -49,4 +53,11 @@ def describe(entry: Entry) -> str:
     else:
         stopped = f"{'paused' if entry.result == 'paused' else 'stopped'} at {entry.step}"
         what = _DONE.get((entry.step, entry.result or ""), stopped)
-    return ": ".join(filter(None, [entry.unit, what, entry.reason]))
+    return ": ".join(filter(None, [entry.unit, what, with_flags(entry.reason)]))
+
+
+def with_flags(reason: str) -> str:
+    """For a person, who chose the run's settings as flags, whichever command now shows it."""
+    for name in _SETTINGS:
+        reason = reason.replace(f"`{name}`", flag(name))
+    return reason

@@ -107,7 +107,7 @@ COMMANDS = {
         on_windows=False,
     ),
     "board validate": Command(
-        "board.runs.board_validate",
+        "board.inspection.board_validate",
         "Check a contract",
         "contract.json",
         local=True,
@@ -121,17 +121,17 @@ COMMANDS = {
         on_windows=False,
     ),
     "board status": Command(
-        "board.runs.board_status", "List runs", "--json", local=True, on_windows=False
+        "board.inspection.board_status", "List runs", "--json", local=True, on_windows=False
     ),
     "board show": Command(
-        "board.runs.board_show",
+        "board.inspection.board_show",
         "Print a run's steps, evidence and cost",
         "RUN",
         local=True,
         on_windows=False,
     ),
     "board verify": Command(
-        "board.runs.board_verify",
+        "board.inspection.board_verify",
         "Recheck every hash of a run",
         "RUN",
         local=True,

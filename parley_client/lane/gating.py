@@ -4,9 +4,8 @@ import hashlib
 import json
 import os
 import re
-import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -17,13 +16,11 @@ from parley_client.errors import ParleyError
 from parley_client.lane import merging, skips
 from parley_client.repo import (
     commands,
-    environments,
-    imports,
-    interrupting,
     process_trees,
-    runner,
+    signals,
     worktrees,
 )
+from parley_client.repo.checks import Check, Checks, Unsound
 from parley_client.repo.differences import changes
 from parley_client.repo.git import git, line, names
 from parley_client.text.lists import named
@@ -87,20 +84,21 @@ def run(
     if not gate:
         return Receipt(commit, tree, [], "skipped")
     began = time.monotonic()
-    bench = _Bench(root, state, purpose)
-    bench.switch(commit, setup)
-    problem = bench.set_up(commit, setup) or bench.gate(gate) or bench.tampering(commit)
-    digest = hashlib.sha256(bench.log).hexdigest()
+    work = _Worktree(root, state, purpose)
+    work.switch(commit, setup)
+    problem = work.set_up(commit, setup) or work.gate(gate) or work.tampering(commit)
+    output = work.log
+    digest = hashlib.sha256(output).hexdigest()
     log = state / "logs" / f"{digest}.log"
     log.parent.mkdir(parents=True, exist_ok=True)
-    log.write_bytes(bench.log)
-    text = bench.log.decode(errors="replace")
+    log.write_bytes(output)
+    text = output.decode(errors="replace")
     return Receipt(
         commit=commit,
         tree=tree,
         commands=list(gate),
         status="failed" if problem else "passed",
-        exit_status=bench.code,
+        exit_status=work.exit_status,
         skips=skips.count(text),
         log=str(log),
         log_sha256=digest,
@@ -116,17 +114,27 @@ def worktree(state: Path, purpose: str = "land") -> Path:
     return platformdirs.user_cache_path("parley").resolve() / "lane" / key / purpose
 
 
-class _Bench:
-    """The worktree, and what has been run in it. Each step returns its problem, or ""."""
+class _Worktree:
+    """The gate's worktree, and what has been run in it. Each stage returns its problem, or ""."""
 
     def __init__(self, root: Path, state: Path, purpose: str) -> None:
-        self.log = b""
-        self.code: int | None = None
         self._root = root
         self._place = worktree(state, purpose)
         self._processes = self._place.with_suffix(".processes")
-        # The commit and the commands of the last setup, and the untracked paths that it made.
         self._stamp = self._place.with_suffix(".json")
+        self._checks = Checks(self._place, _TIMEOUT, self._processes, _LOG_LIMIT)
+        self._unlogged = 0
+
+    @property
+    def log(self) -> bytes:
+        return b"".join(
+            os.fsencode(f"$ {check.text}\n") + check.done.stdout + check.done.stderr
+            for check in self._checks.ran[self._unlogged :]
+        )
+
+    @property
+    def exit_status(self) -> int | None:
+        return self._checks.ran[-1].done.code if self._checks.ran else None
 
     def switch(self, commit: str, setup: Sequence[str]) -> None:
         place = self._place
@@ -156,30 +164,25 @@ class _Bench:
     def set_up(self, commit: str, setup: Sequence[str]) -> str:
         if self._stamp.exists():
             return ""
-        for text in setup:  # With the user's credentials, which a private registry needs.
-            if problem := self._execute(text, environments.for_agent()):
-                return f"setup {problem}"
-        if setup and (problem := self.tampering(commit, "setup")):
-            return problem
+        if setup:
+            if failed := signals.run(partial(self._checks.set_up, setup, with_credentials=True)):
+                return f"setup {_failure(failed)}"
+            if problem := self.tampering(commit, "setup"):
+                return problem
         untracked = ("ls-files", "-z", "--others", "--exclude-standard", "--directory")
         made = names(git(self._place, *untracked)) if setup else []
         self._stamp.write_text(json.dumps({"commit": commit, "setup": [*setup], "made": made}))
-        self.log = b""
+        self._unlogged = len(self._checks.ran)  # A set-up that passed is no part of the evidence.
         return ""
 
     def gate(self, gate: Sequence[str]) -> str:
-        main = next(iter(worktrees.listed(self._root)))
-        confined = partial(imports.confined, main=main, worktree=self._place)
-        with tempfile.TemporaryDirectory(prefix="parley-") as bytecode:
-            for text in gate:
-                plain = environments.for_command(Path(bytecode))
-                try:
-                    env = interrupting.run(partial(confined, commands.split(text), plain))
-                except ParleyError as error:
-                    return f"`{text}` could not start: {error}"
-                if problem := self._execute(text, env):
-                    return problem
-        return ""
+        checkout = next(iter(worktrees.listed(self._root)))
+        verify = partial(self._checks.verify, gate, checkout=checkout, setup_option="setup")
+        try:
+            failed = signals.run(verify)
+        except Unsound as error:
+            return f"`{error.text}` could not start: {error}"
+        return _failure(failed) if failed else ""
 
     def tampering(self, commit: str, who: str = "the gate") -> str:
         """A pass says nothing of the commit if other files than its own were tested."""
@@ -192,13 +195,6 @@ class _Bench:
         edited = named([repr(entry[3:]) for entry in listed])
         return edited and f"{who} changed the tree: {edited}"
 
-    def _execute(self, text: str, env: Mapping[str, str]) -> str:
-        bounded = partial(runner.run, timeout=_TIMEOUT, limit=_LOG_LIMIT, records=self._processes)
-        done = interrupting.run(partial(bounded, commands.split(text), cwd=self._place, env=env))
-        self.log += os.fsencode(f"$ {text}\n") + done.stdout + done.stderr
-        self.code = done.code
-        if done.timed_out:
-            return f"`{text}` timed out"
-        if done.code in (runner.NOT_FOUND, runner.NOT_RUNNABLE):
-            return f"`{text}` could not start"
-        return "" if done.ok else f"`{text}` exited with {done.code}"
+
+def _failure(check: Check) -> str:
+    return check.failure if check.started else f"`{check.text}` could not start"

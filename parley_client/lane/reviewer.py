@@ -1,46 +1,42 @@
 """One reviewer agent as a second implementer: it may improve a delivery, and answers once.
 
-It is Codex, whose sandbox holds it to a worktree of its own. It cannot commit there, so we do.
+A sandbox holds it to a worktree of its own. It cannot commit there, so we do.
 """
 
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import platformdirs
 
+from parley_client.agents import calls, fences
+from parley_client.agents.choice import choose
 from parley_client.errors import ParleyError
-from parley_client.harnesses import fences
-from parley_client.harnesses.codex import one_shot as codex
-from parley_client.harnesses.outcome import brief
+from parley_client.harnesses.one_shot import Capability, Question, one_line
 from parley_client.lane import branches, merging, moving, queue, submitting
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Verdict
 from parley_client.lane.records import Records
 from parley_client.lane.settling import settled
 from parley_client.repo import (
-    commands,
-    environments,
-    interrupting,
     process_trees,
-    runner,
+    signals,
     worktrees,
 )
+from parley_client.repo.checks import Checks
 from parley_client.repo.git import common_dir, git, line
 from parley_client.repo.snapshots import WorkTree
-from parley_client.store.home import Store
 from parley_client.store.lock import Lock
 from parley_client.store.names import check_name
 
 ROLE = "auto-reviewer"
+_AGENT = choose(Capability.CONFINED_WRITES)
 # As long as the board gives an agent.
 _TIMEOUT = 1800
-# Its events quote the commands that it ran, and the answer comes last.
-_OUTPUT_LIMIT = 16 * 1024 * 1024
 _ANSWER = re.compile(
     r"[\s*`]*(?:nothing required[\s*`.]*|(changed|reject)[*`]*:[\s*`]*(\S.*))", re.I | re.S
 )
@@ -64,7 +60,7 @@ def review(
         work = WorkTree(place / "tree", place / "cache")
         before = _prepare(work, policy, place)
         prompt = _prompt(records.root, policy, delivery)
-        answer = _ask(work.root, prompt, model or codex.DEFAULT_MODEL, place)
+        answer = _ask(work.root, prompt, model or _AGENT.one_shot.DEFAULT_MODEL, place)
         after = work.snapshot(fresh=True).tree
         verdict, text = _read(answer[: submitting.LONGEST_TEXT])
         tip, kept = delivery.tip, ""
@@ -74,7 +70,7 @@ def review(
             kept = f" Its edits are in commit {tip}."
         if verdict is None or (verdict == "changed") != bool(kept):
             edits = "edited files" if kept else "edited nothing"
-            raise _no_verdict(f"the reviewer {edits} and answered {brief(answer)!r}.{kept}")
+            raise _no_verdict(f"the reviewer {edits} and answered {one_line(answer)!r}.{kept}")
         if kept:
             _advance(records, place, delivery, tip)
     return submitting.review(records, policy, branch, role, verdict, text, seen=tip)
@@ -88,8 +84,8 @@ def _reviewable(records: Records, policy: Policy, branch: str, role: str) -> Del
     queue.check_reviewer(delivery, role)
     if waits := queue.obstacle(delivery, branches.tip(records.root, branch), False):
         raise ParleyError("tip_moved", f"{branch} waits for {waits}.")
-    if not shutil.which(codex.PROGRAM):
-        raise ParleyError("missing_program", f"--auto needs `{codex.PROGRAM}` on PATH.")
+    if not shutil.which(program := _AGENT.harness.program):
+        raise ParleyError("missing_program", f"`auto` needs `{program}` on PATH.")
     return delivery
 
 
@@ -137,12 +133,11 @@ def _workplace(records: Records, delivery: Delivery) -> Iterator[Path]:
 def _prepare(work: WorkTree, policy: Policy, place: Path) -> str:
     """Returns the tree that the reviewer starts from."""
     before = work.snapshot().tree
-    for command in policy.setup:  # Without the user's credentials: nobody has read this code yet.
-        env = environments.for_command(place / "bytecode")
-        done = _run(commands.split(command), work.root, env, place)
-        if not done.ok:
-            said = brief((done.stdout + done.stderr).decode(errors="replace"))
-            raise ParleyError("setup_failed", f"`{command}` failed before the review: {said}")
+    checks = Checks(work.root, _TIMEOUT, place / "processes", scratch=place)
+    # Nobody has read this code yet.
+    if failed := signals.run(partial(checks.set_up, policy.setup, with_credentials=False)):
+        said = one_line((failed.done.stdout + failed.done.stderr).decode(errors="replace"))
+        raise ParleyError("setup_failed", f"`{failed.text}` failed before the review: {said}")
     if policy.setup and work.snapshot().tree != before:
         raise ParleyError("setup_failed", "`setup` changes files that git does not ignore.")
     return before
@@ -162,25 +157,20 @@ def _prompt(root: Path, policy: Policy, delivery: Delivery) -> str:
 
 
 def _ask(directory: Path, prompt: str, model: str, place: Path) -> str:
-    common = str(common_dir(directory))
-    argv = codex.arguments(model, str(directory), guarded=[Store().path, common, str(place)])
-    # Or running the tests would leave files that pass for its edits.
-    env = environments.for_agent() | {"PYTHONDONTWRITEBYTECODE": "1"}
-    done = _run(argv, directory, env, place, prompt.encode())
-    outcome = codex.outcome(done.code, done.stdout, done.stderr)
-    if outcome.failure or done.timed_out:
-        why = f"it took more than {_TIMEOUT} s." if done.timed_out else outcome.detail
-        raise _no_verdict(f"the reviewer failed: {why}")
-    return str(outcome.answer)
-
-
-def _run(
-    argv: Sequence[str], cwd: Path, env: Mapping[str, str], place: Path, stdin: bytes | None = None
-) -> runner.Finished:
-    bounded = partial(runner.run, timeout=_TIMEOUT, limit=_OUTPUT_LIMIT)
-    return interrupting.run(
-        partial(bounded, argv, cwd=cwd, env=env, stdin=stdin, records=place / "processes")
+    guarded = [str(common_dir(directory)), str(place)]
+    ask = partial(
+        calls.ask,
+        _AGENT,
+        Question(prompt, model, directory, writes=True, guarded=guarded),
+        timeout=_TIMEOUT,
+        records=place / "processes",
+        # Or running the tests would leave files that pass for its edits.
+        variables={"PYTHONDONTWRITEBYTECODE": "1"},
     )
+    outcome = signals.run(ask).outcome
+    if outcome.failure:
+        raise _no_verdict(f"the reviewer failed: {outcome.detail}")
+    return str(outcome.answer)
 
 
 def _advance(records: Records, place: Path, delivery: Delivery, commit: str) -> None:

@@ -9,6 +9,7 @@ import shlex
 from itertools import takewhile
 
 from parley_client.errors import ParleyError
+from parley_client.harnesses.table import HARNESSES
 
 # Far beyond any command that a person would review.
 LONGEST = 2000
@@ -34,7 +35,7 @@ _REFUSED_PROGRAMS = {
     "shred install patch unlink sed tar unzip mkfifo mount kill pkill killall",
     "fetches or installs packages": "npx pnpx bunx uvx pipx corepack apt apt-get dpkg dnf yum apk "
     "pacman brew snap easy_install ensurepip",
-    "starts an agent": "claude codex opencode parley build-it-out",
+    "starts an agent": " ".join(["parley build-it-out", *(each.program for each in HARNESSES)]),
 }
 _WHY_REFUSED = {name: why for why, names in _REFUSED_PROGRAMS.items() for name in names.split()}
 
@@ -130,9 +131,10 @@ def _prose(words: list[str]) -> str | None:
 def _problem(words: list[str], depth: int = 1) -> str | None:
     if depth > _DEEPEST:
         return f"it starts more than {_DEEPEST} programs, one inside the other"
-    name = _VERSION.sub("", os.path.basename(words[0]).lower(), count=1)
+    program = os.path.basename(words[0]).lower()
+    name = _VERSION.sub("", program, count=1)
     arguments = words[1:]
-    if why := _WHY_REFUSED.get(name):
+    if why := _WHY_REFUSED.get(name) or _WHY_REFUSED.get(program):
         return f"{name} {why}"
     if name == "git":
         return _git_problem(arguments)
@@ -178,7 +180,8 @@ def _package_problem(name: str, arguments: list[str], depth: int) -> str | None:
         if any(option.startswith("--with") for option in options):
             return f"{name} would install packages"
         # Which options take a value is the tool's business, so try the next word as well.
-        starts = range(len(options), min(len(inner), len(options) + 1 + bool(options)))
+        candidates = 2 if options else 1
+        starts = range(len(options), min(len(inner), len(options) + candidates))
         return next(filter(None, (_problem(inner[start:], depth + 1) for start in starts)), None)
     for position, verb in enumerate(verbs):
         if position == 0 and verb == "test" and name not in _TASK_RUNNERS:

@@ -5,14 +5,14 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from parley_client.harnesses.table import HARNESSES
+from parley_client.harnesses.table import HARNESSES, HOME_VARIABLES
 
 _SENSITIVE = re.compile(
     r"TOKEN(?!IZER)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|PRIVATE_|APIKEY|ASKPASS|KUBECONFIG"
     r"|CONNECTION_STRING|WEBHOOK|(^|_)(KEYS?|AUTH|PASS|PAT|DSN|JWT|SESSION|NETRC)(_|$)|_PWD$"
     r"|^(AWS|AZURE|GOOGLE|GCP|ANTHROPIC|OPENAI|SSH|GPG|DOCKER|VAULT)_|^(DATABASE|REDIS)_URL$"
-    r"|^(CLAUDE|CODEX_|PI_|OPENCODE|PARLEY_)"
 )
+_AGENT_PREFIXES = ("PARLEY_", *(harness.variable_prefix for harness in HARNESSES))
 _INJECTING = re.compile(
     r"(LD_|DYLD_|GIT_|BASH_FUNC_|NPM_CONFIG_).*|BASH_ENV|ENV|SHELLOPTS|BASHOPTS|PS4|IFS|CDPATH"
     r"|ZDOTDIR|PROMPT_COMMAND|PYTHON(PATH|HOME|STARTUP|INSPECT|BREAKPOINT|OPTIMIZE|WARNINGS)"
@@ -22,16 +22,19 @@ _INJECTING = re.compile(
 )
 _PASSWORD_IN_URL = re.compile(r"://[^/\s]+@")
 
-# CODEX_HOME is an address, but also where Codex keeps its login.
+# A harness's home may be its session's address too, but it is also where the login is kept.
 _SESSION = {
     name
     for h in HARNESSES
     for name in (*h.sid_variables, h.marker, h.pid_variable, h.address_variable)
-} - {"CODEX_HOME"}
+} - set(HOME_VARIABLES)
 _MORE_SESSION = re.compile(
-    r"PARLEY_.*|CLAUDE_CODE_(ENTRYPOINT|SSE_PORT|MESSAGING_.*|.*SESSION.*)|CLAUDE_(ENV_FILE"
-    r"|PROJECT_DIR)|CODEX_(SESSION|TOOL_CALL)_ID"
-    r"|GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|PREFIX)"
+    "|".join(
+        [
+            "PARLEY_.*|GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|PREFIX)",
+            *(harness.session_variables for harness in HARNESSES if harness.session_variables),
+        ]
+    )
 )
 
 
@@ -45,6 +48,7 @@ def for_command(bytecode: Path, inherited: Mapping[str, str] = os.environ) -> di
         name: value
         for name, value in inherited.items()
         if not _SENSITIVE.search(name.upper())
+        and not name.upper().startswith(_AGENT_PREFIXES)
         and not _INJECTING.fullmatch(name.upper())
         and not _PASSWORD_IN_URL.search(value)
     }

@@ -1,7 +1,12 @@
 """The state of a work tree as plain data, taken without touching the user's index.
 
-Unseen: empty directories, special files, permission bits other than the executable one, ignored
-files that are not protected, and writes through a link that already left the tree.
+A `WorkTree` keeps an index of its own in a cache directory. A snapshot runs `git add --all` on that
+index and writes it as a tree, so one id stands for every tracked and untracked file, and only the
+files whose size or time changed are read again. What a tree cannot hold is recorded beside it:
+HEAD, the user's index, git's settings, protected ignored files, submodules and escaping links.
+
+It does not see empty directories, special files, permission bits other than the executable one,
+ignored files that are not protected, or writes through a link that already left the tree.
 """
 
 import hashlib
@@ -15,7 +20,7 @@ from typing import Any
 import attrs
 
 from parley_client.errors import ParleyError
-from parley_client.repo import unseen
+from parley_client.repo import git_settings, ignored_files
 from parley_client.repo.git import GITLINK, LINK, git, line, listing, names, top_level
 from parley_client.structuring import structure
 
@@ -86,14 +91,14 @@ class WorkTree:
         # Without its .git, git would answer for whatever repository lies above.
         if top_level(root) != root:
             raise ParleyError("git_failed", f"{root} is not the top of a git work tree.")
-        seal = unseen.seal(root)
+        seal = git_settings.seal(root)
         if sealed and (broken := changed_keys(sealed.seal, seal)):
             raise ParleyError("seal_broken", f"git's settings changed: {', '.join(broken)}.")
         staged = pool.submit(git, root, "ls-files", "--stage", "-z")
         branch = pool.submit(git, root, "symbolic-ref", "-q", "HEAD", ok=(0, 1))
         head = line(git(root, "rev-parse", "-q", "--verify", "HEAD", ok=(0, 1))) or None
         self._update_index(head, fresh)
-        ignoring = pool.submit(unseen.ignored, root, index)
+        ignoring = pool.submit(ignored_files.ignored, root, index)
         tree = pool.submit(git, root, "write-tree", index=index)
         entries = git(root, "ls-files", "--stage", "-z", index=index)
         targets = {path: Path(os.path.realpath(root / path)) for path in _with_mode(entries, LINK)}
@@ -104,7 +109,7 @@ class WorkTree:
             tree=line(tree.result()),
             staged=hashlib.sha256(staged.result()).hexdigest(),
             seal=seal,
-            protected=unseen.protected(root, ignored),
+            protected=ignored_files.protected(root, ignored),
             nested={path: self._nested(path, fresh) for path in _with_mode(entries, GITLINK)},
             escaping={
                 path: str(target)
@@ -159,8 +164,8 @@ class WorkTree:
             cache = self._cache / hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
             return WorkTree(self.root / path, cache).snapshot(fresh=fresh).digest
         # git does not look into a submodule that is not checked out.
-        files = sorted(unseen.files_under(self.root, path))
-        state = [(file, unseen.fingerprint(self.root / file)) for file in files]
+        files = sorted(ignored_files.files_under(self.root, path))
+        state = [(file, ignored_files.fingerprint(self.root / file)) for file in files]
         return hashlib.sha256(json.dumps(state).encode()).hexdigest()
 
 

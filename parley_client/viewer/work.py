@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 from parley_client.board import summary
+from parley_client.board.wording import with_flags
 from parley_client.errors import ParleyError
 from parley_client.lane import policy, status
 from parley_client.lane.records import Records
@@ -57,7 +58,8 @@ def _runs() -> list[Item]:
     for run in reversed(runs):
         units = ", ".join(f"{unit['id']}: {unit['step']}" for unit in run["units"])
         progress = f"{run['run']}: round {run['round']}, step {run['step']}"
-        found.append(Item("board", run["task"], run["state"], [progress, units, run["reason"]]))
+        lines = [progress, units, with_flags(run["reason"])]
+        found.append(Item("board", run["task"], run["state"], lines))
     return found + [Item("board", name, "unreadable", [why]) for name, why in unreadable.items()]
 
 

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from parley_client.board import contract
-from parley_client.board.shapes import Invalid
+from parley_client.board.schemas import Invalid
 from parley_client.errors import ParleyError
 
 TASK = "Parse “café” menus.\nKeep it small."
@@ -105,7 +105,7 @@ def test_a_huge_or_missing_file_is_refused(tmp_path):
         (plan(unit("a", after=["a"])), 'cycle through "a"'),
         (plan(unit("a", after=["b"]), unit("b", after=["a"])), 'cycle through "a", "b"'),
         (plan(unit("a"), unit("b", scope=["**/*.py"])), '"a" and "b" overlap'),
-        (plan(*map(unit, "abcd")), "--max-units is 3"),
+        (plan(*map(unit, "abcd")), "`max_units` is 3"),
         (plan(unit("a", scope=["x"] * 513)), "over 512"),
     ],
 )

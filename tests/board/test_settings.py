@@ -1,7 +1,28 @@
 import pytest
 
-from parley_client.board import settings
-from parley_client.errors import ParleyError
+
+@pytest.fixture
+def dry_run(world):
+    """A function of further arguments, which gives the settings or, with `code=1`, the refusal."""
+
+    def run(*arguments, task="Do it.", code=0, env=None):
+        fixed = (
+            "board",
+            "run",
+            "--dry-run",
+            "--allow-non-git",
+            "--json",
+            "--project",
+            world.runtime,
+        )
+        result = world.run(*fixed, *arguments, task, code=code, env=env)
+        return result.notes["usage"]["error"] if code else result.json[0]["settings"]
+
+    return run
+
+
+def flag(name):
+    return "--" + name.replace("_", "-")
 
 
 @pytest.mark.parametrize(
@@ -16,25 +37,30 @@ from parley_client.errors import ParleyError
         ("role_timeout", 30, 1800, 3600),
     ],
 )
-def test_bounds(name, low, default, high):
-    for given, expected in ((None, default), (low, low), (high, high)):
-        assert getattr(settings.resolve({name: given}, {}), name) == expected
+def test_bounds(dry_run, name, low, default, high):
+    assert dry_run()[name] == default
+    for given in (low, high):
+        assert dry_run(flag(name), given)[name] == given
     for given in (low - 1, high + 1):
-        with pytest.raises(ParleyError, match=f"{settings.flag(name)} .* {low} to {high}"):
-            settings.resolve({name: given}, {})
+        assert f"{flag(name)} must be from {low} to {high}" in dry_run(flag(name), given, code=1)
 
 
-def test_a_flag_beats_a_variable_which_beats_the_default():
-    environ = {
+def test_a_flag_beats_a_variable_which_beats_the_default(dry_run):
+    env = {
         "BUILD_IT_OUT_WORKER_MODEL": "",
         "BUILD_IT_OUT_ORCH_MODEL": "opus[1m]\r",
         "BUILD_IT_OUT_REVIEW_MODEL": "gpt-5",
     }
-    chosen = settings.resolve({"review_model": "sonnet", "json": True}, environ)
-    assert chosen.worker_model == "gpt-5.6-terra"
-    assert (chosen.orch_model, chosen.review_model) == ("opus[1m]", "sonnet")
-    with pytest.raises(ParleyError, match="BUILD_IT_OUT_REVIEW_MODEL"):
-        settings.resolve({}, environ)
+    chosen = dry_run("--review-model", "sonnet", env=env)
+    assert chosen["worker_model"] == "gpt-5.6-terra"
+    assert (chosen["orch_model"], chosen["review_model"]) == ("opus[1m]", "sonnet")
+    assert "BUILD_IT_OUT_REVIEW_MODEL" in dry_run(env=env, code=1)
+
+
+def test_a_model_that_no_harness_claims_is_taken_for_a_gateways(dry_run):
+    assert (
+        dry_run("--worker-model", "house-1", "--orch-model", "house-1")["orch_model"] == "house-1"
+    )
 
 
 @pytest.mark.parametrize(
@@ -50,18 +76,15 @@ def test_a_flag_beats_a_variable_which_beats_the_default():
         ("worktree_setup", "npm ci"),
     ],
 )
-def test_refusals_name_the_flag(name, value):
-    with pytest.raises(ParleyError, match=settings.flag(name)):
-        settings.resolve({name: value}, {})
+def test_refusals_name_the_flag(dry_run, name, value):
+    assert dry_run(f"{flag(name)}={value}", code=1).startswith(flag(name))
 
 
 @pytest.mark.parametrize("label", ["", "..", "a/b", "-a", "a\n", "a" * 65])
-def test_unsafe_run_ids(label):
-    with pytest.raises(ParleyError, match="not a run id"):
-        settings.check_run_id(label)
+def test_unsafe_run_ids(dry_run, label):
+    assert "not a run id" in dry_run(f"--run-id={label}", code=1)
 
 
 @pytest.mark.parametrize("task", [" \n", "\udcff", "é" * 40_000], ids=["blank", "bytes", "long"])
-def test_unusable_tasks(task):
-    with pytest.raises(ParleyError, match="The task is"):
-        settings.check_task(task)
+def test_unusable_tasks(dry_run, task):
+    assert "The task is" in dry_run(task=task, code=1)

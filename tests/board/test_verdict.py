@@ -3,7 +3,7 @@ import json
 import pytest
 
 from parley_client.board import verdict
-from parley_client.board.shapes import Invalid
+from parley_client.board.schemas import Invalid
 from parley_client.board.verdict import Blocker, Repair
 
 GOOD = {"verdict": "GOOD", "blockers": [], "suggestions": ["Rename it"]}

@@ -10,7 +10,7 @@ import attrs
 
 from parley_client import config, trace
 from parley_client.board import contract, scope, verdict
-from parley_client.board.shapes import Invalid
+from parley_client.board.schemas import Invalid
 from parley_client.errors import ParleyError
 from parley_client.lane import policy
 from parley_client.repo import commands

@@ -1,11 +1,13 @@
 """Output that a real harness cannot be made to give. tests/real/test_one_shot.py has the rest."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from parley_client.harnesses.claude import one_shot as claude
 from parley_client.harnesses.codex import one_shot as codex
+from parley_client.harnesses.one_shot import Question
 from tests.support import posix_only
 
 THREAD = "01a2af19-4c4e-7fb0-a33b-c39613a852ef"
@@ -98,7 +100,7 @@ def test_a_temporary_directory_stays_writable_unless_it_holds_something_guarded(
     monkeypatch.setenv("TMPDIR", "/scratch")
 
     def excluded(path):
-        command = codex.arguments("m", "/project", guarded=[path])
+        command = codex.arguments(Question("", "m", Path("/project"), writes=True, guarded=[path]))
         return [each.partition("exclude_")[2] for each in command if "exclude_" in each]
 
     assert excluded("/tmpfiles/store") == []

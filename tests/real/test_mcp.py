@@ -7,6 +7,7 @@ import pytest
 import tomlkit
 
 from parley_client.harnesses.codex import one_shot
+from parley_client.harnesses.one_shot import Question
 from tests.real import codex, install
 from tests.real.claude import Claude
 from tests.real.codex import Codex
@@ -104,7 +105,7 @@ def test_a_worker_or_reviewer_gets_no_tools(world, model, each_codex, monkeypatc
         return [each["role"] for each in world.run("members", "list", "c", "--json").json]
 
     world.join("peer")
-    command = one_shot.arguments("scripted-model", str(world.project))
+    command = one_shot.arguments(Question("", "scripted-model", world.project, writes=True))
     assert roles_gained(command) == ["peer"]
     assert "mcp__" not in json.dumps(model.requests[0].body)
     unguarded = [each for each in command if "mcp_servers" not in each]

@@ -8,6 +8,7 @@ import pytest
 from parley_client.board import contract, verdict
 from parley_client.harnesses.claude import one_shot as judge
 from parley_client.harnesses.codex import one_shot as worker
+from parley_client.harnesses.one_shot import Question
 from tests.board import fakes, sample
 from tests.real import claude, codex, install
 from tests.real.protocols import Use
@@ -37,12 +38,12 @@ def run(world, module, command, prompt, **options):
 
 
 def ask(world, schema=verdict.SCHEMA, env=None, **options):
-    command = judge.arguments("fable", schema, **options)
+    command = judge.arguments(Question("", "fable", world.project, schema=schema, **options))
     return run(world, judge, command, "You are the reviewer.", env=env)
 
 
 def work(world, prompt="You are the worker.", env=None, **options):
-    command = worker.arguments("gpt-5.6-terra", str(world.project), **options)
+    command = worker.arguments(Question("", "gpt-5.6-terra", world.project, writes=True, **options))
     return run(world, worker, command, prompt, env=env)
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from parley_client.errors import ParleyError
+from parley_client.harnesses.table import HARNESSES
 from parley_client.repo import commands
 
 ACCEPTED = """\
@@ -13,6 +14,8 @@ npm run build
 go test ./...
 cargo test install
 make check
+pip check
+pic --test
 uv run pytest -k install
 bundle exec rspec
 bash -e scripts/check.sh -c
@@ -57,7 +60,10 @@ REFUSED = {
         *("git commit -m x", "git push", "git", "git -c alias.x=y status", "git reset --hard"),
         *("git diff --output=f", "git diff --ext-diff", "git grep -Ovi x", "git -C .. status"),
     ],
-    "agent": ["claude -p x"],
+    "agent": [
+        *("claude -p x", "pi -p fix", "/opt/bin/PI.exe -p fix", "uv run pi -p fix", "parley recv"),
+        *(f"{harness.program} x" for harness in HARNESSES),
+    ],
 }
 
 

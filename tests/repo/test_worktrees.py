@@ -2,11 +2,12 @@ import os
 import shutil
 import sys
 import venv
+from functools import partial
 
 import pytest
 
 from parley_client.errors import ParleyError
-from parley_client.repo import environments, imports, runner, worktrees
+from parley_client.repo import environments, python_imports, runner, worktrees
 from parley_client.repo.snapshots import WorkTree
 
 
@@ -84,11 +85,13 @@ async def test_an_editable_install_does_not_run_the_main_checkout(repo, tmp_path
     (path / "src/pkg/__init__.py").write_text("print('worktree')")
     argv, env = ["python", "check.py"], {"PATH": str(repo.root / "build/bin")}
     assert (await runner.run(argv, cwd=path, env=env, timeout=90)).stdout == b"main\n"
+    places = {"main": repo.root, "worktree": path}
+    confined = partial(python_imports.confined, argv, env, **places, setup_option="setup")
     if form == "overriding finder":
-        with pytest.raises(ParleyError, match="--worktree-setup"):
-            await imports.confined(argv, env, main=repo.root, worktree=path)
+        with pytest.raises(ParleyError, match="own environment, with `setup`"):
+            await confined()
     else:
-        env = await imports.confined(argv, env, main=repo.root, worktree=path)
+        env = await confined()
         assert (await runner.run(argv, cwd=path, env=env, timeout=90)).stdout == b"worktree\n"
 
 

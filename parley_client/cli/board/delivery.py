@@ -18,9 +18,9 @@ def declare_board_deliver(parser: Parser) -> None:
 
 def board_deliver(run: Invocation) -> None:
     args = run.args
-    from parley_client.board import summary
+    from parley_client.board import integrity
 
-    good, role = summary.approved(args.run), args.role or _PRODUCER
+    good, role = integrity.approved(args.run), args.role or _PRODUCER
     root, task, head = Path(good["project"]), good["task"], good["head"]
     records, rules = Records(root), policy.load(root)
     source = f"board run {args.run}"

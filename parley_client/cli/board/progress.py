@@ -4,9 +4,12 @@ import shutil
 import time
 
 from parley_client.board.ledger import State
+from parley_client.board.mirror import OPERATOR
 from parley_client.board.summary import steps
-from parley_client.board.wording import DOING, describe
+from parley_client.board.wording import DOING, describe, with_flags
+from parley_client.cli.board.reports import worded
 from parley_client.cli.output import Output
+from parley_client.text.command_lines import Blank, command
 from parley_client.text.escaping import field
 
 
@@ -19,10 +22,11 @@ class Progress:
         self._since: dict[int, float] = {}
 
     def opened(self, run: str, artifacts: str, channel: str) -> None:
+        join = command("join", channel, role=OPERATOR)
+        send = command("send", channel, role=OPERATOR, to="coordinator", text=Blank("TEXT"))
         self._output.note(
             "run_started",
-            f"Run {run}. To advise it: parley join {channel} --as operator, "
-            f"then parley send {channel} --as operator --to coordinator -m TEXT",
+            f"Run {run}. To advise it: {join}, then {send}",
             run=run,
             artifacts=artifacts,
             channel=channel,
@@ -32,7 +36,7 @@ class Progress:
         start = len(state.entries) - 1 if self._shown is None else self._shown
         self._shown = len(state.entries)
         if self._output.json:
-            self._output.data(*steps(state)[start:])
+            self._output.data(*map(worded, steps(state)[start:]))
             return
         lines = [
             field(describe(entry))
@@ -43,7 +47,7 @@ class Progress:
 
     def warn(self, text: str) -> None:
         self.clear()
-        self._output.note("board_warning", text)
+        self._output.note("board_warning", with_flags(text))
 
     def clear(self) -> None:
         self._draw([], [])

@@ -1,16 +1,26 @@
 """Runs as text: the list, one run's history, and how it ended."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from parley_client.board.ledger import State
-from parley_client.board.settings import flag
 from parley_client.board.summary import Summary
-from parley_client.board.wording import describe
+from parley_client.board.wording import describe, with_flags
+from parley_client.text.command_lines import command, flag
 from parley_client.text.escaping import field
+
+Reported = TypeVar("Reported", Summary, dict[str, Any])
 
 # Enough to tell one task from another in a list.
 _TASK_WIDTH = 50
+
+
+def worded(data: Reported) -> Reported:
+    """A run or one of its steps, with flags for the settings that its reason names."""
+    shown = data.copy()
+    if "reason" in shown:
+        shown["reason"] = with_flags(shown["reason"])
+    return shown
 
 
 def status_text(runs: Sequence[Summary]) -> str:
@@ -20,7 +30,7 @@ def status_text(runs: Sequence[Summary]) -> str:
             run["state"],
             f"{sum(unit['step'] == 'done' for unit in run['units'])}/{len(run['units'])}",
             run["project"],
-            run["task"][:_TASK_WIDTH] + "…" * (len(run["task"]) > _TASK_WIDTH),
+            _shortened(run["task"]),
         ]
         for run in runs
     ]
@@ -48,9 +58,9 @@ def ending_text(run: Summary) -> str:
     lines.append(field(": ".join(filter(None, [word, run["reason"]]))))
     lines += [f"Evidence: {field(run['artifacts'])}", f"Channel: {run['channel']}"]
     if run["state"] in ("paused", "interrupted"):
-        lines.append(f"To go on: parley board resume {run['run']}")
+        lines.append(f"To go on: {command('board resume', run['run'])}")
     elif run["state"] in ("GOOD", "BLOCKED"):
-        lines.append(f"To take the changes back: parley board undo {run['run']}")
+        lines.append(f"To take the changes back: {command('board undo', run['run'])}")
     return "\n".join(lines)
 
 
@@ -69,10 +79,15 @@ def preview_text(preview: Mapping[str, Any]) -> str:
     return _table(rows) + "\n\nDry run: no agent was started, and nothing was kept."
 
 
+def _shortened(task: str) -> str:
+    return task if len(task) <= _TASK_WIDTH else f"{task[:_TASK_WIDTH]}…"
+
+
 def _cost(spent: Mapping[str, Any]) -> str:
     if spent["cost"] is None:
         return "not reported"
-    return f"${spent['cost']:.2f}" + " or more" * bool(spent["unpricedCalls"])
+    cost = f"${spent['cost']:.2f}"
+    return f"{cost} or more" if spent["unpricedCalls"] else cost
 
 
 def _table(rows: list[list[str]]) -> str:

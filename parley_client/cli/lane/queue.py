@@ -52,8 +52,8 @@ def declare_lane_review(parser: Parser) -> None:
     parser.flag("--approve", help="the submitted tip may land")
     parser.add("--changed", metavar="TEXT", help="it may land with your own commits on top")
     parser.add("--reject", metavar="TEXT", help="it goes back, for this reason")
-    parser.flag("--auto", help="let a Codex agent review the branch, and improve it")
-    parser.add("--model", help="with --auto: the Codex model (default: the board's workers')")
+    parser.flag("--auto", help="let an agent review the branch, and improve it")
+    parser.add("--model", help="with --auto: the agent's model (default: the board's workers')")
 
 
 def lane_review(run: Invocation) -> None:

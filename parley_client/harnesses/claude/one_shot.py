@@ -1,24 +1,27 @@
-"""A fresh, read-only `claude -p` that answers with a JSON object. The caller runs it."""
+"""A fresh, read-only `claude -p` that answers with a JSON object."""
 
 import json
 import math
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
 
 from parley_client.harnesses.claude import setup
-from parley_client.harnesses.outcome import (
+from parley_client.harnesses.one_shot import (
+    Capability,
     Failure,
     Outcome,
-    brief,
+    Question,
     ending,
     failure_of_status,
     objects,
+    one_line,
     tokens,
 )
 from parley_client.harnesses.table import BY_NAME
 
 PROGRAM = BY_NAME["claude"].program
+CAPABILITIES = frozenset({Capability.READ_ONLY, Capability.SCHEMA, Capability.COST})
+DEFAULT_MODEL = "fable"
+OWN_MODELS = r"(claude|fable|opus|sonnet|haiku)\b"
 
 _BY_SUBTYPE: dict[str, Failure] = {
     "error_max_budget_usd": "budget",
@@ -27,25 +30,14 @@ _BY_SUBTYPE: dict[str, Failure] = {
 _INPUT = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
-def arguments(
-    model: str,
-    schema: Mapping[str, Any],
-    *,
-    readable: Sequence[str] = (),
-    budget: float | None = None,
-) -> list[str]:
-    """The whole command. Run it in the project, with the prompt on stdin.
-
-    It can read its working directory and the `readable` ones. `budget` is in US dollars, and above
-    zero. Claude Code refuses a `schema` that names a draft later than 7.
-    """
+def arguments(question: Question) -> list[str]:
     settings = setup.settings_path()
     return [
         PROGRAM,
         "-p",
         "--output-format=json",
-        f"--json-schema={json.dumps(schema)}",
-        f"--model={model}",
+        f"--json-schema={json.dumps(question.schema)}",
+        f"--model={question.model}",
         "--tools=Read,Glob,Grep",
         "--permission-mode=dontAsk",
         "--safe-mode",  # No hooks, MCP servers or CLAUDE.md, which a worker may have written.
@@ -53,13 +45,12 @@ def arguments(
         # That also ignores every settings file, and the user's may name the provider and its key.
         *([f"--settings={settings}"] if os.path.isfile(settings) else []),
         "--no-session-persistence",
-        *(f"--add-dir={each}" for each in readable),
-        *([] if budget is None else [f"--max-budget-usd={budget}"]),
+        *(f"--add-dir={each}" for each in question.readable),
+        *([] if question.budget is None else [f"--max-budget-usd={question.budget}"]),
     ]
 
 
 def outcome(code: int | None, stdout: bytes, stderr: bytes) -> Outcome:
-    """`code` is None or negative if the program was stopped."""
     results = [each for each in objects(stdout) if each.get("type") == "result"]
     if len(results) != 1:
         several = f"{PROGRAM} gave {len(results)} results."
@@ -80,7 +71,9 @@ def outcome(code: int | None, stdout: bytes, stderr: bytes) -> Outcome:
         failure = _BY_SUBTYPE.get(subtype) or failure_of_status(result.get("api_error_status"))
         if failure == "crash" and "/login" in str(words):  # With no key there is no status.
             failure = "login"
-        return spent._replace(failure=failure, detail=brief(words or ending(PROGRAM, code, stderr)))
+        return spent._replace(
+            failure=failure, detail=one_line(words or ending(PROGRAM, code, stderr))
+        )
     if not isinstance(answer := result.get("structured_output"), dict):
         return spent._replace(failure="no_answer", detail=f"{PROGRAM} gave no structured answer.")
     return spent._replace(answer=answer)

@@ -1,10 +1,9 @@
-"""A `codex exec` worker that can write one directory. The caller runs it."""
+"""A `codex exec` worker that can write one directory."""
 
 import json
 import os
 import re
 import tomllib
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,19 +11,23 @@ from typing import Any
 from parley_client.harnesses.codex import setup
 from parley_client.harnesses.codex.home import THREAD_ID
 from parley_client.harnesses.configuring import MCP_ARGUMENTS, MCP_NAME
-from parley_client.harnesses.outcome import (
+from parley_client.harnesses.one_shot import (
+    Capability,
     Failure,
     Outcome,
-    brief,
+    Question,
     ending,
     failure_of_status,
     objects,
+    one_line,
     tokens,
 )
 from parley_client.harnesses.table import BY_NAME
 
 PROGRAM = BY_NAME["codex"].program
+CAPABILITIES = frozenset({Capability.CONFINED_WRITES, Capability.RESUME})
 DEFAULT_MODEL = "gpt-5.6-terra"
+OWN_MODELS = r"(gpt|codex|o\d)\b"
 
 _SETTINGS = (
     "sandbox_workspace_write.writable_roots=[]",  # `parley setup` puts the store there.
@@ -43,29 +46,26 @@ _BY_WORDS: dict[Failure, str] = {
 }
 
 
-def arguments(
-    model: str, directory: str, *, thread: str | None = None, guarded: Sequence[str] = ()
-) -> list[str]:
-    """The whole command. Give it the prompt on stdin. `thread` is an earlier outcome's.
+def arguments(question: Question) -> list[str]:
+    """It can write the question's directory (but not its `.git`), /tmp and $TMPDIR.
 
-    The worker can write `directory` (but not its `.git`), /tmp and $TMPDIR. Pass the store and the
-    artifacts as `guarded`: a temporary directory that holds one is left read-only. Nothing
-    inside `directory` can be guarded.
+    A temporary directory that holds a guarded one is left read-only.
     """
+    guarded = [Path(each).resolve() for each in question.guarded]
     settings = [*_SETTINGS, _without_our_tools()]
     temporary = {"slash_tmp": "/tmp", "tmpdir_env_var": os.environ.get("TMPDIR")}
     for name, root in temporary.items():
-        if root and any(Path(p).resolve().is_relative_to(Path(root).resolve()) for p in guarded):
+        if root and any(each.is_relative_to(Path(root).resolve()) for each in guarded):
             settings.append(f"sandbox_workspace_write.exclude_{name}=true")
     return [
         PROGRAM,
         "exec",
-        f"--model={model}",
-        f"--cd={directory}",
+        f"--model={question.model}",
+        f"--cd={question.directory}",
         "--sandbox=workspace-write",  # A resumed thread does not remember it.
         "--ignore-rules",  # A command that a rule allows, as ours do, runs outside the sandbox.
         *(f"--config={each}" for each in settings),
-        *(["resume", thread] if thread else []),
+        *(["resume", question.thread] if question.thread else []),
         "--json",
         "-",
     ]
@@ -85,7 +85,6 @@ def _without_our_tools() -> str:
 
 
 def outcome(code: int | None, stdout: bytes, stderr: bytes) -> Outcome:
-    """`code` is None or negative if the program was stopped. Codex never tells the cost."""
     found = Outcome(None, answer="")
     completed, error = False, None
     for event in objects(stdout):
@@ -106,7 +105,7 @@ def outcome(code: int | None, stdout: bytes, stderr: bytes) -> Outcome:
         return found
     if completed or not error:
         return found._replace(failure="crash", answer=None, detail=ending(PROGRAM, code, stderr))
-    return found._replace(failure=_failure(error), answer=None, detail=brief(error))
+    return found._replace(failure=_failure(error), answer=None, detail=one_line(error))
 
 
 def _with_usage(found: Outcome, usage: Any) -> Outcome:

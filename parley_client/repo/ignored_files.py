@@ -1,4 +1,4 @@
-"""Fingerprints of what a git tree leaves out: protected ignored files, and git's own settings."""
+"""The files that git ignores, and fingerprints of the protected ones, such as `.env`."""
 
 import hashlib
 import os
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from parley_client.repo.git import common_dir, git, names
+from parley_client.repo.git import git, names
 
 # Tools fill these as they run, and some make them ignore themselves.
 _CACHES = re.compile(
@@ -24,8 +24,6 @@ _PROTECTED = re.compile(
 )
 # What a build makes from a source file that has such a name.
 _COMPILED = (".pyc", ".o", ".d", ".class", ".map", ".js", ".ts", ".html")
-# Not all of info/: `git gc` rewrites info/refs.
-_SEALED = ("exclude", "attributes", "sparse-checkout", "grafts")
 
 
 def fingerprint(path: Path) -> str:
@@ -71,17 +69,3 @@ def protected(root: Path, ignored_paths: list[str]) -> dict[str, str]:
         if (_PROTECTED.fullmatch(path) or _PROTECTED.fullmatch(os.path.basename(path)))
         and not path.endswith(_COMPILED)
     }
-
-
-def seal(root: Path) -> dict[str, str]:
-    """Of all that decides what git sees or runs: configuration, hooks and the info files."""
-    common = common_dir(root)
-    configuration = git(root, "config", "--list", "-z")
-    files = {f".git/info/{name}": common / "info" / name for name in _SEALED}
-    files |= {f".git/hooks/{hook.name}": hook for hook in (common / "hooks").glob("*")}
-    personal = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
-    chosen = dict(entry.partition("\n")[::2] for entry in names(configuration))
-    for key, default in (("core.excludesfile", "ignore"), ("core.attributesfile", "attributes")):
-        files[key] = root / os.path.expanduser(chosen.get(key, personal / default))
-    sealed = {name: fingerprint(path) for name, path in files.items()}
-    return sealed | {"git config": hashlib.sha256(configuration).hexdigest()}

@@ -8,14 +8,17 @@ from pathlib import Path
 import attrs
 import trio
 
-from parley_client.board import driver, places, planning, preflight, scope
+from parley_client.board import loop, planning, preflight, scope, workspaces
 from parley_client.board.artifacts import Artifacts, encode, holding_project
 from parley_client.board.ledger import Entry, Terms
 from parley_client.board.mirror import Mirror, channel_of
 from parley_client.board.run import Brief, Observer, Run
+from parley_client.board.settings import WORKER
 from parley_client.board.summary import Summary, summarise
 from parley_client.errors import ParleyError
-from parley_client.repo import differences, git, interrupting
+from parley_client.harnesses.one_shot import Capability
+from parley_client.repo import differences, git, signals
+from parley_client.text.command_lines import command
 from parley_client.text.lists import named
 
 
@@ -35,7 +38,7 @@ def start(request: preflight.Request, observer: Observer) -> Summary:
         except BaseException:
             shutil.rmtree(artifacts.path)
             raise
-        git.keep(project, places.ref_group(artifacts), begin.tree)
+        git.keep(project, workspaces.ref_group(artifacts), begin.tree)
         return _see_through(Run(artifacts, artifacts.begin(begin), mirror, observer))
 
 
@@ -45,7 +48,9 @@ def _beginning(request: preflight.Request, artifacts: Artifacts) -> Entry:
     shutil.rmtree(artifacts.scratch)
     for stale in artifacts.path.glob("*.json"):
         stale.unlink()
-    baseline, _ = preflight.baseline(places.project_tree(artifacts, Path(brief.project)), chosen)
+    baseline, _ = preflight.baseline(
+        workspaces.project_tree(artifacts, Path(brief.project)), chosen
+    )
     evidence = artifacts.write("run.json", encode(attrs.asdict(brief)))
     evidence |= artifacts.write("baseline.json", encode(baseline.to_json()))
     if request.contract:
@@ -88,10 +93,10 @@ def _check_unchanged(run: Run) -> None:
         if not run.settings.worktrees:
             _check_no_strays(run)
         return
-    now = places.project_tree(run.artifacts, run.project).snapshot(sealed=run.baseline)
+    now = workspaces.project_tree(run.artifacts, run.project).snapshot(sealed=run.baseline)
     # A worker's own faults are for its gate, which lets it try again.
     awaits_gate = now.tree == run.state.left != run.state.tree and now.head == run.baseline.head
-    problems = places.drift(run.project, run.baseline, now, run.state.left)
+    problems = workspaces.drift(run.project, run.baseline, now, run.state.left)
     if problems and not awaits_gate:
         raise ParleyError(
             "changed_since",
@@ -103,7 +108,7 @@ def _check_unchanged(run: Run) -> None:
 def _check_no_strays(run: Run) -> None:
     """They may be the user's, made since the crash, and a retry would tell the worker to revert."""
     state = run.state
-    now = places.project_tree(run.artifacts, run.project).snapshot(sealed=run.baseline)
+    now = workspaces.project_tree(run.artifacts, run.project).snapshot(sealed=run.baseline)
     unrecorded, unpassed = (
         {change.path for change in differences.changes(run.project, tree, now.tree)}
         for tree in (state.left, state.tree)
@@ -120,27 +125,28 @@ def _check_no_strays(run: Run) -> None:
 def _see_through(run: Run) -> Summary:
     artifacts, state = run.artifacts, run.state
     run.observer.opened(artifacts.run, str(artifacts.path), channel_of(artifacts.run))
-    if state.terms.cost is not None and not state.ended:
-        run.observer.warn("--max-cost does not count the workers: Codex reports no cost.")
+    if state.terms.cost is not None and not state.ended and not WORKER.can(Capability.COST):
+        title = WORKER.harness.title
+        run.observer.warn(f"`max_cost` does not count the workers: {title} reports no cost.")
     try:
         run.publish()
-        interrupting.run(partial(_drive, run))
+        signals.run(partial(_drive, run))
     except KeyboardInterrupt:
         if not state.ended:
-            advice = f"To go on: parley board resume {artifacts.run}"
+            advice = f"To go on: {command('board resume', artifacts.run)}"
             raise ParleyError("interrupted", f"Interrupted. {advice}") from None
     finally:
         with suppress(OSError):
             run.observer.clear()
     if state.ended:
-        for problem in places.remove_worktrees(artifacts, run.project):
+        for problem in workspaces.remove_worktrees(artifacts, run.project):
             run.observer.warn(problem)
     return summarise(artifacts, state, live=False)
 
 
 async def _drive(run: Run) -> None:
     try:
-        await driver.drive(run)
+        await loop.drive(run)
     except* trio.Cancelled:  # Noted here, where a second signal still has to wait.
         _note_what_is_left(run)
         raise
@@ -151,6 +157,8 @@ def _note_what_is_left(run: Run) -> None:
     if run.state.ended or run.settings.worktrees or not run.state.writer:
         return
     with suppress(ParleyError):
-        tree = places.project_tree(run.artifacts, run.project).snapshot(sealed=run.baseline).tree
-        git.keep(run.project, places.ref_group(run.artifacts), tree)
+        tree = (
+            workspaces.project_tree(run.artifacts, run.project).snapshot(sealed=run.baseline).tree
+        )
+        git.keep(run.project, workspaces.ref_group(run.artifacts), tree)
         run.artifacts.record(run.state, Entry(event="pause", reason="Interrupted", left=tree))

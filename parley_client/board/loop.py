@@ -7,6 +7,7 @@ import trio
 from parley_client.board import building, gate, planning, reviewing
 from parley_client.board.run import Ended, Run, Step
 from parley_client.errors import ParleyError
+from parley_client.text.command_lines import command
 
 _STEPS: dict[str, Callable[[Run, Step], Awaitable[None]]] = {
     "plan": planning.plan,
@@ -39,7 +40,8 @@ async def drive(run: Run) -> None:
         except ParleyError as error:
             step.entry.result = "fatal" if error.code in _FATAL else "paused"
             step.entry.reason = error.message
-            errors.extend([error] * (step.entry.result == "paused"))
+            if step.entry.result == "paused":
+                errors.append(error)
         run.finish(step)
         finished.set()
 
@@ -53,5 +55,5 @@ async def drive(run: Run) -> None:
             run.observer.update(state)
         nursery.cancel_scope.cancel()
     if errors and not state.ended:
-        advice = f"Once that is fixed: parley board resume {run.artifacts.run}"
+        advice = f"Once that is fixed: {command('board resume', run.artifacts.run)}"
         raise ParleyError(errors[0].code, f"{errors[0].message} {advice}")

@@ -1,43 +1,37 @@
-"""One call of an agent: what it cost, and what its failure means for the step."""
+"""Calls the agent of a role: what that cost, and what its failure means for the step."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
 import attrs
 
+from parley_client.agents import calls
+from parley_client.agents.choice import Agent
 from parley_client.board import artifacts, prompts, verdict
 from parley_client.board.ledger import ROLES, Result, Spending
 from parley_client.board.run import Run, Step
-from parley_client.board.shapes import Invalid
-from parley_client.harnesses.claude import one_shot as claude
-from parley_client.harnesses.codex import one_shot as codex
-from parley_client.harnesses.outcome import Outcome
-from parley_client.repo import environments
-from parley_client.store.home import Store
+from parley_client.board.schemas import Invalid
+from parley_client.board.settings import READER, WORKER
+from parley_client.harnesses.one_shot import Outcome, Question
 
-PROGRAMS = (claude.PROGRAM, codex.PROGRAM)
-# An answer is one line of output, and a worker's events quote the commands that it ran.
-_OUTPUT_LIMIT = 16 * 1024 * 1024
-# Both programs have already retried a rate limit by the time that they report it.
+# A harness has already retried a rate limit by the time that it reports one.
 _STOPS: dict[str, tuple[Result, str]] = {
     "rate_limit": ("paused", "met a rate limit"),
     "login": ("paused", "is not logged in"),
-    "budget": ("fatal", "reached --max-cost"),
+    "budget": ("fatal", "reached `max_cost`"),
 }
 
 
 async def ask(
     run: Run, step: Step, model: str, prompt: str, schema: Mapping[str, Any], *readable: str
 ) -> Any:
-    """A fresh, read-only Claude's answer, not yet validated. Without one, the step ends."""
+    """A fresh, read-only agent's answer, not yet validated. Without one, the step ends."""
     latest = next((e for e in reversed(run.state.entries) if e.event == "finish"), None)
     if latest and latest.result == "crash" and (refused := run.read(latest).get("refused")):
         prompt = prompts.again(prompt, refused)
-    limit = run.settings.max_cost
-    budget = None if limit is None else limit - run.state.cost
-    argv = claude.arguments(model, schema, budget=budget, readable=readable)
-    outcome = await _call(run, step, argv, run.project, prompt, claude.outcome)
+    question = Question(prompt, model, run.project, schema=schema, readable=readable)
+    outcome = await _call(run, step, READER, question)
     end_if_failed(step, outcome, "crash")
     return outcome.answer
 
@@ -58,13 +52,15 @@ def refuse(step: Step, invalid: Invalid) -> NoReturn:
 
 
 async def work(run: Run, step: Step, directory: Path, prompt: str) -> Outcome:
-    argv = codex.arguments(
+    question = Question(
+        prompt,
         run.settings.worker_model,
-        str(directory),
+        directory,
+        writes=True,
+        guarded=[str(artifacts.home())],
         thread=run.state.units[step.unit].thread or None,
-        guarded=[Store().path, str(artifacts.home())],
     )
-    outcome = await _call(run, step, argv, directory, prompt, codex.outcome)
+    outcome = await _call(run, step, WORKER, question)
     step.entry.thread = outcome.thread or ""
     return outcome
 
@@ -77,22 +73,18 @@ def end_if_failed(step: Step, outcome: Outcome, ordinary: Result) -> None:
         step.end(ordinary, outcome.detail)
 
 
-async def _call(
-    run: Run,
-    step: Step,
-    argv: list[str],
-    directory: Path,
-    prompt: str,
-    read: Callable[[int | None, bytes, bytes], Outcome],
-) -> Outcome:
-    step.files["prompt.txt"] = stdin = prompt.encode()
-    timeout, env = run.settings.role_timeout, environments.for_agent()
-    done = await run.execute(argv, directory, env, timeout, stdin=stdin, limit=_OUTPUT_LIMIT)
-    outcome = read(done.code, done.stdout, done.stderr)
-    if done.timed_out:
-        detail = f"{argv[0]} passed --role-timeout ({timeout} s) and was stopped."
-        outcome = outcome._replace(failure="crash", answer=None, detail=detail)
-    step.evidence["call"] = {"argv": argv, "seconds": round(done.seconds, 3), **outcome._asdict()}
+async def _call(run: Run, step: Step, agent: Agent, question: Question) -> Outcome:
+    step.files["prompt.txt"] = question.prompt.encode()
+    if run.settings.max_cost is not None:
+        question = question._replace(budget=run.settings.max_cost - run.state.cost)
+    timeout = run.settings.role_timeout
+    call = await calls.ask(agent, question, timeout=timeout, records=run.process_records)
+    outcome = call.outcome
+    if call.timed_out:
+        detail = f"{agent.harness.program} passed `role_timeout` ({timeout} s) and was stopped."
+        outcome = outcome._replace(detail=detail)
+    seconds = round(call.seconds, 3)
+    step.evidence["call"] = {"argv": call.argv, "seconds": seconds, **outcome._asdict()}
     # A resumed thread's counts include its earlier turns.
     earlier = (e.spent for e in run.state.entries if e.spent and e.thread == outcome.thread)
     counted = sum(earlier, Spending())
@@ -101,6 +93,6 @@ async def _call(
         input_tokens=max(0, outcome.input_tokens - counted.input_tokens),
         output_tokens=max(0, outcome.output_tokens - counted.output_tokens),
         cost=float(outcome.cost or 0),
-        unpriced_calls=int(outcome.cost is None),
+        unpriced_calls=1 if outcome.cost is None else 0,
     )
     return outcome

@@ -1,4 +1,9 @@
-"""Keeps Python in a worktree from importing the main checkout through an editable install."""
+"""Keeps Python in a worktree from importing the main checkout through an editable install.
+
+Such an install names the checkout by its path, so tests in a worktree would pass on the wrong code.
+We ask the Python that a command would use where it finds the project's modules. If that is in the
+checkout, the same places in the worktree go first on PYTHONPATH, and we ask again.
+"""
 
 import json
 import os
@@ -36,11 +41,12 @@ _TIMEOUT = 60
 
 
 async def confined(
-    argv: Sequence[str], env: Mapping[str, str], *, main: Path, worktree: Path
+    argv: Sequence[str], env: Mapping[str, str], *, main: Path, worktree: Path, setup_option: str
 ) -> dict[str, str]:
     """`env`, changed so that the command `argv`, run in `worktree`, imports the worktree's code.
 
-    Raises ParleyError `imports_main` if Python would still load the main checkout's.
+    Raises ParleyError `imports_main` if Python would still load the main checkout's. That advises
+    `setup_option`, the setting with which the caller's user prepares a worktree.
     """
     main, worktree = main.resolve(), worktree.resolve()
     result = dict(env)
@@ -73,7 +79,7 @@ async def confined(
             raise ParleyError(
                 "imports_main",
                 f"{python} imports code from {found[0]}, not from the worktree. Give each worktree "
-                "its own environment, with the board's --worktree-setup or the lane's `setup`.",
+                f"its own environment, with `{setup_option}`.",
             )
     return result
 

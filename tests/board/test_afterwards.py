@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from parley_client.board import summary
+from parley_client.board import integrity
 from parley_client.errors import ParleyError
 from tests.board import sample
 from tests.board.fakes import edit, good
@@ -16,7 +16,7 @@ def test_a_good_run_is_listed_shown_verified_and_handed_on(board, agents, projec
     [gate] = artifacts.glob("*-gate-a.json")
     shown = world.run("board", "show", "r").out
     assert gate.name in shown and "not reported" in shown
-    approved = summary.approved("r")
+    approved = integrity.approved("r")
     assert approved["review"]["suggestions"] == ["Add a test."]
     project.git("gc", "--quiet", "--prune=now")
     assert project.git("diff", "--name-only", approved["head"], approved["tree"]) == "src/a.txt\n"
@@ -28,7 +28,7 @@ def test_a_good_run_is_listed_shown_verified_and_handed_on(board, agents, projec
     gate.unlink()
     assert gate.name in board.refusal("verify")["error"]
     with pytest.raises(ParleyError, match="evidence was changed"):
-        summary.approved("r")
+        integrity.approved("r")
     (artifacts / "ledger.json").write_text("[]")
     assert world.run("board", "status", "--json").notes["unreadable_run"]["run"] == "r"
 

@@ -1,4 +1,4 @@
-"""Where a run's files are, and the looks at them that its steps share."""
+"""Where a run builds: the project's own work tree, or a worktree for each unit."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -38,7 +38,7 @@ async def keep(run: Run, tree: str) -> str:
     return tree
 
 
-async def settled(run: Run, step: Step, tree: str | None, *, fresh: bool = False) -> Snapshot:
+async def require_tree(run: Run, step: Step, tree: str | None, *, fresh: bool = False) -> Snapshot:
     """The project, which must hold `tree`, if given, and otherwise be as at the baseline."""
     work = project_tree(run.artifacts, run.project)
     now = await blocking(work.snapshot, fresh=fresh, sealed=run.baseline)
@@ -50,12 +50,13 @@ async def settled(run: Run, step: Step, tree: str | None, *, fresh: bool = False
 
 def drift(project: Path, baseline: Snapshot, now: Snapshot, tree: str) -> list[str]:
     paths = [change.path for change in differences.changes(project, tree, now.tree)]
-    return differences.between(project, baseline, now).violations + [named(paths)] * bool(paths)
+    violations = differences.between(project, baseline, now).violations
+    return [*violations, named(paths)] if paths else violations
 
 
 def changes_in_words(found: differences.Differences) -> str:
-    staged = ["git's index"] * found.staged
-    return "; ".join(filter(None, [*found.violations, named(found.paths), *staged]))
+    staged = "git's index" if found.staged else ""
+    return "; ".join(filter(None, [*found.violations, named(found.paths), staged]))
 
 
 def remove_worktrees(artifacts: Artifacts, project: Path) -> list[str]:

@@ -1,0 +1,1 @@
+"""Asks a harness one question, for the board and the lane, which name no harness themselves."""

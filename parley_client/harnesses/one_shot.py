@@ -1,0 +1,128 @@
+"""What a harness's own `one_shot` module provides, and the helpers that those modules share.
+
+Such a module only translates: a `Question` into a command, and the command's output into an
+`Outcome`. `parley_client.agents` chooses the harness and runs the command.
+"""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol
+
+Failure = Literal[
+    "rate_limit",  # The provider's limit, quota or overload. Later it may pass.
+    "login",  # No credentials, or refused ones. Asking again cannot help.
+    "budget",  # It spent what it was allowed.
+    "no_answer",  # It ran, but gave nothing of the shape asked for.
+    "crash",  # Anything else.
+]
+
+# Enough for a provider's error, and short enough for a line of progress.
+_DETAIL_LENGTH = 400
+_BY_STATUS: dict[int, Failure] = {401: "login", 403: "login", 429: "rate_limit", 529: "rate_limit"}
+
+
+class Capability(Enum):
+    """Each value completes "it can"."""
+
+    READ_ONLY = "answer without being able to write"
+    CONFINED_WRITES = "write in one directory and no other"
+    SCHEMA = "answer in a JSON schema"
+    COST = "report its cost and keep to a budget"
+    RESUME = "continue an earlier conversation"
+
+
+class Question(NamedTuple):
+    prompt: str
+    model: str
+    directory: Path
+    """Where the agent works. It can read there."""
+    writes: bool = False
+    """It may also write there. Otherwise it may write nowhere."""
+    schema: Mapping[str, Any] | None = None
+    """The JSON schema of the answer, of draft 7 at the latest. With none, the answer is text."""
+    readable: Sequence[str] = ()
+    """Further directories that it must be able to read."""
+    guarded: Sequence[str] = ()
+    """Directories outside `directory` that it must not write, even if they are temporary ones."""
+    budget: float | None = None
+    """In US dollars, and above zero. Ignored without `Capability.COST`."""
+    thread: str | None = None
+    """An earlier outcome's, to continue. Ignored without `Capability.RESUME`."""
+
+    @property
+    def needs(self) -> set[Capability]:
+        needs = {Capability.CONFINED_WRITES if self.writes else Capability.READ_ONLY}
+        if self.schema is not None:
+            needs.add(Capability.SCHEMA)
+        return needs
+
+
+class Outcome(NamedTuple):
+    """Thread, tokens and cost are given for a failed run too, as far as the program told them."""
+
+    failure: Failure | None
+    detail: str = ""
+    """With a failure: the program's own words, as one printable line."""
+    answer: Any = None
+    """Without one: a JSON object, not yet validated, if a schema was given; otherwise text."""
+    thread: str | None = None
+    """What continues this conversation, if anything can."""
+    input_tokens: int = 0
+    """Cached ones included. Both counts are for the whole thread, its earlier runs too."""
+    output_tokens: int = 0
+    cost: float | None = None
+    """In US dollars. None is unknown, which is not the same as free."""
+
+
+class OneShot(Protocol):
+    """A harness's `one_shot` module."""
+
+    CAPABILITIES: frozenset[Capability]
+    DEFAULT_MODEL: str
+    OWN_MODELS: str
+    """A pattern for the start of the model names that no other harness can run."""
+
+    def arguments(self, question: Question) -> list[str]:
+        """The whole command. It is run in the question's directory, with the prompt on stdin."""
+
+    def outcome(self, code: int | None, stdout: bytes, stderr: bytes) -> Outcome:
+        """`code` is None or negative if the program was stopped."""
+
+
+def failure_of_status(status: object) -> Failure:
+    """What the provider's HTTP status means."""
+    return _BY_STATUS.get(status, "crash") if isinstance(status, int) else "crash"
+
+
+def objects(output: bytes) -> Iterator[dict[str, Any]]:
+    """The JSON objects printed, one a line. A launcher may add lines, and a cap may cut one."""
+    for line in output.split(b"\n"):
+        try:
+            value = json.loads(line.decode("utf-8", "replace"))
+        except (ValueError, RecursionError):
+            continue
+        # A verbose setting can make a program print all its events as one list.
+        for each in value if isinstance(value, list) else [value]:
+            if isinstance(each, dict):
+                yield each
+
+
+def tokens(usage: object, *names: str) -> int:
+    counts = [usage.get(name) for name in names] if isinstance(usage, dict) else []
+    return sum(count for count in counts if type(count) is int and count > 0)
+
+
+def one_line(words: object) -> str:
+    """One printable line. The end is kept too, since a program's last words name the cause."""
+    text = " ".join("".join(c if c.isprintable() else " " for c in str(words)).split())
+    half = _DETAIL_LENGTH // 2
+    return text if len(text) <= _DETAIL_LENGTH else f"{text[:half]} … {text[-half:]}"
+
+
+def ending(program: str, code: int | None, stderr: bytes) -> str:
+    """For a program that ended without a result."""
+    how = "was stopped" if code is None or code < 0 else f"exited with {code}"
+    words = stderr[-10 * _DETAIL_LENGTH :].decode("utf-8", "replace").strip()
+    return one_line(f"{program} {how} and gave no result" + (f": {words}" if words else "."))
