@@ -1,4 +1,9 @@
-"""A run's private directory: the ledger's file, its lock, and evidence that is written once."""
+"""A run's private directory: the ledger's file, its lock, and evidence that is written once.
+
+The ledger holds the SHA-256 of each file of evidence, and one of its own entries. Evidence is only
+ever reached through the ledger, and checked as it is read. So the ledger's format version (see
+`parley_client.record_formats`) stands for the whole directory.
+"""
 
 import hashlib
 import json
@@ -13,6 +18,7 @@ import attrs
 import cattrs
 import platformdirs
 
+from parley_client import record_formats
 from parley_client.board.ledger import Entry, State, replay
 from parley_client.errors import ParleyError
 from parley_client.repo.process_trees import end_recorded
@@ -24,7 +30,7 @@ LEDGER = "ledger.json"
 # `status` holds a lock for an instant, to see whether anyone else does.
 _LOCK_TIMEOUT = 0.5
 
-_converter = cattrs.Converter(omit_if_default=True, forbid_extra_keys=True)
+_converter = cattrs.Converter(omit_if_default=True)
 
 
 def home() -> Path:
@@ -82,6 +88,8 @@ class Artifacts:
         """Workers write here, so it is outside `path`."""
         self._folder = Folder(str(self.path))
         self._saved = b""
+        self._ledger: dict[str, Any] = {"version": record_formats.VERSION, "entries": []}
+        """As it is stored, so that saving keeps the keys that we do not know."""
 
     @classmethod
     def existing(cls, run: str) -> "Artifacts":
@@ -137,11 +145,13 @@ class Artifacts:
     def load(self) -> State:
         self._saved = self._folder.read(LEDGER)
         try:
-            entries = _converter.structure(json.loads(self._saved)["entries"], list[Entry])
+            ledger = record_formats.decode(self._saved, self.path / LEDGER)
+            entries = _converter.structure(ledger["entries"], list[Entry])
         except (ValueError, LookupError, TypeError, RecursionError, cattrs.BaseValidationError):
             raise tampered(f"{LEDGER} cannot be read") from None
-        if _sealed(entries) != self._saved:
+        if _sealed(ledger) != self._saved:
             raise tampered(f"{LEDGER} does not match its hash")
+        self._ledger = ledger
         return replay(entries)
 
     def begin(self, entry: Entry) -> State:
@@ -157,9 +167,11 @@ class Artifacts:
         # Writing over an edited ledger would hide that someone got at it.
         if self._folder.read(LEDGER) != self._saved:
             raise tampered(LEDGER)
-        data = _sealed(state.entries)
+        stored = self._ledger["entries"]
+        ledger = self._ledger | {"entries": [*stored, *map(plain, state.entries[len(stored) :])]}
+        data = _sealed(ledger)
         self._folder.replace(LEDGER, data, durably=True)
-        self._saved = data
+        self._saved, self._ledger = data, ledger
 
 
 def plain(entry: Entry) -> dict[str, Any]:
@@ -171,6 +183,5 @@ def _stamped(entry: Entry) -> Entry:
     return attrs.evolve(entry, at=datetime.now(UTC).isoformat(timespec="milliseconds"))
 
 
-def _sealed(entries: list[Entry]) -> bytes:
-    listed = [plain(entry) for entry in entries]
-    return encode({"version": 1, "entries": listed, "sha256": sha256(encode(listed))})
+def _sealed(ledger: dict[str, Any]) -> bytes:
+    return encode(ledger | {"sha256": sha256(encode(ledger["entries"]))})

@@ -39,7 +39,8 @@ class Brief:
 
     @staticmethod
     def of(artifacts: Artifacts, state: State) -> "Brief":
-        return structure(artifacts.read_json(state.entries[0].evidence, "run.json"), Brief)
+        stored = artifacts.read_json(state.entries[0].evidence, "run.json")
+        return structure(stored, Brief, forbid_extra_keys=False)
 
 
 class Ended(Exception):

@@ -172,7 +172,7 @@ COMMANDS = {
         on_windows=False,
     ),
     "lane land": Command(
-        "lane.queue.lane_land",
+        "lane.land.lane_land",
         "Gate the ready deliveries, move main and push",
         "--watch",
         local=True,

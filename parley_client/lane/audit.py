@@ -10,7 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypedDict
 
-from parley_client.lane import branches, checks, merging, publishing
+from parley_client.lane import setbacks
+from parley_client.lane.git import branches, merges, remote
 from parley_client.lane.policy import FILE, Policy
 from parley_client.lane.records import Records
 from parley_client.repo import worktrees
@@ -90,7 +91,7 @@ def _branches(root: Path, policy: Policy, main: str, history: set[str]) -> list[
                 continue
             if tip in history:
                 state = "contained"
-            elif isinstance(merging.probe(scratch, main, tip), merging.Conflict):
+            elif isinstance(merges.probe(scratch, main, tip), merges.Conflict):
                 state = "conflicting"
             else:
                 state = "pending"
@@ -138,7 +139,7 @@ def _commits(root: Path, policy: Policy, main: str, landings: set[str]) -> list[
     first = _lines(root, "rev-list", "--first-parent", main, "--", FILE)[-1]
     span = f"{first}..{main}"
     positions = set(_lines(root, "rev-list", "--first-parent", span))
-    bare = set(checks.without_trailer(root, policy.trailer, span) if policy.trailer else ())
+    bare = set(setbacks.without_trailer(root, policy.trailer, span) if policy.trailer else ())
     found = []
     subjects = ("--no-commit-header", "--encoding=UTF-8", "--format=%H %s")
     for row in _lines(root, "rev-list", *subjects, span):
@@ -153,5 +154,5 @@ def _commits(root: Path, policy: Policy, main: str, landings: set[str]) -> list[
 def _remote(root: Path, policy: Policy, main: str) -> Remote | None:
     if policy.remote is None:
         return None
-    tip = publishing.read(root, policy.remote, policy.main)
+    tip = remote.read(root, policy.remote, policy.main)
     return Remote(name=policy.remote, tip=tip, agrees=tip == main)

@@ -1,6 +1,7 @@
 """`lane-policy.json`: what a landing must pass. It is read from main, never from a delivery."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,10 +9,12 @@ from pathlib import Path
 import attrs
 
 from parley_client import handwritten
-from parley_client.errors import ParleyError
+from parley_client.errors import Fix, Fixable, ParleyError
+from parley_client.lane.git import branches
 from parley_client.repo import commands, worktrees
 from parley_client.repo.git import git, line
 from parley_client.structuring import Mismatch, structure
+from parley_client.text.command_lines import Blank
 
 FILE = "lane-policy.json"
 # A hundred times any policy written by hand.
@@ -40,10 +43,13 @@ class Policy:
         return f"refs/heads/{self.main}"
 
     def message(self, subject: str, body: str, source: str) -> str:
-        """For a commit that we make on a delivery's branch."""
+        """For a commit that we make."""
         parts = [subject, body, f"{self.trailer}: {source}" if self.trailer else ""]
         text = "\n\n".join(filter(None, parts)).replace("\0", "") + "\n"
         return text.encode(errors="backslashreplace").decode()
+
+    def merge_message(self, branch: str, body: str = "") -> str:
+        return self.message(f"Merge branch '{branch}'", body, "parley lane")
 
     def text(self) -> str:
         return json.dumps(attrs.asdict(self), indent=2, ensure_ascii=False) + "\n"
@@ -62,9 +68,8 @@ def load(root: Path) -> Policy:
                 f'{FILE} on {branch} says "main": "{found.main}", but no such branch has it. '
                 "Commit it there, or correct the name.",
             )
-    raise ParleyError(
-        "no_policy", f"No {FILE} is committed on main. Write one with: parley lane init --gate CMD"
-    )
+    fix = Fix("Write one with:", {"gate": Blank("CMD")}, "lane init")
+    raise Fixable("no_policy", f"No {FILE} is committed on main.", fix)
 
 
 def at(root: Path, revision: str) -> Policy | None:
@@ -124,3 +129,27 @@ def usual_mains(root: Path) -> Iterator[str]:
         yield default.removeprefix("refs/remotes/origin/")
     if users_own := next(iter(worktrees.listed(root).values())).get("branch"):
         yield users_own.removeprefix("refs/heads/")
+
+
+def init(top: Path, gate: list[str]) -> Policy:
+    """Writes a first policy, for the user to commit. A repeat keeps the user's edits."""
+    for command in gate:
+        commands.split(command)
+    if os.path.lexists(top / FILE):
+        found = parse((top / FILE).read_bytes())
+        if gate and gate != found.gate:
+            raise ParleyError("policy_exists", f"{top / FILE} has another gate. Edit that file.")
+        return found
+    if not gate:
+        fix = Fix("Name the command that main must pass:", {"gate": Blank("CMD")})
+        raise Fixable("usage", "There is no gate.", fix)
+    remote = "origin" if "origin" in remotes(top) else None
+    data = Policy(main=_guess_main(top), remote=remote, gate=gate).text().encode()
+    written = parse(data)
+    (top / FILE).write_bytes(data)
+    return written
+
+
+def _guess_main(top: Path) -> str:
+    usual = (name for name in usual_mains(top) if branches.tip(top, name))
+    return next(usual, None) or line(git(top, "branch", "--show-current")) or Policy().main

@@ -197,6 +197,6 @@ def acceptance(delivery: Delivery) -> str:
     return "not reviewed (require_reviewer off)"
 
 
-def route(delivery: Delivery, setback: Setback) -> Literal["rewake", "respin"]:
+def way_back(delivery: Delivery, setback: Setback) -> Literal["rewake", "respin"]:
     survived = set(setback.paths) & set(delivery.earlier_conflicts)
     return "respin" if survived or setback.kind == "coordinator" else "rewake"

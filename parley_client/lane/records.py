@@ -1,19 +1,32 @@
-"""The lane's records: the queue is one file in the common git directory, replaced under a lock."""
+"""The lane's records, in `parley-lane/` in the repository's common git directory.
+
+`queue.json` holds the `Book`, and is replaced as a whole under a lock. What the channel must be
+told is saved in the book's outbox with the change that it tells of, and `announce` sends it
+afterwards, so a kill neither loses a message nor sends one for a change that was not made.
+
+`history.jsonl` holds the deliveries that ended long ago, one per line, so that the queue's file
+stays small. A line is added before its delivery leaves the queue. So after a kill, one that is torn
+or doubled has lost nothing.
+
+Each `release-TIME.json` is the receipt of one release run. Each record has a format version: see
+`parley_client.record_formats`.
+"""
 
 import errno
 import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import attrs
 
+from parley_client import Channel, record_formats
 from parley_client.errors import ParleyError
-from parley_client.lane import history
 from parley_client.lane.queue import Delivery, Landing
 from parley_client.repo.git import common_dir
 from parley_client.store.folder import Folder
@@ -24,6 +37,14 @@ from parley_client.structuring import Mismatch, structure
 _TIMEOUT = 120.0
 # Outlasts `is_landing`, which holds the lane's lock for an instant.
 _PROBE = 0.2
+# The lane's own, on its channel.
+ROLE = "lane"
+# So many ended deliveries stay in the queue: more than `status` shows.
+_KEPT = 30
+
+_HISTORY = "history.jsonl"
+# How the lines that we write there begin.
+_CURRENT_LINE = record_formats.encode({}).removesuffix(b"}") + b","
 
 
 def now() -> str:
@@ -32,7 +53,9 @@ def now() -> str:
 
 
 @attrs.frozen
-class Notice:
+class Announcement:
+    """A message for the repository's channel."""
+
     id: str
     text: str
     to: str | None = None
@@ -41,9 +64,9 @@ class Notice:
 
 @attrs.define
 class Book:
-    deliveries: list[Delivery] = attrs.Factory(list)
-    """The open ones and the latest to end, by id. The others are retired to `history`."""
-    outbox: list[Notice] = attrs.Factory(list)
+    deliveries: list[Delivery]
+    """The open ones and the latest to end, by id. The others are retired to the history."""
+    outbox: list[Announcement] = attrs.Factory(list)
     """Stored with the change that each tells of, and kept until the channel has it."""
     catch_ups: list[str] = attrs.Factory(list)
     """The lane's own gated merges of main with the remote."""
@@ -52,7 +75,7 @@ class Book:
     folder: Folder = attrs.field(init=False)
 
     def _retired(self, **having: str | int) -> list[Delivery]:
-        retired, pushed = history.read(self.folder, **having), self.last_pushed()
+        retired, pushed = _read_history(self.folder, **having), self.last_pushed()
         for each in retired:  # A push carries all earlier landings, but marks only the queue's.
             if pushed and each.landing and each.landing.at <= pushed.at:
                 each.landing.published = True
@@ -92,14 +115,14 @@ class Book:
         return (found or self._retired(id=id))[-1]
 
     def retire(self) -> None:
-        if due := history.due(self.deliveries):
-            history.extend(self.folder, due)
+        if due := _due(self.deliveries):
+            _extend_history(self.folder, due)
             gone = {each.id for each in due}
             self.deliveries = [each for each in self.deliveries if each.id not in gone]
             self.retired_until = max(self.retired_until, *(each.withdrawn for each in due))
 
     def tell(self, text: str, to: str | None = None) -> None:
-        self.outbox.append(Notice(os.urandom(8).hex(), text, to))
+        self.outbox.append(Announcement(os.urandom(8).hex(), text, to))
 
 
 class Records:
@@ -117,15 +140,8 @@ class Records:
         self.channel = f"lane-{re.sub('[^A-Za-z0-9_-]', '-', name)[:40].lower()}-{digest}"
 
     def read(self) -> Book:
-        try:
-            book = structure(json.loads(self.file.read_bytes()), Book)
-        except FileNotFoundError:
-            book = Book()
-        except (ValueError, Mismatch) as error:
-            raise ParleyError(
-                "bad_records",
-                f"{self.file} is damaged ({error}). Repair it, or move it away and submit again.",
-            ) from None
+        repair = "Repair it, or move it away and submit again."
+        book = record_formats.load(self.file, Book, repair=repair) or Book([])
         book.folder = self.folder
         return book
 
@@ -143,11 +159,28 @@ class Records:
             self.save(book)
 
     def save(self, book: Book) -> None:
-        """Durably, under the lock. An unchanged book is left alone, so as to wake no watcher."""
+        """Durably, under the lock. An unchanged book is left alone, so as not to stir `land`."""
         book.retire()
-        data = json.dumps(attrs.asdict(book, filter=lambda field, _: field.init)).encode()
+        data = record_formats.encode(attrs.asdict(book, filter=lambda field, _: field.init))
         if self.folder.read(self.file.name) != data:
             self.folder.replace(self.file.name, data, durably=True)
+
+    def save_receipt(self, receipt: dict[str, Any]) -> dict[str, Any]:
+        """Of a release run. Returns it with its time and its file."""
+        at = datetime.now(UTC)
+        file = self.directory / f"release-{at:%Y%m%dT%H%M%S.%f}.json"
+        receipt = receipt | {"at": at.isoformat(), "receipt": str(file)}
+        self.folder.replace(file.name, record_formats.encode(receipt), durably=True)
+        return receipt
+
+    def released_commits(self) -> set[str]:
+        """The positions of main whose latest release passed."""
+        latest = {}
+        for file in sorted(self.directory.glob("release-*.json")):
+            with suppress(ValueError, KeyError, TypeError):  # A damaged receipt proves nothing.
+                data = record_formats.decode(file.read_bytes(), file)
+                latest[data["commit"]] = data["release_verified"]
+        return {commit for commit, verified in latest.items() if verified is True}
 
     @contextmanager
     def lane(self) -> Iterator[None]:
@@ -179,6 +212,66 @@ class Records:
         if not taken:
             raise ParleyError("busy", refusal)
         try:
+            self._refuse_newer_formats()
             yield
         finally:
             lock.release()
+
+    def _refuse_newer_formats(self) -> None:
+        """Before any change, so that no command stops halfway, with main already moved."""
+        for file in self.directory.glob("*.json"):
+            with suppress(OSError, ValueError):  # Damage is for whoever needs that file to report.
+                record_formats.decode(file.read_bytes(), file)
+
+
+def announce(records: Records, warn: Callable[[str], None]) -> None:
+    """Copies the outbox to the repository's channel. Nothing read from a channel decides anything.
+
+    Each announcement is stored once, since it keeps its id. One that fails stays for the next call.
+    """
+    if not (outbox := records.read().outbox):
+        return
+    try:
+        with Channel(records.channel, ROLE, sid=records.channel) as channel:
+            channel.join(force=True)
+            for each in outbox:
+                text = each.text.encode("utf-8", "backslashreplace").decode()  # File names.
+                channel.send(text, to=each.to or (), broadcast=not each.to, id=each.id)
+    except (ParleyError, OSError) as error:
+        warn(f"This is on record, but {records.channel} is behind until the next command: {error}")
+        return
+    with records.editing() as book:
+        book.outbox = [each for each in book.outbox if each not in outbox]
+
+
+def _read_history(folder: Folder, **having: str | int) -> list[Delivery]:
+    """All, or those with this `id` or `branch`, which are found without decoding the others."""
+    marks = [f"{json.dumps(key)}: {json.dumps(value)},".encode() for key, value in having.items()]
+    file, found = Path(folder.path, _HISTORY), []
+    for line in folder.read(_HISTORY).split(b"\n"):
+        is_wanted = all(mark in line for mark in marks)
+        may_be_newer = b'"version"' in line and not line.startswith(_CURRENT_LINE)
+        if is_wanted or may_be_newer:
+            with suppress(ValueError, Mismatch):
+                data = record_formats.decode(line, file)
+                if is_wanted:
+                    found.append(structure(data, Delivery, forbid_extra_keys=False))
+    return found
+
+
+def _extend_history(folder: Folder, deliveries: list[Delivery]) -> None:
+    lines = (record_formats.encode(attrs.asdict(each)) + b"\n" for each in deliveries)
+    folder.append_line(_HISTORY, b"".join(lines))
+
+
+def _due(deliveries: list[Delivery]) -> list[Delivery]:
+    """Those of the queue to retire now: many at a time, since that costs a write."""
+    ended = [each for each in deliveries if not each.is_open]
+    if len(ended) < 2 * _KEPT:
+        return []
+    ended.sort(key=lambda each: each.landing.at if each.landing else each.withdrawn)
+    landed = [each for each in ended if each.landing]
+    pushed = [each for each in landed if each.landing and each.landing.published]
+    # These tell the next id, whether a push is owed, and whether the remote was rewound.
+    needed = {each.id for each in (deliveries[-1], *landed[-1:], *pushed[-1:])}
+    return [each for each in ended[:-_KEPT] if each.id not in needed]

@@ -1,6 +1,5 @@
 """One unlanded editor per hot file. A reserved directory covers all within it."""
 
-import json
 import os
 import time
 from collections.abc import Sequence
@@ -8,10 +7,10 @@ from pathlib import Path
 
 import attrs
 
-from parley_client.errors import ParleyError
+from parley_client import record_formats
+from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.lane.records import Records
 from parley_client.repo.git import top_level
-from parley_client.structuring import Mismatch, structure
 
 _FILE = "reservations.json"
 
@@ -34,15 +33,15 @@ class Reservation:
         return f"{self.path} is reserved by {self.role} for another {minutes} min"
 
 
+@attrs.frozen
+class _Stored:
+    reservations: list[Reservation]
+
+
 def current(records: Records) -> list[Reservation]:
     file = records.directory / _FILE
-    try:
-        stored = structure(json.loads(file.read_bytes()), list[Reservation])
-    except FileNotFoundError:
-        return []
-    except (ValueError, Mismatch) as error:
-        raise ParleyError("bad_records", f"{file} is damaged ({error}). Delete it.") from None
-    return [each for each in stored if each.expires > time.time()]
+    stored = record_formats.load(file, _Stored, repair="Delete it.", list_key="reservations")
+    return [each for each in stored.reservations if each.expires > time.time()] if stored else []
 
 
 def check(records: Records, role: str, paths: Sequence[str]) -> list[Reservation]:
@@ -96,13 +95,10 @@ def _of_others(held: list[Reservation], role: str, paths: Sequence[str]) -> list
 
 def _refuse(met: list[Reservation]) -> None:
     if met:
-        raise ParleyError(
-            "reserved",
-            f"{'; '.join(map(str, met[:5]))}. Wait for that landing, or ask for: "
-            f"parley lane unreserve --as {met[0].role}",
-        )
+        fix = Fix("Wait for that landing, or ask for:", {"role": met[0].role}, "lane unreserve")
+        raise Fixable("reserved", f"{'; '.join(map(str, met[:5]))}.", fix)
 
 
 def _save(records: Records, reservations: list[Reservation]) -> None:
-    data = json.dumps([attrs.asdict(each) for each in reservations])
-    records.folder.replace(_FILE, data.encode(), durably=True)
+    data = record_formats.encode(attrs.asdict(_Stored(reservations)))
+    records.folder.replace(_FILE, data, durably=True)

@@ -17,11 +17,12 @@ from parley_client.agents import calls, fences
 from parley_client.agents.choice import choose
 from parley_client.errors import ParleyError
 from parley_client.harnesses.one_shot import Capability, Question, one_line
-from parley_client.lane import branches, merging, moving, queue, submitting
+from parley_client.lane import queue, submissions
+from parley_client.lane.git import branches, merges, moves
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Verdict
 from parley_client.lane.records import Records
-from parley_client.lane.settling import settled
+from parley_client.lane.recovery import recovered
 from parley_client.repo import (
     process_trees,
     signals,
@@ -62,23 +63,23 @@ def review(
         prompt = _prompt(records.root, policy, delivery)
         answer = _ask(work.root, prompt, model or _AGENT.one_shot.DEFAULT_MODEL, place)
         after = work.snapshot(fresh=True).tree
-        verdict, text = _read(answer[: submitting.LONGEST_TEXT])
+        verdict, text = _read(answer[: submissions.LONGEST_TEXT])
         tip, kept = delivery.tip, ""
         if after != before and verdict != "reject":
             message = policy.message(f"Improve {branch} in review", text, role)
-            tip = merging.commit(records.root, after, [tip], message)
+            tip = merges.commit(records.root, after, [tip], message)
             kept = f" Its edits are in commit {tip}."
         if verdict is None or (verdict == "changed") != bool(kept):
             edits = "edited files" if kept else "edited nothing"
             raise _no_verdict(f"the reviewer {edits} and answered {one_line(answer)!r}.{kept}")
         if kept:
             _advance(records, place, delivery, tip)
-    return submitting.review(records, policy, branch, role, verdict, text, seen=tip)
+    return submissions.review(records, policy, branch, role, verdict, text, seen=tip)
 
 
 def _reviewable(records: Records, policy: Policy, branch: str, role: str) -> Delivery:
     """Refuses, before anything is spent, what could not take a verdict."""
-    with settled(records, policy) as book:
+    with recovered(records, policy) as book:
         delivery = book.require(branch)
     delivery.check("approve")
     queue.check_reviewer(delivery, role)
@@ -113,7 +114,7 @@ def _workplace(records: Records, delivery: Delivery) -> Iterator[Path]:
 
     def clear() -> None:
         process_trees.end_recorded(place / "processes")
-        moving.recover(records.root, place)
+        moves.recover(records.root, place)
         worktrees.remove(records.root, place / "tree")
         shutil.rmtree(place)
 
@@ -176,10 +177,10 @@ def _ask(directory: Path, prompt: str, model: str, place: Path) -> str:
 def _advance(records: Records, place: Path, delivery: Delivery, commit: str) -> None:
     """Where the branch is checked out its files move too, or the next commit would undo this."""
     try:
-        if moving.move(records.root, place, delivery.branch, delivery.tip, commit, {}):
+        if moves.move(records.root, place, delivery.branch, delivery.tip, commit, {}):
             return
         why = "It moved during the review."
-    except moving.Blocked as blocked:
+    except moves.Blocked as blocked:
         why = blocked.message
     branch = shlex.quote(delivery.branch)
     raise _no_verdict(

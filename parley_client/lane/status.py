@@ -4,7 +4,8 @@ from typing import Any
 
 import attrs
 
-from parley_client.lane import batching, branches, queue, releasing
+from parley_client.lane import batches, queue
+from parley_client.lane.git import branches
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery
 from parley_client.lane.records import Book, Records
@@ -36,7 +37,7 @@ def status(records: Records, policy: Policy, *, everything: bool = False) -> dic
 def describe(
     records: Records, book: Book, deliveries: list[Delivery], tips: dict[str, str], policy: Policy
 ) -> list[dict[str, Any]]:
-    verified, found = releasing.verified_commits(records), []
+    verified, found = records.released_commits(), []
     for each in deliveries:
         data = attrs.asdict(each, filter=lambda field, _: field.name not in _PRIVATE)
         if landing := data["landing"]:  # Only by a release of the very commit that main moved to.
@@ -52,7 +53,7 @@ def _waits_for(
         return f"the push to {policy.remote}" if _owes_push(delivery, policy) else None
     if obstacle := queue.obstacle(delivery, tips.get(delivery.branch), policy.require_reviewer):
         return obstacle
-    if obstacle := batching.prerequisite(records.root, book, delivery, policy):
+    if obstacle := batches.prerequisite(records.root, book, delivery, policy):
         return obstacle
     return f"the lane, which had to wait: {delivery.held}" if delivery.held else "the lane"
 

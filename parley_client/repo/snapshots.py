@@ -53,7 +53,7 @@ class Snapshot:
 
     @staticmethod
     def from_json(data: object) -> "Snapshot":
-        return structure(data, Snapshot)
+        return structure(data, Snapshot, forbid_extra_keys=False)
 
     @property
     def digest(self) -> str:

@@ -8,10 +8,11 @@ from rich.text import Text
 
 from parley_client.board import summary
 from parley_client.board.wording import with_flags
-from parley_client.errors import ParleyError
+from parley_client.errors import Fixable, ParleyError
 from parley_client.lane import policy, status
 from parley_client.lane.records import Records
 from parley_client.repo.git import top_level
+from parley_client.text.command_lines import command
 from parley_client.viewer.wording import ALERT, BAD, GOOD, QUIET, excerpt, inert, row
 
 _COLOURS = {
@@ -74,6 +75,9 @@ def _deliveries(directory: Path) -> list[Item]:
         return []
     try:
         queue = status.status(records, policy.load(records.root))
+    except Fixable as error:
+        fix = f"{error.fix.lead} {command(error.fix.call, **error.fix.arguments)}"
+        return [Item("lane", "queue", "unreadable", [error.cause, fix])]
     except (ParleyError, OSError) as error:
         return [Item("lane", "queue", "unreadable", [str(error)])]
     return [

@@ -2,13 +2,13 @@ from pathlib import Path
 
 import pytest
 
-from parley_client.board import integrity
-from parley_client.errors import ParleyError
 from tests.board import sample
 from tests.board.fakes import edit, good
 
 
 def test_a_good_run_is_listed_shown_verified_and_handed_on(board, agents, project, world):
+    project.write("lane-policy.json", "{}")
+    project.commit()
     board.plan("a")
     agents.script("reviewer", good("Add a test."))
     artifacts = Path(board.run()["artifacts"])
@@ -16,10 +16,10 @@ def test_a_good_run_is_listed_shown_verified_and_handed_on(board, agents, projec
     [gate] = artifacts.glob("*-gate-a.json")
     shown = world.run("board", "show", "r").out
     assert gate.name in shown and "not reported" in shown
-    approved = integrity.approved("r")
-    assert approved["review"]["suggestions"] == ["Add a test."]
     project.git("gc", "--quiet", "--prune=now")
-    assert project.git("diff", "--name-only", approved["head"], approved["tree"]) == "src/a.txt\n"
+    deliver = ("board", "deliver", "r", "--branch", "built")
+    assert world.run(*deliver, "--json").json[0]["review"]["text"] == "GOOD. Add a test."
+    assert project.git("diff", "--name-only", "HEAD", "built") == "src/a.txt\n"
     assert board.ask("verify")["changedSince"] == []
 
     project.write("src/a.txt", "Later.\n")
@@ -27,8 +27,7 @@ def test_a_good_run_is_listed_shown_verified_and_handed_on(board, agents, projec
     assert board.refusal("resume")["code"] == "changed_since"
     gate.unlink()
     assert gate.name in board.refusal("verify")["error"]
-    with pytest.raises(ParleyError, match="evidence was changed"):
-        integrity.approved("r")
+    assert "evidence was changed" in world.refusal(*deliver)["error"]
     (artifacts / "ledger.json").write_text("[]")
     assert world.run("board", "status", "--json").notes["unreadable_run"]["run"] == "r"
 

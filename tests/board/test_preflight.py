@@ -21,4 +21,4 @@ def test_the_evidence_and_the_store_may_not_be_in_the_project(trial, project, va
 
 
 def test_max_cost_says_at_the_start_that_it_leaves_out_the_workers(trial):
-    assert "does not count the workers" in trial.run("--max-cost", 5).err
+    assert "--max-cost does not count the workers" in trial.run("--max-cost", 5).err

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from parley_client.board import summary
 from tests.board import sample
 from tests.board.fakes import bad, good, hang, rate_limit
 from tests.board.running import MODES, done, repair
@@ -67,7 +66,10 @@ def test_a_pause_lets_parallel_workers_finish(board, agents, world):
     running = board.start("--worktrees")
     until(lambda: len(agents.calls("worker")) == 2, "both workers")
     b_may_end.touch()
-    until(lambda: summary.look("r")[1].paused, "the pause")
+    until(
+        lambda: any(step.get("result") == "paused" for step in board.ask("show")["steps"]),
+        "the pause",
+    )
     a_may_end.touch()
     running.finish(3)
     board.ask("resume")

@@ -106,12 +106,16 @@ def test_a_unit_that_keeps_failing_blocks_the_run(board, agents, steps, calls, r
     assert board.roles()[2:] == ["worker:a"] * calls
 
 
-def test_max_cost_is_passed_on_and_stops_the_run(board, agents):
+def test_max_cost_is_passed_on_and_stops_the_run(board, agents, world):
     board.plan("a")
     agents.script("critic", good(cost=0.5))
     assert "--max-cost" in board.run("--max-cost", 0.26, code=3)["reason"]
     assert board.roles() == ["coordinator", "critic"]
     assert "--max-budget-usd=0.25" in agents.calls("critic")[0].argv
+    said = [message["text"] for message in world.log("board-r")[-2:]]
+    said += [board.ask(command, code=None)["reason"] for command in ("status", "show", "resume")]
+    said += [board.ask("show")["steps"][-1]["reason"], world.run("board", "show", "r").out]
+    assert all("--max-cost" in text and "`max_cost`" not in text for text in said)
 
 
 def test_only_the_operator_advises_the_coordinator_and_only_once(board, agents, world):
@@ -147,6 +151,9 @@ def test_refusals_come_before_any_agent_and_leave_no_run(board, agents, project,
     assert refused("--project", agents.bin, "--trusted-task") == "not_git"
     assert refused(*live, env={"CODEX_SANDBOX_NETWORK_DISABLED": 1}) == "sandboxed"
     assert refused(*live, env={"XDG_STATE_HOME": project.path / "build"}) == "inside_project"
+    assert world.refusal("board", "run")["error"].endswith("--contract FILE")
+    inside = world.refusal("board", "run", "x", "--dry-run", cwd=project.path / "src")
+    assert inside["error"].endswith(f"--project {project}")
     project.write("new.txt", "")
     assert refused(*live) == "dirty_tree"
     assert not agents.calls()

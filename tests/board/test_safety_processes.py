@@ -69,7 +69,7 @@ def test_a_check_that_overruns_is_red_and_leaves_no_process(board, world, short_
 
 def test_an_agent_that_ignores_term_does_not_survive_its_timeout(board, agents, short_timeouts):
     agents.script("worker", hang(files=DONE))
-    board.blocked("--role-timeout=3", "--max-worker-attempts=1")
+    assert "--role-timeout (3 s)" in board.blocked("--role-timeout=3", "--max-worker-attempts=1")
     assert survivors(agents.hung()) == []
     assert not agents.calls("reviewer")
 

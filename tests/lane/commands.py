@@ -1,6 +1,10 @@
 """The lane's commands, as most tests need them."""
 
 import json
+from datetime import UTC, datetime
+
+# How many ended deliveries stay in the queue's own file.
+KEPT = 30
 
 
 def ready(repo, name, files=None, **options):
@@ -29,3 +33,15 @@ def mail(repo, role):
 def stored(repo, name="queue.json"):
     """One of the lane's records."""
     return repo.root / ".git/parley-lane" / name
+
+
+def bury(repo):
+    """Enough further deliveries, all cancelled, to retire what has ended."""
+    queue = json.loads(stored(repo).read_text())
+    first = queue["deliveries"][-1]["id"] + 1
+    for id in range(first, first + 3 * KEPT):
+        now = datetime.now(UTC).isoformat(timespec="microseconds")
+        ended = {"id": id, "branch": f"old{id}", "tip": "0" * 40, "producer": "w", "at": now}
+        queue["deliveries"].append(ended | {"state": "cancelled", "withdrawn": now})
+    stored(repo).write_text(json.dumps(queue))
+    repo.lane("cancel", f"old{id}")  # Any command that saves the queue will do.

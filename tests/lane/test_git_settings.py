@@ -2,7 +2,6 @@
 
 import pytest
 
-from parley_client.lane import checks
 from tests.lane.commands import deliveries, land, mail, ready
 
 UNUSUAL = """\
@@ -74,7 +73,7 @@ def test_the_hooks_and_the_audit_under_unusual_settings(unusual):
     repo.lane("init", "--hook")
     repo.lane("guard", "install")
     repo.commit({"direct": ""}, "Hooked")
-    assert checks.without_trailer(repo.root, "Provenance", "main", "^main~") == []
+    assert "\nProvenance: main" in repo.git("cat-file", "commit", "main")
     repo.git("commit", "--allow-empty", "--no-verify", "-m", "Bare", check=False)
     newest = repo.lane("audit", "--json").json[0]["commits"][0]
     assert (newest["subject"], newest["lacks"]) == ("Hooked", ["landing"])

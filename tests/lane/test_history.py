@@ -1,20 +1,8 @@
 """Old deliveries leave the file that every command rewrites, and still count."""
 
-import attrs
+import json
 
-from parley_client.lane.history import KEPT
-from parley_client.lane.queue import Delivery
-from parley_client.lane.records import Records, now
-from tests.lane.commands import deliveries, land, ready
-
-
-def bury(repo):
-    """Enough further deliveries, all cancelled, to retire what has ended."""
-    with Records(repo.root).editing() as book:
-        for _ in range(3 * KEPT):
-            id = book.next_id()
-            ended = Delivery(id, f"old{id}", "0" * 40, "w", now(), state="cancelled")
-            book.deliveries.append(attrs.evolve(ended, withdrawn=now()))
+from tests.lane.commands import KEPT, bury, deliveries, land, ready, stored
 
 
 def everything(repo):
@@ -25,10 +13,9 @@ def test_the_queue_stays_small_and_nothing_is_forgotten(repo):
     for name in "ab":
         ready(repo, name)
         land(repo)
-    records = Records(repo.root)
     for _ in range(3):
         bury(repo)
-        assert records.file.read_text().count('"branch"') < 2 * KEPT
+        assert stored(repo).read_text().count('"branch"') < 2 * KEPT
     assert [each["id"] for each in everything(repo)] == list(range(1, 9 * KEPT + 3))
     assert repo.lane("audit", "--json").json[0]["commits"] == []
     assert repo.lane("submit", "a", "--as", "worker", "--json").json[0]["state"] == "landed"
@@ -44,7 +31,7 @@ def test_a_retired_delivery_still_holds_back_its_tip_and_what_builds_on_it(repo)
     repo.lane("review", "below", "--as", "r", "--reject", "No")
     repo.lane("cancel", "below")
     bury(repo)
-    assert '"below"' not in Records(repo.root).file.read_text()
+    assert '"below"' not in stored(repo).read_text()
     assert "withdrawn" in deliveries(repo)["above"]["waits_for"]
     assert repo.refusal("submit", "below", "--as", "worker")["code"] == "rejected"
 
@@ -65,9 +52,8 @@ def test_a_landing_that_was_retired_before_its_push_is_pushed(repo):
 def test_a_retirement_that_a_kill_cut_short_loses_and_doubles_nothing(repo):
     ready(repo, "a")
     repo.lane("cancel", "a")
-    records = Records(repo.root)
-    history = records.directory / "history.jsonl"
-    line = records.file.read_bytes().partition(b"[")[2].partition(b'], "outbox"')[0]
+    history = stored(repo, "history.jsonl")
+    line = json.dumps(json.loads(stored(repo).read_text())["deliveries"][0]).encode()
     history.write_bytes(line + b"\n" + line[:50])
     assert [each["branch"] for each in everything(repo)] == ["a"]
     bury(repo)

@@ -1,8 +1,8 @@
 import json
+import re
 
 import pytest
 
-from parley_client.errors import ParleyError
 from parley_client.lane import policy
 from parley_client.lane.policy import Policy
 
@@ -45,9 +45,10 @@ def test_only_a_plain_false_turns_review_off(value):
         pytest.param(" " * 70_000, "64 KiB", id="large"),
     ],
 )
-def test_a_bad_policy_is_refused_with_its_cause(text, cause):
-    with pytest.raises(ParleyError, match=cause):
-        policy.parse(text.encode())
+def test_a_bad_policy_is_refused_with_its_cause(repo, text, cause):
+    (repo.root / "lane-policy.json").write_text(text)
+    refusal = repo.refusal("init")
+    assert refusal["code"] == "bad_policy" and re.search(cause, refusal["error"])
 
 
 def test_it_comes_from_main_and_not_from_a_branch_a_tag_or_the_files(repo):
@@ -59,8 +60,7 @@ def test_it_comes_from_main_and_not_from_a_branch_a_tag_or_the_files(repo):
 
 def test_main_may_have_another_name(repo):
     repo.git("branch", "-m", "trunk")
-    with pytest.raises(ParleyError, match="no such branch"):
-        policy.load(repo.root)
+    assert "no such branch" in repo.refusal("status")["error"]
     repo.set_policy(main="trunk")
     repo.git("switch", "-qc", "lax")
     repo.set_policy(gate=[])
@@ -68,13 +68,15 @@ def test_main_may_have_another_name(repo):
 
 
 def test_init_writes_a_policy_to_commit_and_keeps_an_existing_one(repo):
-    repo.git("rm", "-q", policy.FILE)
+    repo.git("rm", "-q", "lane-policy.json")
     repo.git("commit", "-qm", "No policy")
     repo.git("remote", "remove", "origin")
     repo.git("branch", "-m", "master")
+    assert repo.refusal("init")["error"].endswith("--gate CMD")
+    assert repo.refusal("status")["error"].endswith("parley lane init --gate CMD")
     assert repo.refusal("init", "--gate", "a | b")["code"] == "unsafe_command"
     assert "init --hook" in repo.lane("init", "--gate", "make test").out
-    assert json.loads((repo.root / policy.FILE).read_text()) == {
+    assert json.loads((repo.root / "lane-policy.json").read_text()) == {
         "main": "master",
         "remote": None,
         "gate": ["make test"],
@@ -86,5 +88,5 @@ def test_init_writes_a_policy_to_commit_and_keeps_an_existing_one(repo):
     }
     assert repo.refusal("status")["code"] == "no_policy"
     assert repo.refusal("init", "--gate", "true")["code"] == "policy_exists"
-    repo.commit({policy.FILE: '{"main": "master"}'})
+    repo.commit({"lane-policy.json": '{"main": "master"}'})
     assert policy.load(repo.root) == Policy(main="master", remote=None)

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from parley_client.errors import ParleyError
-from parley_client.lane import prefixes, queue
+from parley_client.lane import batches, queue
 from parley_client.lane.queue import Delivery, Review, Setback
 
 
@@ -35,12 +35,14 @@ def test_a_verdict_belongs_to_one_tip(tip, waits):
     assert queue.obstacle(later, tip, True) == waits
 
 
-@pytest.mark.parametrize(("paths", "route"), [(["a"], "respin"), (["b"], "rewake"), ([], "rewake")])
-def test_only_the_same_conflict_is_a_respin(paths, route):
+@pytest.mark.parametrize(("paths", "way"), [(["a"], "respin"), (["b"], "rewake"), ([], "rewake")])
+def test_only_the_same_conflict_is_a_respin(paths, way):
     earlier = delivery(state="rewoken", setback=Setback("conflict", "", "0", paths=["a"]))
     later = delivery("2")
     queue.succeed(earlier, later)
-    assert queue.route(later, Setback("conflict" if paths else "gate", "", "0", "", paths)) == route
+    assert (
+        queue.way_back(later, Setback("conflict" if paths else "gate", "", "0", "", paths)) == way
+    )
 
 
 def search(size, bad, flaky=None):
@@ -53,7 +55,7 @@ def search(size, bad, flaky=None):
                 green.add(length)
         return length in green
 
-    return prefixes.longest_green(size, passes), runs
+    return batches.longest_green(size, passes), runs
 
 
 @pytest.mark.parametrize("bad", range(16))

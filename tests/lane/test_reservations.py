@@ -1,5 +1,7 @@
-from parley_client.lane import reservations
-from parley_client.lane.records import Records
+import json
+import time
+
+from tests.lane.commands import stored
 
 
 def held(repo):
@@ -22,15 +24,20 @@ def test_a_strict_one_refuses_until_its_own_role_gives_it_up(repo):
     repo.lane("reserve", "hot", "--as", "ann", "--strict", "--ttl", "30m")
     repo.branch("hot")
     repo.lane("unreserve", "hot", "--as", "bob")
-    assert "30 min" in repo.refusal("submit", "hot", "--as", "bob")["error"]
+    error = repo.refusal("submit", "hot", "--as", "bob")["error"]
+    assert "30 min" in error and error.endswith("parley lane unreserve --as ann")
     repo.lane("unreserve", "--as", "ann")
     repo.lane("submit", "hot", "--as", "bob")
 
 
 def test_one_that_has_expired_holds_nothing(repo):
-    records = Records(repo.root)
-    reservations.reserve(records, "ann", ["hot"], -2, strict=True)
-    assert reservations.check(records, "bob", ["hot"]) == []
+    repo.lane("reserve", "hot", "--as", "ann", "--strict")
+    file = stored(repo, "reservations.json")
+    record = json.loads(file.read_text())
+    record["reservations"][0]["expires"] = time.time() - 1
+    file.write_text(json.dumps(record))
+    repo.branch("hot")
+    assert "reserved" not in repo.lane("submit", "hot", "--as", "bob", "--json").notes
 
 
 def test_a_path_outside_and_a_bad_time_are_refused(repo):

@@ -35,6 +35,12 @@ def test_an_improvement_reaches_the_producers_checkout_and_lands(repo, script):
     assert repo.git("show", "main:a.txt") == "final"
 
 
+def test_setup_gets_no_credentials_for_a_branch_that_nobody_has_read(repo, script):
+    repo.set_policy(setup=["printenv NPM_TOKEN"])
+    refusal = repo.refusal("review", "work", "--auto", env={"NPM_TOKEN": "secret"})
+    assert refusal["code"] == "setup_failed" and not script.calls()
+
+
 def test_only_a_clear_answer_that_fits_the_files_is_a_verdict(repo, script):
     tip = repo.tip("work")
     unclear = [crash(), answer("Looks good"), answer("changed: a"), answer("nothing required, but")]

@@ -96,7 +96,7 @@ async def test_nothing_outlives_an_early_end(tmp_path, mock_clock, ending):
         else:
             nursery.cancel_scope.cancel()
     assert survivors(tmp_path) == []
-    assert [done.timed_out for done in results] == [True] * (ending == "timeout")
+    assert [done.timed_out for done in results] == ([True] if ending == "timeout" else [])
 
 
 def test_the_next_run_ends_what_a_killed_one_left(world, tmp_path):

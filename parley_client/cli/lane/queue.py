@@ -1,4 +1,4 @@
-"""The lane's queue: `submit`, `cancel`, `review`, `respin`, `land` and `status`."""
+"""The lane's queue: `submit`, `cancel`, `review`, `respin` and `status`."""
 
 from functools import partial
 from pathlib import Path
@@ -7,16 +7,14 @@ from typing import Any
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.parser import Parser
 from parley_client.errors import ParleyError
-from parley_client.lane import announcing, branches, policy, returning, status, submitting
+from parley_client.lane import policy, setbacks, status, submissions
+from parley_client.lane.git import branches
 from parley_client.lane.queue import Delivery, Verdict
-from parley_client.lane.records import Book, Records
+from parley_client.lane.records import Book, Records, announce
 from parley_client.lane.reservations import Reservation
-from parley_client.repo.git import check_version, top_level
+from parley_client.repo.git import top_level
 from parley_client.text import command_lines
 from parley_client.text.escaping import field
-
-# The exit code of a `land` that sent a delivery back.
-_WENT_BACK = 3
 
 
 def declare_lane_submit(parser: Parser) -> None:
@@ -28,7 +26,7 @@ def declare_lane_submit(parser: Parser) -> None:
 def lane_submit(run: Invocation) -> None:
     args, records = run.args, records_here()
     rules = policy.load(records.root)
-    delivery, reserved = submitting.submit(
+    delivery, reserved = submissions.submit(
         records, rules, args.branch, run.role(), brief=args.brief, report=args.report
     )
     mention_reserved(run, reserved)
@@ -44,7 +42,7 @@ def declare_lane_cancel(parser: Parser) -> None:
 def lane_cancel(run: Invocation) -> None:
     args, records = run.args, records_here()
     rules = policy.load(records.root)
-    finish(run, records, rules, submitting.cancel(records, rules, args.branch))
+    finish(run, records, rules, submissions.cancel(records, rules, args.branch))
 
 
 def declare_lane_review(parser: Parser) -> None:
@@ -64,7 +62,7 @@ def lane_review(run: Invocation) -> None:
         "reject": args.reject,
     }
     chosen = [(verdict, text) for verdict, text in given.items() if text is not None]
-    if len(chosen) + args.auto != 1:
+    if len(chosen) != (0 if args.auto else 1):
         raise ParleyError(
             "usage", "Give one of --approve, --changed TEXT, --reject TEXT and --auto."
         )
@@ -72,13 +70,13 @@ def lane_review(run: Invocation) -> None:
         raise ParleyError("usage", "--model goes only with --auto.")
     rules = policy.load(records.root)
     if args.auto:
-        from parley_client.lane import reviewer
+        from parley_client.lane import reviewer  # Late: only this needs an event loop.
 
         run.expect_to_wait()
         role = args.role or reviewer.ROLE
         delivery = reviewer.review(records, rules, args.branch, role, args.model)
     else:
-        delivery = submitting.review(records, rules, args.branch, run.role(), *chosen[0])
+        delivery = submissions.review(records, rules, args.branch, run.role(), *chosen[0])
     finish(run, records, rules, delivery)
 
 
@@ -89,35 +87,8 @@ def declare_lane_respin(parser: Parser) -> None:
 
 def lane_respin(run: Invocation) -> None:
     args, records = run.args, records_here()
-    rules, role = policy.load(records.root), args.role or returning.COORDINATOR
-    finish(run, records, rules, submitting.respin(records, rules, args.branch, args.why, role))
-
-
-def declare_lane_land(parser: Parser) -> None:
-    parser.flag("--watch", help="keep the lane, and land each delivery as it becomes ready")
-
-
-def lane_land(run: Invocation) -> None:
-    args, records = run.args, records_here()
-    from parley_client.lane import landing, watching
-
-    check_version(records.root)
-    run.expect_to_wait()
-    with records.lane():
-        lander = landing.Lander(records, partial(_show, run, records), run.output.note)
-        if args.watch:
-            run.output.note("watching", f"Holding the lane. Its channel is {records.channel}.")
-            watching.watch(lander, run.output.note)
-        try:
-            lander.drain()
-        except ParleyError as error:
-            if not lander.went_back:
-                raise
-            run.output.error(run.explain(error), plain=False)
-    if lander.went_back:
-        raise SystemExit(_WENT_BACK)
-    if not lander.landed:
-        run.output.note("nothing_ready", "Nothing is ready to land. See: parley lane status")
+    rules, role = policy.load(records.root), args.role or setbacks.COORDINATOR
+    finish(run, records, rules, submissions.respin(records, rules, args.branch, args.why, role))
 
 
 def declare_lane_status(parser: Parser) -> None:
@@ -144,17 +115,17 @@ def mention_reserved(run: Invocation, reserved: list[Reservation]) -> None:
 
 def finish(run: Invocation, records: Records, rules: policy.Policy, delivery: Delivery) -> None:
     """Tell the channel, and print the delivery as it now stands."""
-    announcing.announce(records, partial(run.output.note, "channel_behind"))
-    _show(run, records, rules, delivery)
+    announce(records, partial(run.output.note, "channel_behind"))
+    show(run, records, rules, delivery)
 
 
 def _add_branch(parser: Parser) -> None:
     parser.add("branch", help="a local branch")
 
 
-def _show(run: Invocation, records: Records, rules: policy.Policy, delivery: Delivery) -> None:
+def show(run: Invocation, records: Records, rules: policy.Policy, delivery: Delivery) -> None:
     tips = branches.tips(records.root) if delivery.is_open else {}
-    book = records.read() if delivery.is_open else Book()
+    book = records.read() if delivery.is_open else Book([])
     [data] = status.describe(records, book, [delivery], tips, rules)
     run.output.result(data, _line(data))
 

@@ -2,7 +2,7 @@
 
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.lane.queue import records_here
-from parley_client.lane import policy, releasing
+from parley_client.lane import gate, policy
 
 # As for a `land` that met a red gate; 1 is for a command that could not do its job.
 _RED = 3
@@ -12,12 +12,13 @@ def lane_release(run: Invocation) -> None:
     records = records_here()
     run.expect_to_wait()
     rules = policy.load(records.root)
-    receipt = releasing.release(records, rules)
+    receipt = gate.release(records, rules)
     skips = "not reported" if receipt["skips"] is None else receipt["skips"]
     outcome = f"failed: {receipt['problem']}" if receipt["problem"] else "passed"
-    lines = [
-        f"{rules.main} at {receipt['commit'][:12]} {outcome}.",
-        *["The release check was skipped: release_gate is empty."] * (not rules.release_gate),
+    lines = [f"{rules.main} at {receipt['commit'][:12]} {outcome}."]
+    if not rules.release_gate:
+        lines.append("The release check was skipped: release_gate is empty.")
+    lines += [
         f"Tree: {receipt['tree']}",
         f"Skipped tests: {skips}",
         f"Log: {receipt['log']}",

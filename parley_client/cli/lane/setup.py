@@ -4,7 +4,8 @@ from parley_client.cli.invocation import Invocation
 from parley_client.cli.lane.queue import records_here
 from parley_client.cli.parser import Parser
 from parley_client.errors import ParleyError
-from parley_client.lane import hooks, policy, starting
+from parley_client.lane import policy
+from parley_client.lane.git import hooks
 
 
 def declare_lane_init(parser: Parser) -> None:
@@ -15,13 +16,13 @@ def declare_lane_init(parser: Parser) -> None:
 
 def lane_init(run: Invocation) -> None:
     args, records = run.args, records_here()
-    rules, hook = starting.write(records.root, args.gate), None
+    rules, hook = policy.init(records.root, args.gate), None
     file = records.root / policy.FILE
     lines = [f"The policy is in {file}. It takes effect once it is committed on {rules.main}."]
     if args.hook:
         if not rules.trailer:
             raise ParleyError("usage", f"{policy.FILE} names no trailer for a hook to add.")
-        hook = str(hooks.install(records.root, hooks.TRAILER, rules))
+        hook = str(hooks.install(records.root, hooks.TRAILER, rules.ref, rules.trailer))
         lines.append(f"{hook} adds the {rules.trailer} trailer to each commit.")
     elif rules.trailer:
         lines.append(
@@ -39,7 +40,8 @@ def lane_guard(run: Invocation) -> None:
     args, records = run.args, records_here()
     if args.action == "install":
         rules = policy.load(records.root)
-        text = f"{hooks.install(records.root, hooks.GUARD, rules)} guards {rules.main}."
+        hook = hooks.install(records.root, hooks.GUARD, rules.ref, rules.trailer)
+        text = f"{hook} guards {rules.main}."
     elif hooks.remove(records.root, hooks.GUARD):
         text = "The guard is removed."
     else:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from parley_client.errors import ParleyError
-from parley_client.lane import merging
+from parley_client.lane.git import merges
 from parley_client.repo.git import common_dir, git, line, users_setting
 
 
@@ -19,7 +19,7 @@ def read(root: Path, remote: str, main: str) -> str | None:
 def fetch(root: Path, remote: str, main: str) -> str | None:
     """Like `read`, and that commit is then here. No ref moves."""
     theirs = read(root, remote, main)
-    if theirs and not merging.exists(root, theirs):
+    if theirs and not merges.exists(root, theirs):
         options = ("-q", "--no-tags", "--no-write-fetch-head", "--refmap=")
         _reach(root, remote, "fetch", *options, "--", remote, f"refs/heads/{main}")
     return theirs
@@ -33,7 +33,7 @@ def push(root: Path, remote: str, main: str, commit: str, expected: str | None) 
     """
     ref, failure = f"refs/heads/{main}", None
     # A lease alone would also rewind.
-    if expected is None or merging.contains(root, commit, expected):
+    if expected is None or merges.contains(root, commit, expected):
         options = (f"--force-with-lease={ref}:{expected or ''}", "--no-follow-tags", "-q")
         # The user's hooks, since a pre-push hook is what uploads large files.
         place = users_setting(root, "core.hooksPath", "path") or common_dir(root) / "hooks"
@@ -43,7 +43,7 @@ def push(root: Path, remote: str, main: str, commit: str, expected: str | None) 
         except ParleyError as error:  # The answer may be all that was lost.
             failure = error
     theirs = fetch(root, remote, main)
-    if theirs and merging.contains(root, theirs, commit):
+    if theirs and merges.contains(root, theirs, commit):
         return
     if failure and theirs == expected:
         raise failure

@@ -5,54 +5,63 @@ from pathlib import Path
 
 import pytest
 
-from parley_client.errors import ParleyError
-from parley_client.lane import gating, skips
-from parley_client.repo import worktrees
+from parley_client.lane.gate import count_skips
 
 
 @pytest.fixture
-def gate(repo, monkeypatch):
-    monkeypatch.setenv("HOME", str(repo.world.home))
-    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+def gate(repo):
+    """Runs this command on main, after committing any `files` there. Returns the receipt."""
 
-    def run(*commands, commit=None, setup=()):
-        return gating.run(
-            repo.root, repo.root / ".git/state", commit or repo.tip(), commands, setup
-        )
+    def run(command, files=(), setup=(), code=0):
+        repo.policy |= {"gate": [command], "setup": [*setup]}
+        for name in files:
+            (repo.root / name).touch()
+        (repo.root / "lane-policy.json").write_text(json.dumps(repo.policy))
+        repo.git("add", "--all")
+        repo.git("commit", "--allow-empty", "-m", "Change")
+        [receipt] = repo.lane("release", "--json", code=code).json
+        assert receipt["status"] == ("failed" if code else "passed")
+        return receipt
 
     return run
 
 
 def test_what_is_not_a_pass(gate):
-    assert (gate().status, gate().verified) == ("skipped", False)
     for command, problem in {
         "no-such-program": "could not start",
         "rm shared.txt": "changed the tree: 'shared.txt'",
         "git commit --allow-empty -m x": "moved HEAD",
         "rm .git": "removed",
     }.items():
-        assert problem in gate(command).problem
-    assert "setup `false`" in gate("true", setup=["false"]).problem
-    assert gate("test -e shared.txt").verified
+        assert problem in gate(command, code=3)["problem"]
+    assert "setup `false`" in gate("true", setup=["false"], code=3)["problem"]
+    gate("test -e shared.txt")
 
 
 def test_nothing_of_one_run_helps_the_next(repo, gate):
-    assert gate("touch litter", commit=repo.branch("work")).verified
-    assert gate("test ! -e litter -a ! -e work").verified
+    gate("touch litter", files=["work"])
+    (repo.root / "work").unlink()
+    gate("test ! -e litter -a ! -e work")
 
 
 def test_setup_runs_again_only_when_dependencies_change(repo, gate):
     runs = repo.world.home / "setups"
     setup = [f"sh -c 'echo >> {runs}; touch installed'"]
     for name, count in [("code", 1), ("more", 1), ("package-lock.json", 2)]:
-        assert gate("test -e installed", commit=repo.branch(name), setup=setup).verified
+        receipt = gate("test -e installed", files=[name], setup=setup)
         assert len(runs.read_text()) == count
+        assert Path(receipt["log"]).read_text() == "$ test -e installed\n"
+
+
+def test_only_setup_gets_the_users_credentials(repo, gate):
+    repo.world.env["NPM_TOKEN"] = "secret"
+    gate("sh -c '! printenv NPM_TOKEN'", setup=["printenv NPM_TOKEN"])
 
 
 def test_a_worktree_that_a_kill_left_locked_is_made_again(repo, gate):
     gate("true")
-    (repo.root / ".git/worktrees/land/index.lock").touch()
-    assert gate("test -e work", commit=repo.branch("work")).verified
+    (repo.root / ".git/worktrees/release/index.lock").touch()
+    gate("test -e work", files=["work"])
 
 
 def test_release_stores_a_receipt_for_mains_tree(repo):
@@ -63,7 +72,7 @@ def test_release_stores_a_receipt_for_mains_tree(repo):
     (repo.root / "bad").touch()
     [receipt] = repo.lane("release", "--json").json
     assert repo.lane("status", "--json").json[0]["deliveries"][0]["landing"]["release_verified"]
-    assert receipt == json.loads(Path(receipt["receipt"]).read_text())
+    assert receipt | {"version": 1} == json.loads(Path(receipt["receipt"]).read_text())
     assert receipt["tree"] == repo.git("rev-parse", "main^{tree}")
     assert (receipt["exit_status"], receipt["skips"], receipt["release_verified"]) == (0, 2, True)
     assert receipt["log_sha256"] == hashlib.sha256(Path(receipt["log"]).read_bytes()).hexdigest()
@@ -85,29 +94,28 @@ def test_release_stores_a_receipt_for_mains_tree(repo):
     ],
 )
 def test_skips_come_from_the_runners_summary(log, count):
-    assert skips.count(log) == count
+    assert count_skips(log) == count
 
 
 @pytest.mark.parametrize("kind", ["directory", "worktree"])
 def test_what_someone_else_put_in_the_worktrees_place_stays(repo, gate, kind):
     gate("true")
-    place = gating.worktree(repo.root / ".git/state")
-    worktrees.remove(repo.root, place)
+    [place] = repo.world.home.glob("**/parley/lane/*/release")
+    repo.git("worktree", "remove", "--force", "--force", place)
     if kind == "worktree":
         repo.git("worktree", "add", "--detach", place)
     place.mkdir(exist_ok=True)
     (place / "mine").touch()
-    with pytest.raises(ParleyError, match="did not make"):
-        gate("true")
+    assert "did not make" in repo.refusal("release")["error"]
     assert (place / "mine").exists()
 
 
-@pytest.mark.parametrize("name", ["other", "land"])
+@pytest.mark.parametrize("name", ["other", "release"])
 def test_a_worktree_that_git_has_forgotten_is_made_again(repo, gate, name):
     """As after a new clone in the same place, where another may have taken its name."""
     gate("true")
     shutil.rmtree(repo.root / ".git/worktrees")
     theirs = repo.world.home / name
     repo.git("worktree", "add", "-b", "theirs", theirs)
-    assert gate("test -e work", commit=repo.branch("work")).verified
+    gate("test -e work", files=["work"])
     assert repo.git("branch", "--show-current", cwd=theirs) == "theirs"

@@ -1,27 +1,53 @@
 """What producers, reviewers and the coordinator do to the queue. None of it moves main.
 
-Each leaves its notices in the outbox: follow it with `announcing.announce`.
+Each leaves its announcements in the outbox: follow it with `records.announce`.
 """
 
-from parley_client.errors import ParleyError
-from parley_client.lane import (
-    announcing,
-    batching,
-    branches,
-    merging,
-    queue,
-    reservations,
-    returning,
-)
+import textwrap
+from pathlib import Path
+
+import attrs
+
+from parley_client.errors import Fix, Fixable, ParleyError
+from parley_client.lane import batches, queue, reservations, setbacks
+from parley_client.lane.git import branches, merges
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Review, Setback, Verdict
-from parley_client.lane.records import Records, now
+from parley_client.lane.records import ROLE, Records, now
+from parley_client.lane.recovery import recovered
 from parley_client.lane.reservations import Reservation
-from parley_client.lane.settling import settled
+from parley_client.repo.git import git, line
 from parley_client.store.names import check_name
+from parley_client.text.command_lines import Blank
 
 # Briefs, reports and reasons are quoted in prompts and messages.
 LONGEST_TEXT = 64 * 1024
+# What git's own tools expect of a subject.
+_SUBJECT = 72
+
+
+@attrs.frozen(kw_only=True)
+class ReviewedWork:
+    """A tree that was built and approved outside the lane, and is on no branch."""
+
+    tree: str
+    head: str | None
+    """The commit that it was built on."""
+    baseline_tree: str
+    """The files that it began from. Its reviewer saw only what changed since."""
+    task: str
+    report: str
+    source: str
+    """For the trailer."""
+    reviewer: str
+    approval: str
+
+
+@attrs.frozen
+class Adoption:
+    delivery: Delivery
+    reserved: list[Reservation]
+    review_counts: bool
 
 
 def submit(
@@ -31,9 +57,9 @@ def submit(
     _check(role, brief, report)
     if branch == policy.main:
         raise ParleyError("usage", f"Submit a branch of your own: only the lane moves {branch}.")
-    with settled(records, policy) as book:
+    with recovered(records, policy) as book:
         tip, earlier = _tip(records, branch), book.latest(branch)
-        if merging.contains(records.root, policy.ref, tip):
+        if merges.contains(records.root, policy.ref, tip):
             if earlier and (earlier.state, earlier.tip) == ("landed", tip):
                 return earlier, []
             raise ParleyError(
@@ -43,7 +69,7 @@ def submit(
         met = reservations.check(records, role, paths)
         if earlier and (earlier.state, earlier.tip) == ("queued", tip):
             earlier.brief, earlier.report = brief or earlier.brief, report or earlier.report
-            if batching.prerequisite(records.root, book, earlier, policy):
+            if batches.prerequisite(records.root, book, earlier, policy):
                 earlier.at = now()  # It is meant, even with what was withdrawn beneath it.
             return earlier, met
         delivery = Delivery(book.next_id(), branch, tip, role, now(), brief, report)
@@ -68,32 +94,33 @@ def review(
     """With `seen`, the verdict is refused unless the branch is at that commit."""
     _check(role, text)
     if verdict != "approve" and not text.strip():
-        raise ParleyError("usage", f"Say what or why: --{verdict} TEXT")
-    with settled(records, policy) as book:
+        fix = Fix("Say what or why:", {verdict: Blank("TEXT")})
+        raise Fixable("usage", "The verdict has no text.", fix)
+    with recovered(records, policy) as book:
         delivery, tip = book.require(branch), _tip(records, branch)
         given = Review(role, verdict, tip, text, now())
         if delivery.review == given and delivery.is_open:
             return delivery
         if verdict == "changed" and tip == delivery.tip:
             raise ParleyError(
-                "usage", f"{branch} has no commit of yours. Commit first, or use --approve."
+                "usage", f"{branch} has no commit of yours. Commit first, or use `approve`."
             )
-        grown = verdict == "changed" and merging.contains(records.root, tip, delivery.tip)
+        grown = verdict == "changed" and merges.contains(records.root, tip, delivery.tip)
         if seen not in (None, tip) or not (grown or tip == delivery.tip):
             raise ParleyError(
                 "tip_moved",
-                f"{branch} has moved since it was submitted at {delivery.tip[:12]}. Use --changed "
+                f"{branch} has moved since it was submitted at {delivery.tip[:12]}. Use `changed` "
                 f"for your own commits on top; otherwise {delivery.producer} must submit it again.",
             )
         queue.judge(delivery, given)
         done = {"approve": "approved", "changed": "changed and approved", "reject": "rejected"}
-        notice = f"{role} {done[verdict]} {branch} at {tip[:12]}" + (f": {text}" if text else ".")
-        book.tell(notice, delivery.producer if verdict == "reject" else None)
+        told = f"{role} {done[verdict]} {branch} at {tip[:12]}" + (f": {text}" if text else ".")
+        book.tell(told, delivery.producer if verdict == "reject" else None)
     return delivery
 
 
 def cancel(records: Records, policy: Policy, branch: str) -> Delivery:
-    with settled(records, policy) as book:
+    with recovered(records, policy) as book:
         delivery = book.require(branch)
         if delivery.state != "cancelled":
             delivery.take("cancel")
@@ -106,14 +133,30 @@ def respin(records: Records, policy: Policy, branch: str, why: str, role: str) -
     """`role` is the coordinator, who gets the brief."""
     _check(role, why)
     if not why.strip():
-        raise ParleyError("usage", "Give the reason: --why TEXT")
-    with settled(records, policy) as book:
+        raise Fixable("usage", "The reason is empty.", Fix("Give one:", {"why": Blank("TEXT")}))
+    with recovered(records, policy) as book:
         delivery, base = book.require(branch), _tip(records, policy.main)
         paths = delivery.setback.paths if delivery.setback else []
-        met = returning.landings_met(records.root, book, delivery.tip, base, paths)
+        met = setbacks.landings_met(records.root, book, delivery.tip, base, paths)
         setback = Setback("coordinator", why, base, paths=paths, met=met)
-        returning.send_back(records.root, book, delivery, setback, role)
+        setbacks.send_back(records.root, book, delivery, setback, role)
     return delivery
+
+
+def adopt(records: Records, policy: Policy, branch: str, role: str, work: ReviewedWork) -> Adoption:
+    """Submits work as a new branch, with its approval if that covers all that would land."""
+    root = records.root
+    tip = _as_branch(root, policy, branch, work)
+    delivery, reserved = submit(records, policy, branch, role, brief=work.task, report=work.report)
+    review_counts = (
+        work.head is not None
+        and merges.tree_of(root, work.head) == work.baseline_tree
+        and merges.contains(root, policy.ref, work.head)
+    )
+    if review_counts and delivery.state == "queued":
+        text = work.approval[:LONGEST_TEXT]
+        delivery = review(records, policy, branch, work.reviewer, "approve", text, seen=tip)
+    return Adoption(delivery, reserved, review_counts)
 
 
 def _tip(records: Records, branch: str) -> str:
@@ -123,9 +166,27 @@ def _tip(records: Records, branch: str) -> str:
 
 
 def _check(role: str, *texts: str) -> None:
-    if check_name("role", role).lower() == announcing.ROLE:
+    if check_name("role", role).lower() == ROLE:
         raise ParleyError("invalid_name", f"The role {role} is the lane's own. Choose another.")
     if any(len(text) > LONGEST_TEXT for text in texts):
         raise ParleyError(
             "usage", f"A text is over the limit of {LONGEST_TEXT} characters. Name a file instead."
         )
+
+
+def _as_branch(root: Path, policy: Policy, branch: str, work: ReviewedWork) -> str:
+    """One commit, touching no checkout. Safe to repeat; a branch that holds other work stays."""
+    ref, tree, task = f"refs/heads/{branch}", work.tree, work.task.strip()
+    parents = [work.head] if work.head else []
+    valid = line(git(root, "check-ref-format", "--normalize", ref, ok=(0, 1))) == ref
+    if not valid or branch.startswith("-") or branch == "HEAD":
+        raise ParleyError("usage", f"git does not allow {branch[:200]!r} as a branch's name.")
+    if tip := branches.tip(root, branch):
+        if line(git(root, "rev-parse", f"{tip}^{{tree}}", f"{tip}^@")).split() == [tree, *parents]:
+            return tip
+        raise ParleyError("branch_exists", f"There is already a branch {branch}. Name a new one.")
+    subject = textwrap.shorten(task, _SUBJECT, placeholder="...")
+    message = policy.message(subject, "" if task == subject else task, work.source)
+    tip = merges.commit(root, tree, parents, message)
+    git(root, "update-ref", ref, tip, "")
+    return tip

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from parley_client.errors import ParleyError
-from parley_client.lane.policy import Policy
 from parley_client.repo.git import common_dir, users_setting
 
 _MARK = "# Written by `parley lane`, which replaces or removes this file as a whole."
@@ -70,7 +69,8 @@ done
 )
 
 
-def install(root: Path, hook: Hook, policy: Policy) -> Path:
+def install(root: Path, hook: Hook, main: str, trailer: str | None) -> Path:
+    """`main` is a full ref name."""
     path = _path(root, hook)
     kept = path.with_name(path.name + _KEPT)
     path.parent.mkdir(exist_ok=True)
@@ -78,7 +78,7 @@ def install(root: Path, hook: Hook, policy: Policy) -> Path:
     foreign = os.path.lexists(path) and not _is_ours(path)
     if foreign and os.path.lexists(kept):
         raise ParleyError("hook_exists", f"Both {path} and {kept} exist. Merge or remove one.")
-    values = f"main={shlex.quote(policy.ref)} trailer={shlex.quote(policy.trailer or '')}"
+    values = f"main={shlex.quote(main)} trailer={shlex.quote(trailer or '')}"
     draft.write_text(f'#!/bin/sh\n{_MARK}\n{values} kept="$0{_KEPT}"\n{hook.body}', "utf-8")
     draft.chmod(0o755)
     if foreign:

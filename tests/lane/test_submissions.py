@@ -52,7 +52,28 @@ def test_bad_input_is_refused_by_name(repo):
     assert deliveries(repo) == {}
 
 
-def test_a_notice_outlives_a_channel_that_fails(repo):
+def test_a_refusal_names_the_flag_that_mends_it(repo):
+    repo.deliver("a", approve=False)
+    for arguments, advice in [
+        (["review", "a", "--as", "r", "--reject", " "], "--reject TEXT"),
+        (["review", "a", "--as", "r", "--changed", "x"], "use --approve"),
+        (["review", "a", "--auto"], "--auto needs `codex`"),
+        (["respin", "a", "--why", ""], "--why TEXT"),
+    ]:
+        assert advice in repo.refusal(*arguments, env={"PATH": only_git(repo)})["error"]
+    repo.branch("a", {"more": ""}, base="a")
+    assert "Use --changed" in repo.refusal("review", "a", "--as", "r", "--approve")["error"]
+
+
+def only_git(repo):
+    directory = repo.world.home / "bin"
+    if not directory.exists():
+        directory.mkdir()
+        (directory / "git").symlink_to(shutil.which("git"))
+    return directory
+
+
+def test_an_announcement_outlives_a_channel_that_fails(repo):
     repo.branch("a")
     (repo.world.home / "file").touch()
     broken = {"PARLEY_HOME": repo.world.home / "file"}

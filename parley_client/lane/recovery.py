@@ -1,30 +1,35 @@
-"""Gives a stored landing its outcome, which only git knows."""
+"""Recovery from a `land` that was killed while it moved main.
+
+A landing is stored, as `landing`, before main moves. Only git knows whether main then got there, so
+whoever next edits the queue asks it, and finishes the landing or puts the delivery back.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from parley_client.lane import branches, merging, reservations
+from parley_client.lane import reservations
+from parley_client.lane.git import branches, merges
 from parley_client.lane.policy import Policy
 from parley_client.lane.records import Book, Records
 
 
 @contextmanager
-def settled(records: Records, policy: Policy) -> Iterator[Book]:
+def recovered(records: Records, policy: Policy) -> Iterator[Book]:
     """The book, to edit. Main moves under its lock, so a landing found open here was cut short."""
     with records.locked():
         book = records.read()
-        settle(records, book, policy)
+        resolve_landings(records, book, policy)
         yield book
         records.save(book)
 
 
-def settle(records: Records, book: Book, policy: Policy) -> None:
+def resolve_landings(records: Records, book: Book, policy: Policy) -> None:
     """The caller holds the lock."""
     if not (begun := [each for each in book.deliveries if each.state == "landing"]):
         return
     for delivery in begun:
         landing = delivery.landing
-        if landing and merging.contains(records.root, policy.ref, landing.main):
+        if landing and merges.contains(records.root, policy.ref, landing.main):
             delivery.take("land")
             paths = branches.changed_paths(records.root, landing.base, delivery.tip)
             for role in delivery.producers:

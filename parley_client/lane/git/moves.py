@@ -1,15 +1,30 @@
-"""Changes the files of the checkout that has main, and leaves all uncommitted work as it is."""
+"""Moves a branch by compare-and-swap, together with the checkout that has it.
+
+The branch is main, or for a reviewer's commit a delivery's. A move has four stages:
+
+1. Take git's index lock in the checkout, and refuse if uncommitted work is in the way.
+2. Write the move to a journal in `state`, the caller's directory.
+3. Update the files and the index.
+4. Swap the ref, and delete the journal.
+
+The files go first and the ref last, so the reverse of a landing is never left staged. The swap
+decides: after a kill, `recover` takes the files back unless the branch has moved. One process at a
+time may use a `state`. No hook runs, so the guard does not object.
+"""
 
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import attrs
+
+from parley_client import record_formats
 from parley_client.errors import ParleyError
-from parley_client.lane.merging import exists
+from parley_client.lane.git import branches, merges
 from parley_client.repo import worktrees
 from parley_client.repo.differences import Change, changes
 from parley_client.repo.git import (
@@ -22,8 +37,12 @@ from parley_client.repo.git import (
     names,
     users_setting,
 )
+from parley_client.store.folder import Folder
 from parley_client.text.lists import named
 
+_JOURNAL = "moving.json"
+# A live git holds a ref's lock for milliseconds.
+_STALE_SECONDS = 2.0
 _UNFINISHED = {
     "MERGE_HEAD": "merge",
     "CHERRY_PICK_HEAD": "cherry-pick",
@@ -51,7 +70,126 @@ class Blocked(ParleyError):
         super().__init__("checkout_blocked", message)
 
 
-def canonical(root: Path, main: str) -> Path | None:
+@attrs.frozen
+class _Journal:
+    """A move under way. While `old` and `new` are equal, only the index lock has been taken."""
+
+    main: str
+    old: str
+    new: str
+    tips: list[str]
+    """The other branches that the swap locks."""
+    place: str | None
+    """The checkout."""
+
+
+def check(root: Path, state: Path, main: str, old: str, new: str) -> None:
+    """Raises Blocked if `move` would. For waiting cheaply, without gating again."""
+    recover(root, state)
+    if place := _canonical(root, main):
+        _journal(state, main, old, old, {}, place)
+        try:
+            with _held(place) as files:
+                files.check(old, new)
+        finally:
+            (state / _JOURNAL).unlink()
+
+
+def move(root: Path, state: Path, main: str, old: str, new: str, tips: Mapping[str, str]) -> bool:
+    """False if main is no longer at `old`, or a branch in `tips` is no longer at its commit.
+
+    Raises Blocked if the checkout is in the way. In both cases nothing has changed.
+    """
+    recover(root, state)
+    if not merges.contains(root, new, old):
+        raise ParleyError("git_failed", f"Moving {main} to {new} would drop commits.")
+    expected = {main: old, **tips}
+    if not _still(root, expected):
+        return False
+    place = _canonical(root, main)
+    try:
+        if place is None:
+            _journal(state, main, old, new, tips, None)
+            return _swap(root, main, old, new, tips)
+        _journal(state, main, old, old, {}, place)  # So far there is only the lock to take back.
+        with _held(place) as files:
+            head = line(git(place, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD"))
+            if head.split("\n") != [old, f"refs/heads/{main}"]:
+                return False
+            files.check(old, new)
+            _journal(state, main, old, new, tips, place)
+            files.advance(old, new)
+            if moved := _swap(place, main, old, new, tips):
+                (state / _JOURNAL).unlink()
+            return moved
+    finally:
+        _tidy_up(root, state, killed=False)
+
+
+def recover(root: Path, state: Path) -> None:
+    """Tidy up after a killed `move`. Whether main contains its commit then says if it landed."""
+    _tidy_up(root, state, killed=True)
+
+
+def _tidy_up(root: Path, state: Path, *, killed: bool) -> None:
+    repair = "Delete it, and look for a half-made landing with: git status"
+    if not (noted := record_formats.load(state / _JOURNAL, _Journal, repair=repair)):
+        return
+    main, old, new = noted.main, noted.old, noted.new
+    place = Path(noted.place) if noted.place else None
+    if place and not (place / ".git").exists():
+        place = None
+    if killed and old != new:
+        refs = ["HEAD", *(f"refs/heads/{branch}" for branch in (main, *noted.tips))]
+        _unlock(place or root, refs, new)
+    if place and (killed or old != new):
+        with _held(place) as files:
+            if not merges.contains(root, f"refs/heads/{main}", new) and old != new:
+                files.retreat(old, new)
+    (state / _JOURNAL).unlink()
+
+
+def _journal(
+    state: Path, main: str, old: str, new: str, tips: Mapping[str, str], place: Path | None
+) -> None:
+    noted = attrs.asdict(_Journal(main, old, new, [*tips], str(place) if place else None))
+    Folder(str(state)).replace(_JOURNAL, record_formats.encode(noted), durably=True)
+
+
+def _swap(root: Path, main: str, old: str, new: str, tips: Mapping[str, str]) -> bool:
+    orders = [f"verify refs/heads/{branch} {tip}" for branch, tip in tips.items()]
+    # Without `commit`, git drops a list that a kill cut short.
+    text = "\n".join(["start", *orders, f"update refs/heads/{main} {new} {old}", "commit", ""])
+    try:
+        git(root, "update-ref", "-m", "parley lane: land", "--stdin", stdin=os.fsencode(text))
+    except ParleyError as error:
+        if branches.tip(root, main) == new:
+            return True
+        if not _still(root, {main: old, **tips}):
+            return False
+        raise Blocked(f"{main} cannot be moved. {error}") from error
+    return True
+
+
+def _still(root: Path, expected: Mapping[str, str]) -> bool:
+    return expected.items() <= branches.tips(root).items()
+
+
+def _unlock(root: Path, refs: list[str], new: str) -> None:
+    """Remove the locks of our own killed swap: they are empty or name its commit, and they stay."""
+    asked = [word for ref in refs for word in ("--git-path", ref)]
+    for path in line(git(root, "rev-parse", *asked)).split("\n"):
+        lock = root / f"{path}.lock"
+        try:
+            seen = lock.stat()
+            time.sleep(min(_STALE_SECONDS, max(0, seen.st_mtime + _STALE_SECONDS - time.time())))
+            if lock.stat().st_mtime == seen.st_mtime and line(lock.read_bytes()) in ("", new):
+                lock.unlink()
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+
+
+def _canonical(root: Path, main: str) -> Path | None:
     """The worktree that has main checked out. Raises Blocked while that is not clear."""
     ref, found = f"refs/heads/{main}", []
     for place, fields in worktrees.listed(root).items():
@@ -70,7 +208,7 @@ def canonical(root: Path, main: str) -> Path | None:
 
 
 @contextmanager
-def held(place: Path) -> Iterator["Checkout"]:
+def _held(place: Path) -> Iterator["_Checkout"]:
     """Takes git's index lock, so that nobody commits while the files and main disagree."""
     own = git_dir(place)
     lock = own / "index.lock"
@@ -83,15 +221,18 @@ def held(place: Path) -> Iterator["Checkout"]:
                 raise Blocked(f"git is busy in {place}. If it is not, delete {lock}.") from None
             time.sleep(_LOCK_TIMEOUT / 20)
     try:
-        yield Checkout(place, own)
+        yield _Checkout(place, own)
     finally:
         for leftover in own.glob("index.parley*"):
             leftover.unlink()
         lock.unlink(missing_ok=True)
 
 
-class Checkout:
-    """git works on a draft of the index, which then replaces the real one in one step."""
+class _Checkout:
+    """Changes the files of a checkout, and leaves all uncommitted work as it is.
+
+    git works on a draft of the index, which then replaces the real one in one step.
+    """
 
     def __init__(self, place: Path, git_dir: Path) -> None:
         self.place = place
@@ -108,7 +249,9 @@ class Checkout:
         """Raises Blocked if anything is in the way of `advance`."""
         for name, what in _UNFINISHED.items():
             # Some are refs, which are not files in every repository.
-            if (self._git_dir / name).exists() or (name.isupper() and exists(self.place, name)):
+            if (self._git_dir / name).exists() or (
+                name.isupper() and merges.exists(self.place, name)
+            ):
                 raise Blocked(f"A {what} is under way in {self.place}. Finish or abort it.")
         self._start_draft()
         # With the optional lock it also refreshes the draft, which `read-tree` needs.

@@ -7,7 +7,6 @@ from pathlib import Path
 import attrs
 
 from parley_client.errors import ParleyError
-from parley_client.lane.policy import Policy
 from parley_client.repo.differences import PATCH, changes
 from parley_client.repo.git import git, git_dir, line, names
 
@@ -34,10 +33,6 @@ def exists(root: Path, commit: str) -> bool:
 def contains(root: Path, commit: str, ancestor: str) -> bool:
     """By history: what was reverted is still contained, and what was squashed is not."""
     return exists(root, ancestor) and not git(root, "rev-list", "-1", ancestor, f"^{commit}", "--")
-
-
-def message(rules: Policy, branch: str, body: str = "") -> str:
-    return rules.message(f"Merge branch '{branch}'", body, "parley lane")
 
 
 def merge(root: Path, base: str, delivered: str, text: str) -> str | Conflict:

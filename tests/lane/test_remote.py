@@ -1,7 +1,7 @@
 import pytest
 
 from parley_client.errors import ParleyError
-from parley_client.lane import publishing
+from parley_client.lane.git import remote
 
 
 def hook(path, script):
@@ -13,7 +13,7 @@ def test_a_push_runs_the_users_hook_and_may_be_repeated(repo):
     old, new = repo.tip(), repo.branch("work")
     hook(repo.root / ".git/hooks/pre-push", "touch uploaded")
     for _ in range(2):
-        publishing.push(repo.root, "origin", "main", new, old)
+        remote.push(repo.root, "origin", "main", new, old)
     assert repo.remote_tip() == new
     assert (repo.root / "uploaded").exists()
 
@@ -21,11 +21,11 @@ def test_a_push_runs_the_users_hook_and_may_be_repeated(repo):
 def test_a_rewound_remote_is_not_overruled_and_a_newer_one_is_not_rewound(repo):
     start, dropped = repo.tip(), repo.branch("dropped")
     with pytest.raises(ParleyError, match="origin has main at"):
-        publishing.push(repo.root, "origin", "main", repo.branch("next", base="dropped"), dropped)
+        remote.push(repo.root, "origin", "main", repo.branch("next", base="dropped"), dropped)
     assert repo.remote_tip() == start
     repo.git("push", "-q", "origin", "dropped:main")
     with pytest.raises(ParleyError, match="origin has main at"):
-        publishing.push(repo.root, "origin", "main", repo.branch("other"), dropped)
+        remote.push(repo.root, "origin", "main", repo.branch("other"), dropped)
     assert repo.remote_tip() == dropped
 
 
@@ -39,4 +39,4 @@ def test_a_rewound_remote_is_not_overruled_and_a_newer_one_is_not_rewound(repo):
 def test_a_push_counts_only_once_it_is_read_back(repo, name, script, said):
     hook(repo.remote / "hooks" / name, script)
     with pytest.raises(ParleyError, match=said):
-        publishing.push(repo.root, "origin", "main", repo.branch("work"), repo.tip())
+        remote.push(repo.root, "origin", "main", repo.branch("work"), repo.tip())

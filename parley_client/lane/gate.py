@@ -1,19 +1,31 @@
-"""Runs a gate on one exact commit, in a warm worktree of the lane's own, and gives a receipt."""
+"""The lane's gate: runs the policy's commands on one exact commit, and gives a receipt.
+
+It runs in a worktree of the lane's own, which is kept between runs so that builds stay warm. Each
+run checks the commit out there, and deletes the untracked files that `setup` did not make. A stamp
+beside the worktree says what `setup` last ran on, so it runs again only when dependencies may have
+changed. A worktree in any doubt is made anew. Afterwards, HEAD and the tracked files must still be
+the commit's, or the pass would say nothing of it.
+"""
 
 import hashlib
-import json
 import os
 import re
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import attrs
 import platformdirs
 
+from parley_client import record_formats
 from parley_client.errors import ParleyError
-from parley_client.lane import merging, skips
+from parley_client.lane.git import merges
+from parley_client.lane.policy import FILE, Policy
+from parley_client.lane.records import Records
+from parley_client.record_formats import NewerFormat
 from parley_client.repo import (
     commands,
     process_trees,
@@ -37,6 +49,22 @@ _DEPENDENCIES = re.compile(
     r"|(pyproject|Cargo)\.toml|setup\.(py|cfg)|Gemfile|Pipfile|pom\.xml|.*\.(gradle(\.kts)?|csproj)"
     r"|environment\.ya?ml|\.gitmodules|\.gitignore"
 )
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+# Summary lines only, so that a test's own output is not counted. No number means none skipped.
+_SUMMARIES = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        r"^=* ?(?=\d+ [a-z]+.* in [\d.]+s)(?:.*?\b(\d+) skipped)?",  # pytest
+        r"^Ran \d+ tests? in .*\n\n(?:OK|FAILED)(?:.*skipped=(\d+))?",  # unittest
+        r"^ *Tests:? +(?=\d+ [a-z])(?:.*?\b(\d+) skipped)?",  # Jest, Vitest
+        r"^test result: .* (\d+) ignored",  # cargo
+        r"^[#\u2139] skipped (\d+)",  # node --test
+        r"^(?:Passed|Failed)! .*Skipped: +(\d+)",  # dotnet
+        r"^(?:\[\w+\] )?Tests run: .*Skipped: (\d+)$",  # Maven
+        r"^\d+ examples?, \d+ failures?(?:, (\d+) pending)?",  # RSpec
+    )
+]
+_GO_SKIP = re.compile(r"^ *--- SKIP: ", re.MULTILINE)
 
 
 @attrs.frozen
@@ -80,7 +108,7 @@ def run(
     A command that cannot start, a failed `setup` and a gate that edits tracked files are all red:
     gating bare main tells whether a delivery is to blame.
     """
-    tree = merging.tree_of(root, commit)
+    tree = merges.tree_of(root, commit)
     if not gate:
         return Receipt(commit, tree, [], "skipped")
     began = time.monotonic()
@@ -99,7 +127,7 @@ def run(
         commands=list(gate),
         status="failed" if problem else "passed",
         exit_status=work.exit_status,
-        skips=skips.count(text),
+        skips=count_skips(text),
         log=str(log),
         log_sha256=digest,
         seconds=round(time.monotonic() - began, 3),
@@ -112,6 +140,16 @@ def worktree(state: Path, purpose: str = "land") -> Path:
     """Outside the project, whose settings and dependencies a tool would find by looking up."""
     key = hashlib.sha256(os.fsencode(state.resolve())).hexdigest()[:16]
     return platformdirs.user_cache_path("parley").resolve() / "lane" / key / purpose
+
+
+@attrs.define
+class _Stamp:
+    """The last set-up that passed."""
+
+    commit: str
+    setup: list[str]
+    made: list[str]
+    """The untracked paths that it left."""
 
 
 class _Worktree:
@@ -141,24 +179,26 @@ class _Worktree:
         self._processes.mkdir(parents=True, exist_ok=True)
         process_trees.end_recorded(self._processes)  # A killed lane's gate may still be running.
         try:
-            stamp = json.loads(self._stamp.read_bytes())
-            if not (worktrees.is_ours(self._root, place) and (place / ".git").is_file()):
+            stamp = record_formats.load(self._stamp, _Stamp, repair="")
+            if not (stamp and worktrees.is_ours(self._root, place) and (place / ".git").is_file()):
                 raise FileNotFoundError
             git(place, "checkout", "-q", "--force", "--detach", commit)
-            if stamp["setup"] != list(setup) or (setup and self._outdated(stamp, commit)):
+            if stamp.setup != list(setup) or (setup and self._outdated(stamp, commit)):
                 self._stamp.unlink()
-                stamp["made"] = []
-            spared = ["--exclude=/" + re.sub(r"([\\*?\[ ])", r"\\\1", p) for p in stamp["made"]]
+                stamp.made = []
+            spared = ["--exclude=/" + re.sub(r"([\\*?\[ ])", r"\\\1", p) for p in stamp.made]
             git(place, "clean", "-ffdq", *spared)
+        except NewerFormat:
+            raise
         except (OSError, ValueError, ParleyError):  # New, or left broken by a kill or a gate.
             self._stamp.unlink(missing_ok=True)
             worktrees.create(self._root, place, head=commit, tree=commit)
 
-    def _outdated(self, stamp: dict[str, str], commit: str) -> bool:
-        named = {os.path.normpath(word) for text in stamp["setup"] for word in commands.split(text)}
-        return not merging.exists(self._root, stamp["commit"]) or any(
+    def _outdated(self, stamp: _Stamp, commit: str) -> bool:
+        named = {os.path.normpath(word) for text in stamp.setup for word in commands.split(text)}
+        return not merges.exists(self._root, stamp.commit) or any(
             each.path in named or _DEPENDENCIES.fullmatch(os.path.basename(each.path))
-            for each in changes(self._root, stamp["commit"], commit)
+            for each in changes(self._root, stamp.commit, commit)
         )
 
     def set_up(self, commit: str, setup: Sequence[str]) -> str:
@@ -171,7 +211,7 @@ class _Worktree:
                 return problem
         untracked = ("ls-files", "-z", "--others", "--exclude-standard", "--directory")
         made = names(git(self._place, *untracked)) if setup else []
-        self._stamp.write_text(json.dumps({"commit": commit, "setup": [*setup], "made": made}))
+        self._stamp.write_bytes(record_formats.encode(attrs.asdict(_Stamp(commit, [*setup], made))))
         self._unlogged = len(self._checks.ran)  # A set-up that passed is no part of the evidence.
         return ""
 
@@ -198,3 +238,64 @@ class _Worktree:
 
 def _failure(check: Check) -> str:
     return check.failure if check.started else f"`{check.text}` could not start"
+
+
+class Judge:
+    """Remembers what the gate said of each tree, so that none is gated more often than needed."""
+
+    def __init__(self, records: Records) -> None:
+        self._records = records
+        self._runs: dict[tuple[str, str], list[Receipt]] = defaultdict(list)
+
+    def passes(self, commit: str, rules: Policy, tries: int) -> bool:
+        """Whether it is green within so many runs, counting earlier ones."""
+        records, runs = self._records, self.runs(commit, rules)
+        while len(runs) < tries and all(each.red for each in runs):
+            runs.append(run(records.root, records.directory, commit, rules.gate, rules.setup))
+            if len(runs) > 1 and not runs[-1].red:
+                with records.editing() as book:
+                    book.tell(
+                        f"Flake: {runs[0].problem} on tree {runs[0].tree[:12]}, and passed on a "
+                        f"rerun. Log: {runs[0].log}"
+                    )
+        return not runs[-1].red
+
+    def runs(self, commit: str, rules: Policy) -> list[Receipt]:
+        return self._runs[merges.tree_of(self._records.root, commit), rules.text()]
+
+    def forget_reds(self) -> None:
+        """Their cause may lie outside the tree, and be mended by now."""
+        for key in [key for key, runs in self._runs.items() if all(each.red for each in runs)]:
+            del self._runs[key]
+
+
+def outcome(runs: list[Receipt]) -> str:
+    """A green gate in words."""
+    if not runs[-1].verified:
+        return "gate skipped (the policy has none)"
+    skipped = f", {runs[-1].skips} skipped" if runs[-1].skips else ""
+    flaky = " on a rerun (flaky)" if len(runs) > 1 else ""
+    return f"gate passed{flaky}{skipped}"
+
+
+def release(records: Records, policy: Policy) -> dict[str, Any]:
+    """Runs `gate` and then `release_gate` on main's exact tree, and returns the stored receipt.
+
+    It has a worktree of its own, so landings go on meanwhile.
+    """
+    if not (full := list(dict.fromkeys([*policy.gate, *policy.release_gate]))):
+        raise ParleyError("no_gate", f'There is nothing to run. Add "release_gate" to {FILE}.')
+    root, state = records.root, records.directory
+    with records.releasing():
+        commit = line(git(root, "rev-parse", "--verify", policy.ref))
+        receipt = run(root, state, commit, full, policy.setup, purpose="release")
+        verified = receipt.verified and bool(policy.release_gate)
+        return records.save_receipt(attrs.asdict(receipt) | {"release_verified": verified})
+
+
+def count_skips(log: str) -> int | None:
+    """How many tests the runner's summary says it skipped. None if none that we know reported."""
+    text = _COLOUR.sub("", log).replace("\r\n", "\n")
+    found = [int(number or 0) for summary in _SUMMARIES for number in summary.findall(text)]
+    found += [1] * len(_GO_SKIP.findall(text))
+    return sum(found) if found else None

@@ -1,0 +1,42 @@
+"""`parley lane land`."""
+
+from functools import partial
+
+from parley_client.cli.invocation import Invocation
+from parley_client.cli.lane.queue import records_here, show
+from parley_client.cli.parser import Parser
+from parley_client.errors import ParleyError
+from parley_client.lane import landing
+from parley_client.repo.git import check_version
+
+# The exit code of a `land` that sent a delivery back.
+_WENT_BACK = 3
+
+
+def declare_lane_land(parser: Parser) -> None:
+    parser.flag("--watch", help="keep the lane, and land each delivery as it becomes ready")
+
+
+def lane_land(run: Invocation) -> None:
+    args, records = run.args, records_here()
+    check_version(records.root)
+    run.expect_to_wait()
+    with records.lane():
+        lander = landing.Lander(records, partial(show, run, records), run.output.note)
+        if args.watch:
+            run.output.note("watching", f"Holding the lane. Its channel is {records.channel}.")
+            landing.keep_landing(lander, partial(_note, run))
+        try:
+            lander.drain()
+        except ParleyError as error:
+            if not lander.went_back:
+                raise
+            run.output.error(run.explain(error), plain=False)
+    if lander.went_back:
+        raise SystemExit(_WENT_BACK)
+    if not lander.landed:
+        run.output.note("nothing_ready", "Nothing is ready to land. See: parley lane status")
+
+
+def _note(run: Invocation, error: ParleyError) -> None:
+    run.output.note(error.code, run.explain(error).message)
