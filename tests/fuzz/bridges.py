@@ -7,7 +7,8 @@ from unittest.mock import patch
 
 import trio
 
-from parley_client.bridges import frames, stdio, toolbox
+from parley_client.bridges import frames, stdio
+from parley_client.bridges.mcp import toolbox
 from parley_client.transport.router import Router
 from tests.fuzz import answers, scratch
 from tests.fuzz.rpc import call
@@ -121,7 +122,7 @@ def check_frames(data):
                 expected.setdefault(key, success)
 
     class TwoNotices:
-        def __init__(self, store, session, deliver):
+        def __init__(self, store, session, deliver, ask_daemon):
             self._deliver = deliver
 
         def claim(self):
@@ -139,7 +140,7 @@ def check_frames(data):
                 pipes.changed.notify_all()
 
     pipes = _Pipes(data, lambda: len(pipes.written) == 3, lambda: len(settled) >= len(expected))
-    with patch.object(frames, "Courier", TwoNotices), pipes.installed():
+    with patch.object(frames, "BridgeCourier", TwoNotices), pipes.installed():
         frames.serve(None, "s")
     _, *notices = pipes.written
     keys = {notice["notification"]: notice["id"] for notice in notices}
