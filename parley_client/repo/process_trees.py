@@ -79,8 +79,9 @@ class ProcessTree:
         return found
 
     def _claims(self, process: psutil.Process) -> bool:
+        started = self._seen.get(process.pid)
         # Start times are in ticks of a hundredth of a second.
-        if abs(self._seen.get(process.pid, -1) - _start_time(process)) < 0.005:
+        if started is not None and abs(started - _start_time(process)) < 0.005:
             return True
         if _session(process.pid) == self._leader:
             return True
