@@ -1,0 +1,164 @@
+"""Starts or resumes a run under its locks, and sees it to an end, a pause or an interruption."""
+
+import shutil
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+
+import attrs
+import trio
+
+from parley_client.board import loop, planning, preflight, scope, workspaces
+from parley_client.board.artifacts import Artifacts, encode, holding_project
+from parley_client.board.ledger import Entry, Terms
+from parley_client.board.mirror import Mirror, channel_of
+from parley_client.board.run import Brief, Observer, Run
+from parley_client.board.settings import WORKER
+from parley_client.board.summary import Summary, summarise
+from parley_client.errors import ParleyError
+from parley_client.harnesses.one_shot import Capability
+from parley_client.repo import differences, git, signals
+from parley_client.text.command_lines import command
+from parley_client.text.lists import named
+
+
+def start(request: preflight.Request, observer: Observer) -> Summary:
+    project, artifacts = Path(request.brief.project), Artifacts(request.run)
+    preflight.check_project(project)
+    preflight.check_machine()
+    with ExitStack() as held:
+        with preflight.naming_sandbox():
+            held.enter_context(holding_project(project))
+            held.enter_context(artifacts.holding())
+        preflight.check_unused(request.run)
+        try:
+            begin = _beginning(request, artifacts)
+            mirror = held.enter_context(Mirror(request.run, observer.warn))
+            mirror.join()
+        except BaseException:
+            shutil.rmtree(artifacts.path)
+            raise
+        git.keep(project, workspaces.ref_group(artifacts), begin.tree)
+        return _see_through(Run(artifacts, artifacts.begin(begin), mirror, observer))
+
+
+def _beginning(request: preflight.Request, artifacts: Artifacts) -> Entry:
+    brief, chosen = request.brief, request.brief.settings
+    # A start that was killed before it had a ledger may have left these.
+    shutil.rmtree(artifacts.scratch)
+    for stale in artifacts.path.glob("*.json"):
+        stale.unlink()
+    baseline, _ = preflight.baseline(
+        workspaces.project_tree(artifacts, Path(brief.project)), chosen
+    )
+    evidence = artifacts.write("run.json", encode(attrs.asdict(brief)))
+    evidence |= artifacts.write("baseline.json", encode(baseline.to_json()))
+    if request.contract:
+        evidence |= artifacts.write("contract.json", request.contract.dump())
+    terms = Terms(
+        attempts=chosen.max_worker_attempts,
+        revisions=chosen.max_plan_revisions,
+        rounds=chosen.max_rounds,
+        worktrees=chosen.worktrees,
+        cost=chosen.max_cost,
+    )
+    units = planning.graph(request.contract) if request.contract else {}
+    return Entry(event="begin", evidence=evidence, tree=baseline.tree, terms=terms, units=units)
+
+
+def resume(name: str, observer: Observer) -> Summary:
+    artifacts = Artifacts.existing(name)
+    with ExitStack() as held:
+        with preflight.naming_sandbox():
+            held.enter_context(artifacts.holding())
+        state = artifacts.load()
+        held.enter_context(holding_project(Path(Brief.of(artifacts, state).project)))
+        artifacts.check(state)
+        if state.undone:
+            raise ParleyError("run_undone", f"Run {name} was undone. Start a new one.")
+        mirror = held.enter_context(Mirror(name, observer.warn))
+        run = Run(artifacts, state, mirror, observer)
+        if state.step != "blocked":  # Or an old GOOD would vouch for files changed since.
+            _check_unchanged(run)
+        mirror.join()
+        if not state.ended:
+            preflight.check_machine()
+            artifacts.record(state, Entry(event="resume"))
+        return _see_through(run)
+
+
+def _check_unchanged(run: Run) -> None:
+    """A refusal, unlike BLOCKED, lets the user put things back and try again."""
+    if run.state.writer:  # What it wrote is unknown, and its own step will judge that.
+        if not run.settings.worktrees:
+            _check_no_strays(run)
+        return
+    now = workspaces.project_tree(run.artifacts, run.project).snapshot(sealed=run.baseline)
+    # A worker's own faults are for its gate, which lets it try again.
+    awaits_gate = now.tree == run.state.left != run.state.tree and now.head == run.baseline.head
+    problems = workspaces.drift(run.project, run.baseline, now, run.state.left)
+    if problems and not awaits_gate:
+        raise ParleyError(
+            "changed_since",
+            f"The project has changed since run {run.artifacts.run} stopped: "
+            f"{'; '.join(problems)}. Put that back and resume, or start a new run.",
+        )
+
+
+def _check_no_strays(run: Run) -> None:
+    """They may be the user's, made since the crash, and a retry would tell the worker to revert."""
+    state = run.state
+    now = workspaces.project_tree(run.artifacts, run.project).snapshot(sealed=run.baseline)
+    unrecorded, unpassed = (
+        {change.path for change in differences.changes(run.project, tree, now.tree)}
+        for tree in (state.left, state.tree)
+    )
+    allowed = run.contract.unit(state.writer).scope
+    if strays := scope.outside(allowed, sorted(unrecorded & unpassed)):
+        raise ParleyError(
+            "changed_since",
+            f"Changed outside the scope of unit {state.writer}, by its worker or since the run "
+            f"stopped: {named(strays)}. Put that back and resume, or start a new run.",
+        )
+
+
+def _see_through(run: Run) -> Summary:
+    artifacts, state = run.artifacts, run.state
+    run.observer.opened(artifacts.run, str(artifacts.path), channel_of(artifacts.run))
+    if state.terms.cost is not None and not state.ended and not WORKER.can(Capability.COST):
+        title = WORKER.harness.title
+        run.observer.warn(f"`max_cost` does not count the workers: {title} reports no cost.")
+    try:
+        run.publish()
+        signals.run(partial(_drive, run))
+    except KeyboardInterrupt:
+        if not state.ended:
+            advice = f"To go on: {command('board resume', artifacts.run)}"
+            raise ParleyError("interrupted", f"Interrupted. {advice}") from None
+    finally:
+        with suppress(OSError):
+            run.observer.clear()
+    if state.ended:
+        for problem in workspaces.remove_worktrees(artifacts, run.project):
+            run.observer.warn(problem)
+    return summarise(artifacts, state, live=False)
+
+
+async def _drive(run: Run) -> None:
+    try:
+        await loop.drive(run)
+    except* trio.Cancelled:  # Noted here, where a second signal still has to wait.
+        _note_what_is_left(run)
+        raise
+
+
+def _note_what_is_left(run: Run) -> None:
+    """The worker has been stopped, so whatever changes from now on is someone else's."""
+    if run.state.ended or run.settings.worktrees or not run.state.writer:
+        return
+    with suppress(ParleyError):
+        tree = (
+            workspaces.project_tree(run.artifacts, run.project).snapshot(sealed=run.baseline).tree
+        )
+        git.keep(run.project, workspaces.ref_group(run.artifacts), tree)
+        run.artifacts.record(run.state, Entry(event="pause", reason="Interrupted", left=tree))
