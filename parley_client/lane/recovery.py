@@ -1,7 +1,8 @@
 """Recovery from a `land` that was killed while it moved main.
 
 A landing is stored, as `landing`, before main moves. Only git knows whether main then got there, so
-whoever next edits the queue asks it, and finishes the landing or puts the delivery back.
+whoever next edits the queue asks it, and finishes the landing or puts the delivery back. The
+checkout and git's own locks are mended before that, by `git.moves.recover`.
 """
 
 from collections.abc import Iterator
