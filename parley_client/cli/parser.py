@@ -38,6 +38,7 @@ class Parser(argparse.ArgumentParser):
         self.register("type", int, _integer)
         self.declared: list[argparse.Action] = []
         self._output = output
+        self._required_later: list[argparse.Action] = []
         self._text_flags: tuple[str, str] | None = None
 
     def add(self, *names: str, **options: Any) -> None:
@@ -45,6 +46,11 @@ class Parser(argparse.ArgumentParser):
 
     def flag(self, *names: str, help: str) -> None:
         self.add(*names, action="store_true", help=help)
+
+    def add_required_later(self, *names: str, **options: Any) -> None:
+        """A required option whose absence the action reports, with advice that we cannot give."""
+        self.add(*names, **options)
+        self._required_later.append(self.declared[-1])
 
     def add_text(self, short: str, long: str, *, help: str) -> None:
         """An option whose value is taken as it is, even if it looks like a flag."""
@@ -79,6 +85,8 @@ class Parser(argparse.ArgumentParser):
         return self.parse_intermixed_args(arguments) if left_over else args
 
     def print_help(self, file: object = None) -> None:
+        for action in self._required_later:
+            action.required = True
         self._output.text(self.format_help().rstrip())
 
     def error(self, message: str) -> NoReturn:

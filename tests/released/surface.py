@@ -247,6 +247,7 @@ def _rpc_calls():
         ("recv", lead | {"last_seen": 0, "max_chars": 1}),
         ("recv.wait", lead | {"last_seen": 0}),
         ("recv.wait", lead | {"last_seen": 0, "max_chars": 1}),
+        ("recv.record", lead | {"last_seen": 0}),
         ("messages.log", plan),
         ("messages.wait", plan | {"after": 0}),
         ("messages.search", {"text": "o", "limit": 1}),

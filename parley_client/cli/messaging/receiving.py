@@ -22,8 +22,8 @@ from parley_client.text.command_lines import SHOWN_WHOLE, Blank
 
 def declare_recv(parser: Parser) -> None:
     parser.add_channel()
-    seen = "required: the highest seq that you have read, or 0"
-    parser.add("--last-seen", type=int, metavar="SEQ", help=seen)
+    seen = "the highest seq that you have read, or 0"
+    parser.add_required_later("--last-seen", type=int, metavar="SEQ", help=seen)
     parser.flag("-w", "--wait", help="wait until there is a message")
     parser.add_sender()
     parser.add_timeout()
@@ -107,6 +107,7 @@ class _Reader:
             session, run.args.last_seen, for_a_model=not run.output.json, skip_unread=skip_unread
         )
         self._closed = 0
+        self._cut: list[Message] = []
         self._to_answer: list[int] = []
 
     def line(self, last_seen: int | Blank, **more: object) -> str:
@@ -123,7 +124,6 @@ class _Reader:
     def print(self, pages: Iterable[Received]) -> None:
         run, output = self._run, self._run.output
         printer, replayed = Printer(output), 0
-        cut: list[Message] = []
         for page in pages:
             messages = page["messages"]
             if messages and sys.stdout is None:
@@ -133,12 +133,12 @@ class _Reader:
             replayed += len(page["replayedSeqs"])
             for each in messages:
                 if "cut" in each:
-                    cut.append(each)
+                    self._cut.append(each)
                 if each.get("closed"):
                     self._closed = each["seq"]
                 elif "ack" not in each:
                     self._to_answer.append(each["seq"])
-        for each in cut:
+        for each in self._cut:
             report_cut(output, run.args.channel, each)
         printer.report_damage(run.args.channel)
         unrecorded = printer.count and self.reading.can_be_woken and not self.reading.recorded
@@ -171,7 +171,8 @@ class _Reader:
             return []
         if reading.remaining:
             more = plural(reading.remaining, "more message")
-            return [f"Truncated — {more}. Run: {self.line(reading.checkpoint)}"]
+            lead = f"After the rest of #{self._cut[-1]['seq']}, run" if self._cut else "Run"
+            return [f"Truncated — {more}. {lead}: {self.line(reading.checkpoint)}"]
         steps = ["Act on these messages before you end your turn."]
         if self._to_answer:
             seq = self._to_answer[0] if len(self._to_answer) == 1 else Blank("SEQ")
