@@ -19,21 +19,12 @@ T = TypeVar("T")
 VERSION = 1
 
 
-class NewerFormat(ParleyError):
-    def __init__(self, file: Path, version: int) -> None:
-        super().__init__(
-            "newer_format",
-            f"This was written by a newer Parley, in format {version}: {file}. "
-            "Upgrade Parley to use it.",
-        )
-
-
 def encode(record: dict[str, Any]) -> bytes:
     return json.dumps({"version": VERSION, **record}).encode()
 
 
 def decode(data: bytes, file: Path) -> Any:
-    """The JSON in `data`, read from `file`. Raises NewerFormat, or for damage ValueError."""
+    """The JSON in `data`, read from `file`. Raises `newer_format`, or for damage ValueError."""
     try:
         record = json.loads(data)
     except RecursionError:
@@ -42,7 +33,11 @@ def decode(data: bytes, file: Path) -> Any:
     if type(version) is not int or version < 1:
         raise ValueError("its version is not a number from 1 up")
     if version > VERSION:
-        raise NewerFormat(file, version)
+        raise ParleyError(
+            "newer_format",
+            f"This was written by a newer Parley, in format {version}: {file}. "
+            "Upgrade Parley to use it.",
+        )
     return record
 
 

@@ -25,7 +25,6 @@ from parley_client.errors import ParleyError
 from parley_client.lane.git import merges
 from parley_client.lane.policy import FILE, Policy
 from parley_client.lane.records import Records
-from parley_client.record_formats import NewerFormat
 from parley_client.repo import (
     commands,
     process_trees,
@@ -188,9 +187,10 @@ class _Worktree:
                 stamp.made = []
             spared = ["--exclude=/" + re.sub(r"([\\*?\[ ])", r"\\\1", p) for p in stamp.made]
             git(place, "clean", "-ffdq", *spared)
-        except NewerFormat:
-            raise
-        except (OSError, ValueError, ParleyError):  # New, or left broken by a kill or a gate.
+        except (OSError, ValueError, ParleyError) as error:
+            if isinstance(error, ParleyError) and error.code == "newer_format":
+                raise
+            # It is new, or was left broken by a kill or a gate.
             self._stamp.unlink(missing_ok=True)
             worktrees.create(self._root, place, head=commit, tree=commit)
 
