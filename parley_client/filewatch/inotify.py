@@ -33,6 +33,7 @@ class Watcher:
         events = self._events.read(seconds * 1000)
         names = {event.name for event in events}
         if any(event.wd < 0 for event in events):  # The kernel's queue overflowed.
+            since = min(since, self._last_read)  # The clock may have been set back.
             names |= self._written_since(since - _COARSEST_CLOCK)
         return names
 

@@ -7,7 +7,7 @@ from weakref import WeakSet
 
 from parley_client.filewatch import Watcher
 
-# Linux gives a user 128 watchers in all, and without one the daemon cannot start.
+# Linux gives a user 128 watchers in all, and without one the daemon has to poll.
 _MOST_WATCHING = 8
 _watching: "WeakSet[Sleeper]" = WeakSet()
 

@@ -7,8 +7,8 @@ from typing import Self
 
 import trio
 
-from parley_client.errors import ParleyError
-from parley_client.filewatch import Watcher
+from parley_client import filewatch
+from parley_client.filewatch.polling import Poller
 from parley_client.store.home import Store, channel_of
 
 
@@ -19,21 +19,22 @@ class Changes:
         self._subscribers: dict[str, set[trio.Event]] = {}
         self._writing: list[str] = []
         self._followers: list[Callable[[str], None]] = []
+        self._source: filewatch.Watcher | Poller
+        self.why_polling: str | None = None
 
     def __enter__(self) -> Self:
         # Held open, so that no new directory can be given this one's inode.
         self._directory = self._folder.open_directory()
         try:
-            self._watcher = Watcher(self._folder.path)
+            self._source = filewatch.Watcher(self._folder.path)
         except OSError as error:
-            os.close(self._directory)
-            raise ParleyError(
-                "daemon_failed", f"Cannot watch {self._folder.path}: {error}."
-            ) from error
+            self._source = Poller(self._folder.path, channel_of)
+            self.why_polling = filewatch.explain(error)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._watcher.close()
+        if not isinstance(self._source, Poller):
+            self._source.close()
         os.close(self._directory)
 
     def is_in_place(self) -> bool:
@@ -44,10 +45,18 @@ class Changes:
 
     async def run(self) -> None:
         while True:
-            await trio.lowlevel.wait_readable(self._watcher.fileno())
-            for channel in filter(None, map(channel_of, self._watcher.read(0))):
-                if channel not in self._writing:
-                    self.announce(channel)
+            if isinstance(self._source, Poller):
+                await trio.sleep(self._source.pause)
+            else:
+                await trio.lowlevel.wait_readable(self._source.fileno())
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        """Announce what has changed by now."""
+        names = self._source.read() if isinstance(self._source, Poller) else self._source.read(0)
+        for channel in filter(None, map(channel_of, names)):
+            if channel not in self._writing:
+                self.announce(channel)
 
     @contextmanager
     def own_write(self, channel: str) -> Iterator[None]:

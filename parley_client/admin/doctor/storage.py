@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 
+from parley_client import filewatch
 from parley_client.admin.doctor.finding import BROKEN, OK, WARNING, Finding
 from parley_client.errors import ParleyError
 from parley_client.store.channel import ChannelFiles
@@ -35,6 +36,7 @@ def findings(store: Store) -> Iterator[Finding]:
         return
     try:
         yield from _access(store)
+        yield from _watching(store)
         names = sorted({*store.channel_names(TRANSCRIPT), *store.channel_names(ROSTER)})
     except (OSError, ParleyError) as error:
         yield _failure(store, "store", error)
@@ -82,6 +84,18 @@ def _access(store: Store) -> Iterator[Finding]:
         yield Finding("store", WARNING, detail, f"chmod go-rwx {shlex.quote(store.path)}")
     else:
         yield Finding("store", OK, f"{store.path} is writable and private.")
+
+
+def _watching(store: Store) -> Iterator[Finding]:
+    try:
+        filewatch.Watcher(store.path).close()
+    except OSError as error:
+        yield Finding(
+            "store",
+            WARNING,
+            f"Changes are found by polling, which is slower: {filewatch.explain(error)}.",
+            "Raise the limit or close programs that watch files, then: parley daemon restart",
+        )
 
 
 def _channel(store: Store, name: str) -> Iterator[Finding]:
