@@ -1,4 +1,4 @@
-"""The daemon from start to stop. Every task lives in the one nursery here."""
+"""The daemon from start to stop. Every task lives in the nurseries here."""
 
 import enum
 import logging
@@ -14,6 +14,7 @@ from parley_client.store.changes import Changes
 from parley_client.store.home import Store
 from parley_client.store.lock import Lock
 from parley_client.version import __version__
+from parley_client.wake import endpoints
 from parley_client.wake.daemon import DaemonCourier
 from parleyd import readiness, upgrades
 from parleyd.connection import serve_connection
@@ -33,9 +34,12 @@ class End(enum.Enum):
 
 def run(store: Store, lock: Lock) -> End:
     store.channels.create()
+    endpoints.preload()
     with ExitStack() as stack:
         listener = stack.enter_context(Listener(store))
         changes = stack.enter_context(Changes(store))
+        if changes.why_polling:
+            log.warning("Polling for changes, which is slower: %s", changes.why_polling)
         return trio.run(_serve, store, lock, listener, changes)
 
 
@@ -83,20 +87,23 @@ async def _serve(store: Store, lock: Lock, listener: Listener, changes: Changes)
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         daemon_record.publish(store, record)
         log.info("parleyd %s serves %s on %s", __version__, store.path, listener.address)
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(changes.run)
-            await nursery.start(courier.run)
-            nursery.start_soon(listener.serve, lambda peer: serve_connection(peer, methods))
-            nursery.start_soon(stop_on_signal)
-            nursery.start_soon(stop_if_displaced)
-            nursery.start_soon(stop_if_upgraded)
-            readiness.notify("READY=1")
-            await stopping.wait()
-            readiness.notify("STOPPING=1")
-            with suppress(OSError, ParleyError):
-                if lock.is_in_place():
-                    daemon_record.withdraw(store)
-            # Writes in flight finish and are answered. Waiters lose their connection and go direct.
-            nursery.cancel_scope.cancel()
+        async with trio.open_nursery() as waking:
+            await waking.start(courier.run)
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(changes.run)
+                nursery.start_soon(listener.serve, lambda peer: serve_connection(peer, methods))
+                nursery.start_soon(stop_on_signal)
+                nursery.start_soon(stop_if_displaced)
+                nursery.start_soon(stop_if_upgraded)
+                readiness.notify("READY=1")
+                await stopping.wait()
+                readiness.notify("STOPPING=1")
+                with suppress(OSError, ParleyError):
+                    if lock.is_in_place():
+                        daemon_record.withdraw(store)
+                # Writes in flight finish and are answered. Waiters are cut off, and go direct.
+                nursery.cancel_scope.cancel()
+            # Whoever saw our record has appended by now, and may have left the notice to us.
+            courier.finish()
     # A request to stop sticks, whatever else happened meanwhile.
     return next(end for end in End if end in ends)

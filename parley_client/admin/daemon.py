@@ -44,7 +44,7 @@ def status(store: Store) -> Status:
             problem = f"it does not answer ({error})"
         problem = record.mismatch() or problem
     elif running:
-        problem = "it is starting or stopping"
+        problem = daemon_record.IN_TRANSITION
     manager = manager_for(store)
     return {
         "running": running,
@@ -74,19 +74,21 @@ def stop(store: Store) -> Status:
     if manager.is_in_charge():
         # First by request, since Task Scheduler can only kill.
         with suppress(OSError):
-            if record := _serving(store):
+            if record := daemon_record.serving(store):
                 _ask(record, "daemon.stop")
                 until(lambda: not lock.is_taken(), _STOP_TIMEOUT)
         manager.stop()
     asked = set()
 
     def is_gone() -> bool:
-        if (record := _serving(store)) and record.pid not in asked:
+        if (record := daemon_record.serving(store)) and record.pid not in asked:
             asked.add(record.pid)
             try:
                 _ask(record, "daemon.stop")
             except OSError:
-                if _serving(store) == record:  # Otherwise it was already on its way out.
+                if (
+                    daemon_record.serving(store) == record
+                ):  # Otherwise it was already on its way out.
                     _kill(store, record.pid)
         # The first again, since a handover may end between two looks.
         return not any(each.is_taken() for each in (lock, process.handover_lock(store), lock))
@@ -128,18 +130,14 @@ def logs(store: Store, limit: int, *, follow: bool) -> Iterator[str]:
     return (line.rstrip("\n") for line in lines)
 
 
-def _serving(store: Store) -> daemon_record.DaemonRecord | None:
-    return daemon_record.read(store) if daemon_record.daemon_lock(store).is_taken() else None
-
-
 def _start_service(manager: Manager) -> None:
-    if _serving(manager.store):
+    if daemon_record.serving(manager.store):
         return
     try:
         manager.start()
     except ParleyError as error:
         raise ParleyError(error.code, f"{error.message} See: parley daemon logs") from error
-    if not until(lambda: _serving(manager.store) is not None, _START_TIMEOUT):
+    if not until(lambda: daemon_record.serving(manager.store) is not None, _START_TIMEOUT):
         raise ParleyError("daemon_failed", "The daemon is not starting. See: parley daemon logs")
 
 

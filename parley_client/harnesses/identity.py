@@ -31,6 +31,11 @@ def read_variables_from(source: Callable[[], Mapping[str, str]]) -> None:
     _variables = source
 
 
+def variables() -> Mapping[str, str]:
+    """Those of the calling session's shell."""
+    return _variables()
+
+
 def session_of(harness: Harness, env: Mapping[str, str] | None = None) -> str | None:
     env = _variables() if env is None else env
     return next(filter(None, map(env.get, harness.sid_variables)), None)
@@ -125,6 +130,13 @@ def start_mark(address: str) -> str:
     return f"-{os.lstat(address).st_mtime_ns:x}"
 
 
+def key_of(pid: int, address: str) -> str:
+    """Names the process that has `pid` and listens at `address`."""
+    with suppress(OSError):
+        return f"pid{pid}{start_mark(address)}"
+    return f"pid{pid}"
+
+
 def whereabouts(harness: Harness, session: str, pid: int | None = None) -> Whereabouts:
     """Where this process's session can be woken. `pid` is the harness's, if the caller knows it."""
     address = _variables().get(harness.address_variable, "")
@@ -134,7 +146,4 @@ def whereabouts(harness: Harness, session: str, pid: int | None = None) -> Where
         return Whereabouts(session, address, 0)
     if owner_of(address) not in (None, pid):
         address = ""  # Inherited from an outer process of the same harness.
-    key = f"pid{pid}"
-    with suppress(OSError):
-        key += start_mark(address)
-    return Whereabouts(key, address, pid)
+    return Whereabouts(key_of(pid, address), address, pid)

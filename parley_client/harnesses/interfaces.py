@@ -1,5 +1,6 @@
-"""What a harness's `waking` and `mcp` modules provide."""
+"""What a harness's `waking`, `joining` and `mcp` modules provide."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 from parley_client.harnesses.table import BY_NAME
@@ -11,8 +12,12 @@ class Unreachable(Exception):
     """Why a session cannot be woken: a clause in lower case, with the fix if there is one."""
 
 
+class Ended(Unreachable):
+    """No process has the session open."""
+
+
 class Waker(Protocol):
-    """A harness's `waking` module. Both calls block, and may run in any thread.
+    """A harness's `waking` module. Its calls block, and may run in any thread.
 
     They raise Unreachable, or OSError. A PermissionError is taken for a sandbox around the caller.
     """
@@ -22,6 +27,25 @@ class Waker(Protocol):
 
     def deliver(self, endpoint: Endpoint, text: str) -> None:
         """Hand over one notice, within ten seconds. A repeat differs in its text."""
+
+    def run_of(self, endpoint: Endpoint) -> str | None:
+        """A name that changes when the session is resumed, or None if that cannot be seen.
+
+        May be left out. It is called often and under a channel's lock, so it must be quick.
+        """
+
+    def preload(self) -> None:
+        """Import what the other calls import late. May be left out."""
+
+
+class Joining(Protocol):
+    """A harness's `joining` module. It runs in a child of the session, with its `variables`."""
+
+    def ends_with_turn(self, variables: Mapping[str, str]) -> bool:
+        """Whether this is a one-shot run, which exits instead of waiting for a notice."""
+
+    def doubt(self, variables: Mapping[str, str], has_bridge: bool) -> str | None:
+        """Why a notice that is handed over may not reach the model. May be left out."""
 
 
 class ToolCall(NamedTuple):

@@ -13,6 +13,9 @@ _RECORD = "daemon.json"
 # Every installer rewrites this file, so one `stat` tells a client of a reinstall.
 MARKER = os.path.abspath(version.__file__)
 
+# What a held lock with no record means.
+IN_TRANSITION = "it is starting or stopping"
+
 
 class DaemonRecord(NamedTuple):
     pid: int
@@ -57,6 +60,11 @@ def read(store: Store) -> DaemonRecord | None:
             code = record.get("marker"), record.get("stamp"), record.get("outdated") is True
             return DaemonRecord(pid, socket, number, *code)
     return None
+
+
+def serving(store: Store) -> DaemonRecord | None:
+    """That of the daemon at work. One that starts or stops holds the lock too, but has none."""
+    return read(store) if daemon_lock(store).is_taken() else None
 
 
 def exists(store: Store) -> bool:

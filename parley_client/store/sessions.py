@@ -1,5 +1,6 @@
 """Where each session can be woken, and the locks that show who is listening."""
 
+import os
 from typing import NamedTuple
 
 from parley_client.store import records
@@ -51,6 +52,14 @@ def forget(store: Store, sid: str) -> None:
 def everyone(store: Store) -> dict[str, Endpoint]:
     sids = filter(is_name, (name.removesuffix(_SUFFIX) for name in store.sessions.names()))
     return {sid: endpoint for sid in sids if (endpoint := read(store, sid))}
+
+
+def stamp(store: Store) -> int | None:
+    """Changes when an endpoint is written."""
+    try:
+        return os.lstat(store.sessions.path).st_mtime_ns
+    except OSError:
+        return None
 
 
 def bridge_lock(store: Store, key: str) -> Lock:

@@ -201,9 +201,10 @@ class Router:
             raise _NoDaemon
         if link := self._idle.take():
             return link, True
-        record = daemon_record.read(self.store)
-        if record is None or not daemon_record.daemon_lock(self.store).is_taken():
+        if not daemon_record.daemon_lock(self.store).is_taken():
             raise self._unavailable("it is not running")
+        if (record := daemon_record.read(self.store)) is None:
+            raise self._unavailable(daemon_record.IN_TRANSITION)
         if mismatch := record.mismatch():
             raise self._unavailable(mismatch)
         # Late: `socket` is a tenth of a direct call.

@@ -8,7 +8,7 @@ alone, so couriers may come and go at any moment.
     couriers    the table of who delivers
     notices     taking a due notice, its text, and recording how its delivery went
     endpoints   where a session can be woken, and waking it there
-    scheduler   keeps time for the two couriers that live long
+    scheduler   keeps time for the two couriers that live long, and does their work in `threads`
     sender, daemon, bridge      the three couriers
 
 How one harness takes a line of text is in that harness's package.

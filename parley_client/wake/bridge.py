@@ -61,10 +61,9 @@ class BridgeCourier:
             await self._serve_daemon()
             try:
                 await self._follow_files()
-            except (OSError, ParleyError):
-                if self._lock.is_in_place():
-                    raise
-                return  # The store was deleted as we began to watch it, so `run` starts afresh.
+            except (OSError, ParleyError) as error:  # Such as a store that was just deleted.
+                trace(f"bridge: cannot follow the files: {error}")
+                await trio.sleep(_CHECK_INTERVAL)
 
     async def _serve_daemon(self) -> None:
         params: dict[str, object] = {"key": self._key, "timeout": _POLL, "first": True}
@@ -90,11 +89,16 @@ class BridgeCourier:
         with Changes(self._store) as changes:
             courier = Courier(BRIDGE, [self._key])
             scheduler = Scheduler(self._store, changes, courier, lambda n: self._deliver(n.text))
+            endpoints_seen = sessions.stamp(self._store)
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(changes.run)
                 await nursery.start(scheduler.run)
                 await trio.sleep(_CHECK_INTERVAL)
                 while await trio.to_thread.run_sync(goes_on):
+                    # Our process may have resumed a session, whose channels are now ours too.
+                    if (stamp := sessions.stamp(self._store)) != endpoints_seen:
+                        endpoints_seen = stamp
+                        scheduler.look_everywhere()
                     await trio.sleep(_CHECK_INTERVAL)
                 nursery.cancel_scope.cancel()
 

@@ -1,8 +1,9 @@
 """Who delivers a notice.
 
 Only some couriers are looking at any time. The daemon looks whenever it runs. A sender looks once,
-after its send, if no daemon is at work. A bridge looks for itself unless it is attached to the
-daemon. Each that looks takes the notices that the table gives it, and leaves the rest.
+after its send, unless a daemon deals with it promptly. A bridge looks for itself unless it is
+attached to the daemon. Each that looks takes the notices that the table gives it, and leaves the
+rest.
 """
 
 from collections.abc import Container
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 from parley_client.store import sessions
 from parley_client.store.home import Store
+from parley_client.store.roster import NEVER, Claim
 from parley_client.store.sessions import Endpoint
 
 SENDER, DAEMON, BRIDGE = "sender", "daemon", "bridge"
@@ -34,6 +36,14 @@ class Courier(NamedTuple):
     kind: str
     bridges: Container[str] = ()
     """The keys of its own bridges: those attached to the daemon, or a bridge's one."""
+
+    def serves(self, store: Store, claim: Claim) -> bool:
+        """Whether a notice for this role could be this courier's."""
+        if claim.wake == NEVER:
+            return False
+        if _WHO_DELIVERS[self.kind].no_bridge:
+            return True
+        return sessions.endpoint_of(store, claim.sid, claim.wake).key in self.bridges
 
     def carrier_to(self, store: Store, endpoint: Endpoint) -> str | None:
         """Who would hand over a notice that this courier took. None if it must not take one."""

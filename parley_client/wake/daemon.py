@@ -1,6 +1,5 @@
 """The daemon as a courier. It wakes a session itself, or through the bridge attached to it."""
 
-import math
 from contextlib import suppress
 from functools import partial
 
@@ -14,10 +13,13 @@ from parley_client.wake import endpoints
 from parley_client.wake.couriers import BRIDGE, DAEMON, Courier
 from parley_client.wake.notices import Notice
 from parley_client.wake.scheduler import Scheduler
+from parley_client.wake.threads import Threads
 
 _LONGEST_POLL = 60.0
 # Between two polls a bridge is delivering, which its harness gets a few seconds for.
 _ABSENCE = 8.0
+# A delivery that takes longer is waiting for its harness, and the next goes ahead.
+_QUICK_DELIVERY = 0.01
 
 
 @attrs.define
@@ -37,7 +39,7 @@ class _Attachment:
 class DaemonCourier:
     def __init__(self, store: Store, changes: Changes) -> None:
         self._bridges: dict[str, _Attachment] = {}
-        self._threads = trio.CapacityLimiter(math.inf)
+        self._threads = Threads(_QUICK_DELIVERY)
         self._scheduler = Scheduler(store, changes, Courier(DAEMON, self._bridges), self._deliver)
 
     @property
@@ -46,8 +48,14 @@ class DaemonCourier:
 
     async def run(self, task_status: trio.TaskStatus[None]) -> None:
         async with trio.open_nursery() as self._nursery:
-            await self._nursery.start(self._scheduler.run)
-            task_status.started()
+            await self._scheduler.run(task_status)
+            self._nursery.cancel_scope.cancel()
+
+    def finish(self) -> None:
+        """Once no bridge can poll any more. They follow the files from then on."""
+        for key, bridge in list(self._bridges.items()):
+            self._detach(key, bridge)
+        self._scheduler.finish()
 
     async def bridge_next(
         self, *, key: str, timeout: float, first: bool = False, error: str | None = None
@@ -93,9 +101,7 @@ class DaemonCourier:
     async def _deliver(self, notice: Notice) -> str | None:
         if notice.taken.carrier != BRIDGE:
             deliver = partial(endpoints.deliver, notice.endpoint, notice.text)
-            return await trio.to_thread.run_sync(
-                deliver, abandon_on_cancel=True, limiter=self._threads
-            )
+            return await self._threads.run(deliver, abandon_on_cancel=True)
         job = _Job(notice.text)
         try:
             await self._bridges[notice.endpoint.key].offer.send(job)

@@ -9,7 +9,8 @@ from contextlib import suppress
 from typing import TypedDict
 
 from parley_client.errors import ParleyError
-from parley_client.harnesses.interfaces import Unreachable, waker_of
+from parley_client.harnesses.interfaces import Ended, Unreachable, waker_of
+from parley_client.harnesses.table import HARNESSES
 from parley_client.store import daemon_record, records, sessions
 from parley_client.store.channel import open_channel
 from parley_client.store.home import ROSTER, Store
@@ -17,6 +18,7 @@ from parley_client.store.names import check_name
 from parley_client.store.roster import NEVER, Claim, Roster
 from parley_client.store.sessions import Endpoint
 from parley_client.wake.couriers import has_bridge
+from parley_client.wake.policy import ENDED
 
 # Room for a cause and its fix.
 LONGEST_ERROR = 300
@@ -38,11 +40,45 @@ def reach(store: Store, claim: Claim) -> Reach:
             waker_of(claim.wake).probe(endpoint)
         except PermissionError as error:
             # What a sandbox denies us, the daemon outside it may do.
-            if not daemon_record.daemon_lock(store).is_taken():
+            if not daemon_record.serving(store):
                 problem = explain(error)
         except (Unreachable, OSError) as error:
             problem = explain(error)
     return {"wakeable": problem is None, "wakeProblem": problem}
+
+
+def why_ended(store: Store, endpoint: Endpoint) -> str | None:
+    """The reason to give, if the session is seen to have ended."""
+    with suppress(Unreachable, OSError):
+        try:
+            if not has_bridge(store, endpoint):
+                waker_of(endpoint.wake).probe(endpoint)
+        except Ended as error:
+            return explain(error)
+    return None
+
+
+def run_of(store: Store, endpoint: Endpoint, known: str) -> str:
+    """Names one run of a session. `known` is the last name, for when we cannot tell."""
+    if (started := sessions.bridge_lock(store, endpoint.key).held_since()) is not None:
+        # Where no process is recorded, its bridge stands for the run.
+        return endpoint.key if endpoint.pid else f"{endpoint.key}@{started:x}"
+    try:
+        waker = waker_of(endpoint.wake)
+        if hasattr(waker, "run_of") and (run := waker.run_of(endpoint)):
+            return run
+    except Unreachable:
+        return ENDED
+    except OSError:
+        pass
+    return known if known.startswith(endpoint.key) else endpoint.key
+
+
+def preload() -> None:
+    """For a process that may outlive its installation, and must wake sessions until it stops."""
+    for harness in HARNESSES:
+        if hasattr(waker := harness.module("waking"), "preload"):
+            waker.preload()
 
 
 def deliver(endpoint: Endpoint, text: str) -> str | None:

@@ -7,6 +7,7 @@ printed by that `recv` or finds the role without a notice.
 
 import math
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from parley_client.store import records, sessions
@@ -17,13 +18,17 @@ from parley_client.store.roster import NEVER, Claim, Roster
 from parley_client.store.sessions import Endpoint
 from parley_client.text import command_lines
 from parley_client.trace import trace
-from parley_client.wake import policy, settings
-from parley_client.wake.couriers import Courier
+from parley_client.wake import endpoints, policy, settings
+from parley_client.wake.couriers import SENDER, Courier
 from parley_client.wake.policy import Decision, LastNotice, Mail
 
 # The fields whose key in the file is not their name.
 _STORED_AS = {"carrier": "route", "run": "target"}
 _SEEN = command_lines.Blank("<highest seq you have read on this channel, or 0>")
+# A waiter's death or a changed setting shows in no file that is watched.
+_LONGEST_WAIT = 10.0
+# Nor does the end of a delivery. If a sender's fails, the daemon should soon try.
+_WAIT_FOR_SENDER = 0.5
 
 
 class Notice(NamedTuple):
@@ -36,12 +41,30 @@ class Notice(NamedTuple):
     text: str
 
 
+class Outcome(NamedTuple):
+    notice: Notice
+    error: str | None
+
+
+class Run(NamedTuple):
+    """Of a session with unread mail. When it is no longer current, a notice may be due."""
+
+    sid: str
+    wake: str
+    name: str
+
+    def is_current(self, store: Store) -> bool:
+        endpoint = sessions.endpoint_of(store, self.sid, self.wake)
+        return endpoints.run_of(store, endpoint, self.name) == self.name
+
+
 class Due(NamedTuple):
     notices: list[Notice]
     wait: float
     """Seconds until the next look is needed if the channel does not change; may be infinite."""
     has_wakeable: bool = True
-    """If not, nothing can become due until the roster changes."""
+    """If not, nothing can become due until the roster changes, or a session gets this bridge."""
+    runs: Sequence[Run] = ()
 
 
 class Standing(NamedTuple):
@@ -72,14 +95,9 @@ def standings(files: ChannelFiles) -> list[Standing]:
             if not (last and last.since == claim.since and last.seq <= files.transcript.last_seq):
                 last = LastNotice(claim.since)
             endpoint = sessions.endpoint_of(files.store, claim.sid, claim.wake)
-            found.append(Standing(claim, endpoint, mail, last, _run_of(files.store, endpoint)))
+            run = endpoints.run_of(files.store, endpoint, last.run)
+            found.append(Standing(claim, endpoint, mail, last, run))
     return found
-
-
-def _run_of(store: Store, endpoint: Endpoint) -> str:
-    """Names one run of a session. Where no process is recorded, its bridge stands for the run."""
-    started = None if endpoint.pid else sessions.bridge_lock(store, endpoint.key).held_since()
-    return endpoint.key if started is None else f"{endpoint.key}@{started:x}"
 
 
 def _mail(files: ChannelFiles, claim: Claim) -> Mail | None:
@@ -100,25 +118,42 @@ def _mail(files: ChannelFiles, claim: Claim) -> Mail | None:
 
 def take_due(store: Store, *, channel: str, courier: Courier) -> Due:
     """Take the notices that are due and that are this courier's. Each must then be settled."""
-    if all(claim.wake == NEVER for claim in Roster(store, channel).members.values()):
+    # Without the lock: a bridge is suspended with its session, and must not then hold others'.
+    if not any(courier.serves(store, claim) for claim in Roster(store, channel).members.values()):
         return Due([], math.inf, has_wakeable=False)
     with open_channel(store, channel, "write") as files:
-        due, now, wait = [], time.time(), math.inf
+        due, runs, rows, now, wait = [], [], {}, time.time(), math.inf
         for standing in standings(files):
             claim, endpoint, mail, last, run = standing
-            carrier = courier.carrier_to(store, endpoint)
-            decision = standing.decide(carrier or "", now)
-            if decision.hold or carrier is None:
-                # Another courier may go away, and a notice at rest is owed again after a restart.
-                if decision.hold != "stale":
-                    timed = now < decision.until < math.inf
-                    wait = min(wait, decision.until - now if timed else policy.LEASE)
+            if not courier.serves(store, claim):
                 continue
-            taken = policy.taken(last, mail, decision, carrier, run, now)
-            _table(files).put(claim.role, taken)
+            if courier.kind != SENDER and (anchored := policy.anchored(last, mail, now)) != last:
+                rows[claim.role] = last = anchored
+            carrier = courier.carrier_to(store, endpoint)
+            decision = standing._replace(last=last).decide(carrier or "", now)
+            if decision.hold == "stale":
+                continue
+            runs.append(Run(claim.sid, claim.wake, run))
+            if decision.hold or carrier is None:
+                wait = min(wait, _wait_for(standing, decision, now))
+                continue
+            rows[claim.role] = taken = policy.taken(last, mail, decision, carrier, run, now)
             text = _text(channel, claim, endpoint, taken)
             due.append(Notice(channel, claim.role, endpoint, taken, text))
-        return Due(due, wait)
+        if rows:
+            table = _table(files)
+            table.rows |= rows
+            table.save()
+        return Due(due, wait, runs=tuple(runs))
+
+
+def _wait_for(standing: Standing, decision: Decision, now: float) -> float:
+    left = decision.until - now if decision.hold else math.inf  # Another courier may go away.
+    if decision.hold == "failed" and standing.run == policy.ENDED:
+        return left
+    if decision.hold == "sending" and standing.last.carrier == SENDER:
+        return min(left, _WAIT_FOR_SENDER)
+    return min(left, _LONGEST_WAIT)
 
 
 def _text(channel: str, claim: Claim, endpoint: Endpoint, taken: LastNotice) -> str:
@@ -130,19 +165,23 @@ def _text(channel: str, claim: Claim, endpoint: Endpoint, taken: LastNotice) -> 
     return f"{text} (attempt {taken.attempt})" if taken.attempt > 1 else text
 
 
-def settle(store: Store, *, notice: Notice, error: str | None) -> None:
-    taken = notice.taken
-    outcome = "delivered" if error is None else f"failed: {error}"
-    took = (time.time() - taken.at) * 1000
-    trace(
-        f"notice {notice.channel} #{taken.seq} for {notice.role}, attempt {taken.attempt}, "
-        f"by {taken.carrier}, after {took:.0f} ms: {outcome}"
-    )
-    with open_channel(store, notice.channel, "write") as files:
-        table = _table(files)
-        last = table.rows.get(notice.role)
-        if last and last.since == taken.since:
-            if last.at == taken.at:
-                table.put(notice.role, policy.settled(last, error, settings.current()))
-            elif error is None:  # It was answered and succeeded by another, but still counts.
-                table.put(notice.role, last._replace(wakes=[*last.wakes, taken.at]))
+def settle(store: Store, *, channel: str, outcomes: Sequence[Outcome]) -> None:
+    """Many at once, since each call rewrites the rows of all roles."""
+    for (_, role, _, taken, _), error in outcomes:
+        result = "delivered" if error is None else f"failed: {error}"
+        trace(
+            f"notice {channel} #{taken.seq} for {role}, attempt {taken.attempt}, "
+            f"by {taken.carrier}, after {(time.time() - taken.at) * 1000:.0f} ms: {result}"
+        )
+    with open_channel(store, channel, "write") as files:
+        table, numbers = _table(files), settings.current()
+        before = dict(table.rows)
+        for (_, role, _, taken, _), error in outcomes:
+            last = table.rows.get(role)
+            if last and last.since == taken.since:
+                if last.at == taken.at:
+                    table.rows[role] = policy.settled(last, error, numbers)
+                elif error is None:  # It was answered and succeeded by another, but still counts.
+                    table.rows[role] = last._replace(wakes=[*last.wakes, taken.at])
+        if table.rows != before:
+            table.save()

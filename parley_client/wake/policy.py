@@ -6,10 +6,12 @@ The rules:
 2. One notice is outstanding per role. It is repeated after each gap in the settings, and then
    rests until newer mail arrives.
 3. A failed notice is not outstanding, nor is one whose session has since been restarted. It is
-   tried again at once for newer mail or by another carrier, and otherwise with growing pauses.
+   tried again at once for newer mail or by another carrier, and otherwise with growing pauses,
+   or seldom while the session has ended.
 4. A waiting command is likely to show the mail, so it holds the notice back for a grace period.
 5. A role that is woken too often gets one notice per window, until a window passes without mail.
 6. Mail older than a day raises no notice.
+7. A stored time lies ahead if the clock was set back. Nothing waits for the clock to catch up.
 """
 
 import math
@@ -23,6 +25,13 @@ MAX_AGE = 86400.0
 # A courier that dies between taking a notice and settling it holds it for this long.
 LEASE = 15.0
 _RETRY_PAUSES = (2, 5, 15, 30, 60)
+# Only in case we are wrong that it has: a resumed session is another run, and is tried at once.
+_PAUSE_IF_ENDED = 900
+# A time that is no further ahead was taken by another process just after we took ours.
+_CLOCK_SLACK = 1.0
+
+ENDED = "ended"
+"""The run of a session that no process has open."""
 
 SENDING, DELIVERED, FAILED = "sending", "delivered", "failed"
 
@@ -37,6 +46,13 @@ class Mail(NamedTuple):
     """When the oldest that no waiting command has printed was sent."""
     shown_at: float
     has_waiter: bool
+
+    @property
+    def grace_from(self) -> float:
+        """When a waiting command showed it all, or could have begun to. 0 if there is none."""
+        if self.unshown_at is None:
+            return self.shown_at
+        return self.unshown_at if self.has_waiter else 0
 
 
 class LastNotice(NamedTuple):
@@ -54,6 +70,8 @@ class LastNotice(NamedTuple):
     error: str = ""
     failures: int = 0
     slowed: bool = False
+    ahead_at: float = 0.0
+    """When `grace_from` was first found to lie ahead. The grace period then runs from here."""
     wakes: Sequence[float] = []
     """The times of the latest deliveries."""
 
@@ -83,25 +101,23 @@ def decide(
     holds: dict[Hold, float] = {}
 
     attempt = 1
-    # `last.at` is ahead of us if the clock was set back; that must not silence a role.
-    if last.seq > mail.read and last.run == run and last.at <= now + 1:
+    if last.seq > mail.read and last.run == run and _is_past(last.at, now):
         if last.state == SENDING:
             holds["sending"], attempt = last.at + LEASE, last.attempt + 1
         elif last.state == FAILED:
             attempt = last.attempt if last.seq == mail.newest else 1
             if (last.seq, last.carrier) == (mail.newest, carrier):
                 pause = _RETRY_PAUSES[min(max(last.failures, 1), len(_RETRY_PAUSES)) - 1]
-                holds["failed"] = last.at + pause
+                holds["failed"] = last.at + (_PAUSE_IF_ENDED if run == ENDED else pause)
         elif 0 < last.attempt <= len(settings.repeat_seconds):
             holds["outstanding"] = last.at + settings.repeat_seconds[last.attempt - 1]
             attempt = last.attempt + 1
         elif mail.newest <= last.seq:
             holds["outstanding"] = math.inf
 
-    if mail.unshown_at is None:
-        holds["grace"] = min(mail.shown_at, now) + settings.grace_seconds
-    elif mail.has_waiter:
-        holds["grace"] = min(mail.unshown_at, now) + settings.grace_seconds
+    grace_from = mail.grace_from if _is_past(mail.grace_from, now) else last.ahead_at
+    if grace_from and _is_past(grace_from, now):
+        holds["grace"] = min(grace_from, now) + settings.grace_seconds
     if slowed:
         holds["slowed"] = calm_at
     if now - mail.newest_at > MAX_AGE:
@@ -110,6 +126,17 @@ def decide(
     active = [hold for hold, until in holds.items() if until > now]
     until = min((holds[hold] for hold in active), default=now)
     return Decision(active[0] if active else None, until, attempt, slowed)
+
+
+def _is_past(moment: float, now: float) -> bool:
+    return moment <= now + _CLOCK_SLACK
+
+
+def anchored(last: LastNotice, mail: Mail, now: float) -> LastNotice:
+    """With `ahead_at` up to date. Only for a courier that will be there when the grace ends."""
+    if _is_past(mail.grace_from, now):
+        return last._replace(ahead_at=0.0)
+    return last if 0 < last.ahead_at <= now else last._replace(ahead_at=now)
 
 
 def taken(

@@ -2,22 +2,28 @@
 
 import threading
 import time
+from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import TypedDict
+from typing import TypedDict, TypeVar
 
 from parley_client.errors import ParleyError
-from parley_client.store import daemon_record
+from parley_client.store import daemon_record, sessions
 from parley_client.store.channel import addressed_to, open_channel, perform
 from parley_client.store.home import Store
-from parley_client.store.roster import NEVER
+from parley_client.store.roster import NEVER, Roster
 from parley_client.wake import endpoints, notices, policy
 from parley_client.wake.couriers import SENDER, Courier, has_bridge
+
+T = TypeVar("T")
 
 # A wake may hold up a send for a moment only: this long for our own deliveries,
 _DELIVERY_TIMEOUT = 2.5
 # and this long to hear how the daemon's or a bridge's went.
 _OUTCOME_TIMEOUT = 0.25
 _OUTCOME_POLL = 0.004
+# Enough that a few hung sessions delay no other.
+_MOST_THREADS = 16
 
 
 class Report(TypedDict):
@@ -28,9 +34,19 @@ class Report(TypedDict):
 
 def wake(store: Store, *, channel: str, seq: int, take_over: bool = False) -> list[Report]:
     """For each recipient of `seq` that can be woken. `take_over` is for a daemon that hangs."""
-    daemon = not take_over and daemon_record.daemon_lock(store).is_taken()
-    if not daemon:
+    daemon = None if take_over else daemon_record.serving(store)
+    if daemon is None or daemon.mismatch():  # One whose code has changed is about to stop.
         _deliver_due(store, channel)
+    reports = _await_outcomes(store, channel, seq, daemon=daemon is not None)
+    if any(report["status"] == "left_to_daemon" for report in reports):
+        # It may have hung or died since. What it has taken, we do not take again.
+        _deliver_due(store, channel)
+        reports = _reports(store, channel, seq, daemon_record.serving(store) is not None)
+    _check_sessions(store, channel, reports)
+    return reports
+
+
+def _await_outcomes(store: Store, channel: str, seq: int, *, daemon: bool) -> list[Report]:
     deadline = time.monotonic() + _OUTCOME_TIMEOUT
     while True:
         reports = _reports(store, channel, seq, daemon)
@@ -39,21 +55,54 @@ def wake(store: Store, *, channel: str, seq: int, take_over: bool = False) -> li
         time.sleep(_OUTCOME_POLL)
 
 
+def _check_sessions(store: Store, channel: str, reports: list[Report]) -> None:
+    """A notice that is outstanding or held back does nothing for a session that has ended."""
+    held = {r["role"]: r for r in reports if r["status"] in ("already_notified", "slowed")}
+    for claim in Roster(store, channel).members.values() if held else ():
+        if claim.role in held:
+            endpoint = sessions.endpoint_of(store, claim.sid, claim.wake)
+            if reason := endpoints.why_ended(store, endpoint):
+                held[claim.role].update({"status": "unreachable", "reason": reason})
+
+
 def _deliver_due(store: Store, channel: str) -> None:
     """For every role: with no daemon to keep time, this is also when repeats are made."""
 
-    def deliver(notice: notices.Notice) -> None:
-        error = endpoints.deliver(notice.endpoint, notice.text)
-        with suppress(ParleyError):  # Unsettled, it is tried again when its lease ends.
-            perform(notices.settle, store, {"notice": notice, "error": error})
+    def deliver() -> None:
+        for notice in _emptying(due):
+            outcomes.append(
+                notices.Outcome(notice, endpoints.deliver(notice.endpoint, notice.text))
+            )
+            if time.monotonic() >= deadline:  # The send has returned, but its process lives on.
+                settle()
 
+    def settle() -> None:
+        with suppress(ParleyError):  # Unsettled, they are tried again when their lease ends.
+            if batch := list(_emptying(outcomes)):
+                perform(notices.settle, store, {"channel": channel, "outcomes": batch})
+
+    due = deque(notices.take_due(store, channel=channel, courier=Courier(SENDER)).notices)
+    outcomes: deque[notices.Outcome] = deque()
     deadline = time.monotonic() + _DELIVERY_TIMEOUT
-    due = notices.take_due(store, channel=channel, courier=Courier(SENDER))
-    threads = [threading.Thread(target=deliver, args=[each], daemon=True) for each in due.notices]
-    for thread in threads:
-        thread.start()
+    threads = []
+    try:
+        for _ in range(min(len(due), _MOST_THREADS)):
+            thread = threading.Thread(target=deliver, daemon=True)
+            thread.start()
+            threads.append(thread)
+    except RuntimeError:  # There is no memory for another.
+        if not threads:
+            deliver()
     for thread in threads:
         thread.join(max(0, deadline - time.monotonic()))
+    settle()
+
+
+def _emptying(shared: deque[T]) -> Iterator[T]:
+    """Gives each item to one of the threads that ask."""
+    with suppress(IndexError):
+        while True:
+            yield shared.popleft()
 
 
 def _reports(store: Store, channel: str, seq: int, daemon: bool) -> list[Report]:
@@ -76,6 +125,8 @@ def _status(
     last = standing.last
     decision = standing.decide(last.carrier, time.time())
     if last.seq >= seq and last.state == policy.FAILED:
+        if daemon and last.carrier == SENDER:  # It is outside any sandbox, and tries at once.
+            return "left_to_daemon", None
         # From the store, and shown to the sending agent: it must not pass for lines of our own.
         return "unreachable", " ".join(last.error[: endpoints.LONGEST_ERROR].split())
     if last.seq >= seq and last.state == policy.DELIVERED:

@@ -142,8 +142,7 @@ def test_a_notice_is_one_turn_start_that_overrides_no_setting(home):
 @pytest.mark.parametrize("accepted", [True, False])
 @pytest.mark.parametrize("failure", ["stall", "hang up", "babble"])
 def test_an_unanswered_notice_is_looked_for_and_arrives_once(home, monkeypatch, accepted, failure):
-    if failure == "stall":
-        monkeypatch.setattr(codex, "_ATTEMPT_TIMEOUT", 1.5)
+    monkeypatch.setattr(codex, "_FIRST_ATTEMPT_TIMEOUT", 1.5 if failure == "stall" else 60)
     server = home.serve()
     codex.deliver(home.endpoint, "earlier")
     server.fates = [f"accept and {failure}" if accepted else failure]
@@ -163,6 +162,7 @@ def test_there_is_one_retry_with_the_same_client_id(home):
 
 
 def test_a_server_that_never_shakes_hands_is_given_up(home, monkeypatch):
+    monkeypatch.setattr(codex, "_FIRST_ATTEMPT_TIMEOUT", 0.05)
     monkeypatch.setattr(codex, "_ATTEMPT_TIMEOUT", 0.05)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(home.socket))
@@ -171,13 +171,13 @@ def test_a_server_that_never_shakes_hands_is_given_up(home, monkeypatch):
             codex.deliver(home.endpoint, "notice")
 
 
-def test_a_refusal_is_passed_on_without_control_characters_or_a_retry(home):
+def test_a_second_refusal_is_passed_on_without_control_characters(home):
     server = home.serve()
-    server.fates = ["ActiveTurnNotSteerable\x1b[2J"]
+    server.fates = ["ActiveTurnNotSteerable\x1b[2J"] * 3
     with pytest.raises(Unreachable, match="ActiveTurnNotSteerable") as error:
         codex.deliver(home.endpoint, "notice")
     assert str(error.value).isprintable()
-    assert server.methods.count("turn/start") == 1
+    assert server.methods.count("turn/start") == 2
 
 
 def test_a_probe_says_nothing_to_the_server(home):

@@ -116,6 +116,7 @@ def test_a_notice_arrives_once_when_an_exchange_is_lost(world, model, monkeypatc
         raise NoAnswer("it timed out")
 
     monkeypatch.setattr(AppServer, "say", lose_once)
+    monkeypatch.setattr(codex, "_FIRST_ATTEMPT_TIMEOUT", TIMEOUT)
     monkeypatch.setattr(codex, "_ATTEMPT_TIMEOUT", TIMEOUT)
     codex.deliver(Endpoint("codex", session.id, session.id, str(session.server.home)), "a notice")
     model.wait_for("a notice")

@@ -1,22 +1,26 @@
 """The part of the MCP server that wakes the session which started it."""
 
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 
 import trio
 
 from parley_client.bridges import stdio
 from parley_client.bridges.mcp.server import Server
+from parley_client.errors import ParleyError
 from parley_client.harnesses import identity
 from parley_client.harnesses.interfaces import McpBridge, Unreachable
 from parley_client.harnesses.table import Harness
 from parley_client.store.home import Store
+from parley_client.trace import trace
 from parley_client.transport.router import Router
 from parley_client.wake import endpoints
 from parley_client.wake.bridge import BridgeCourier, Registration
 
 # A harness may start us before it has made its inbox.
 _INBOX_TIMEOUT = 10.0
+# For a store that cannot be written at present.
+_RETRY_INTERVAL = 1.0
 
 
 def serve(store: Store, harness: Harness, session: str) -> None:
@@ -45,12 +49,19 @@ async def carry(store: Store, harness: Harness, session: str, server: Server) ->
     place = identity.whereabouts(harness, session, pid)
     registration = Registration(store, harness.name, session, place)
     with closing(Router(store)) as router:
+        courier = BridgeCourier(store, place.key, deliver, router.ask_daemon)
         try:
-            registration.make()
-            courier = BridgeCourier(store, place.key, deliver, router.ask_daemon)
-            await courier.run(registration.take_over)
+            while True:
+                try:
+                    registration.make()
+                    await courier.run(registration.take_over)
+                except* (OSError, ParleyError) as errors:
+                    # Ending would take the tools along, which can still read or say what is wrong.
+                    trace(f"bridge: cannot serve: {errors.exceptions[0]}")
+                await trio.sleep(_RETRY_INTERVAL)
         finally:
-            registration.withdraw_if_unused()
+            with suppress(OSError, ParleyError):
+                registration.withdraw_if_unused()
 
 
 async def _once_there(inbox: str) -> str:

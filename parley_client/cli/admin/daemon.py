@@ -87,14 +87,12 @@ def _report(run: Invocation, action: Callable[[Store], daemon.Status]) -> None:
 
 def _describe(status: daemon.Status) -> str:
     text = "parleyd is not running; commands use the files directly."
-    if status["running"]:
-        text = "parleyd is running."
-        if status["pid"]:
-            text = (
-                f"parleyd {status['version']} is running: pid {status['pid']}, {status['socket']}"
-            )
-    if status["problem"]:
-        text += f"\nCommands use the files directly, because {status['problem']}."
+    if status["pid"]:
+        text = f"parleyd {status['version']} is running: pid {status['pid']}, {status['socket']}"
+        if status["problem"]:
+            text += f"\nCommands use the files directly, because {status['problem']}."
+    elif status["running"]:
+        text = "parleyd is starting or stopping; commands use the files directly."
     if status["service"]:
         text += f"\nIt starts at login ({status['service']})."
     return text

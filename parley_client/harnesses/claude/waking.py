@@ -8,10 +8,11 @@ import stat
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from importlib import import_module
 
 from parley_client.harnesses import identity
 from parley_client.harnesses.claude import home
-from parley_client.harnesses.interfaces import Unreachable
+from parley_client.harnesses.interfaces import Ended, Unreachable
 from parley_client.store.sessions import Endpoint
 
 _TIMEOUT = 2.0
@@ -30,6 +31,22 @@ def deliver(endpoint: Endpoint, text: str) -> None:
     _reach(endpoint, lambda address: post_notice(address, text))
 
 
+def run_of(endpoint: Endpoint) -> str:
+    def check(address: str) -> None:
+        # By its pid where we can see that, since connections pile up at a suspended session.
+        with suppress(OSError):
+            if pid := identity.owner_of(address):
+                return os.kill(pid, 0)
+        return _post(address, [])
+
+    address = _reach(endpoint, check)
+    return identity.key_of(identity.owner_of(address) or endpoint.pid, address)
+
+
+def preload() -> None:
+    import_module("parley_client.harnesses.processes")
+
+
 def post_notice(address: str, text: str, token: str | None = None) -> None:
     """`token` is only for a session's own child: it identifies the sender as that."""
     greeting: list[object] = [{"type": "auth", "token": token}] if token else []
@@ -44,20 +61,22 @@ def _post(address: str, lines: list[object]) -> None:
         try:
             inbox.connect(address)
         except (FileNotFoundError, ConnectionRefusedError) as error:
-            raise Unreachable(_GONE) from error
+            raise Ended(_GONE) from error
         if lines:
             inbox.sendall("".join(json.dumps(line) + "\n" for line in lines).encode())
 
 
-def _reach(endpoint: Endpoint, post: Callable[[str], None]) -> None:
+def _reach(endpoint: Endpoint, post: Callable[[str], None]) -> str:
+    """Returns the inbox at which `post` succeeded."""
     if sys.platform == "win32":
         raise Unreachable(_ON_WINDOWS)
     for address in _inboxes(endpoint):
         with suppress(Unreachable):  # A killed session leaves its socket behind.
-            return post(address)
+            post(address)
+            return address
     if not endpoint.address:
         raise Unreachable("no inbox is known for its Claude Code session; see `parley doctor`")
-    raise Unreachable(_GONE)
+    raise Ended(_GONE)
 
 
 def _inboxes(endpoint: Endpoint) -> Iterator[str]:

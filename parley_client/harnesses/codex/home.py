@@ -93,6 +93,11 @@ def is_open(home: str, thread: str) -> bool | None:
     return False  # Left by a process that was killed.
 
 
+def opened_at(home: str, thread: str) -> int:
+    """Of a thread that `is_open`, in nanoseconds: Codex makes its lock anew when it loads it."""
+    return os.lstat(_lock(home, thread)).st_mtime_ns
+
+
 def is_open_elsewhere(home: str, thread: str, server: socket.socket) -> bool:
     """Whether a process other than `server` is seen to have the thread. Only Linux shows that."""
     if sys.platform != "linux":
