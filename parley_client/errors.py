@@ -29,6 +29,14 @@ class ParleyError(Exception):
         return self.message
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Also from one of trio's tasks, and as the lack of room for a thread's stack."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(is_out_of_memory, error.exceptions))
+    no_thread = isinstance(error, RuntimeError) and str(error) == "can't start new thread"
+    return no_thread or isinstance(error, MemoryError)
+
+
 class Fix(NamedTuple):
     """A call that would mend an error."""
 

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from parley_client import trace
 from parley_client.admin.service import process
-from parley_client.errors import ParleyError
+from parley_client.errors import ParleyError, is_out_of_memory
 from parley_client.store import daemon_record
 from parley_client.store.home import Store
 from parley_client.store.lock import Lock
@@ -50,6 +50,11 @@ def main() -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        print("Error: Out of memory.", file=sys.stderr)
+        return 1
 
 
 def _start_tracing() -> None:

@@ -25,13 +25,18 @@ class Peer(NamedTuple):
 
 
 class Admission:
-    def __init__(self, handler: Callable[[Peer], Awaitable[None]]) -> None:
+    def __init__(
+        self,
+        handler: Callable[[Peer], Awaitable[None]],
+        limit: Callable[[], int] = lambda: MAX_CONNECTIONS,
+    ) -> None:
         self._handler = handler
+        self._limit = limit
         self._connections = 0
 
     async def admit(self, peer: Peer) -> None:
-        if self._connections >= MAX_CONNECTIONS:
-            reason = f"The limit is {MAX_CONNECTIONS} connections"
+        if self._connections >= (limit := self._limit()):
+            reason = f"The limit is {limit} connections"
             log.warning("Refused a connection. %s", reason)
             with suppress(trio.BrokenResourceError):
                 await peer.stream.send_all(failure(INVALID_REQUEST, reason).encode() + b"\n")

@@ -1,5 +1,6 @@
 """JSON-RPC 2.0: one line in, at most one line out."""
 
+import errno
 import json
 import logging
 import math
@@ -23,6 +24,8 @@ METHOD_NOT_FOUND = -32601
 INTERNAL_ERROR = -32603
 
 MAX_LINE = 6 * MAX_BODY + (1 << 20)  # JSON spends up to six bytes on one.
+# These are ours and not the store's, so the client does better to go direct.
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 _MAX_BATCH = 100
 # Bytes of a line outside its strings. Parsing them takes twenty times the memory, and stalls all.
 _MAX_STRUCTURE = 1 << 20
@@ -131,6 +134,11 @@ async def _answer(
         answer = failure(REFUSED, message, request.msg_id, **parts)
     except ParleyError as error:
         answer = failure(REFUSED, error.message, request.msg_id, code=error.code)
+        if isinstance(cause := error.__cause__, OSError) and cause.errno in _SHORTAGES:
+            answer = failure(INTERNAL_ERROR, str(cause.strerror), request.msg_id)
+    except MemoryError:
+        log.warning("%s failed: out of memory", request.method)
+        answer = failure(INTERNAL_ERROR, "Out of memory", request.msg_id)
     except Exception:
         log.exception("%s failed", request.method)
         answer = failure(INTERNAL_ERROR, "Internal error; see the daemon's log", request.msg_id)

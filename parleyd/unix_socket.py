@@ -27,6 +27,8 @@ assert sys.platform != "win32"
 log = logging.getLogger(__name__)
 
 _DESCRIPTORS = 4 * MAX_CONNECTIONS
+# Kept from connections for the store's files: a quarter, and at least this many.
+_RESERVED = 32
 _MAX_ADDRESS = 103  # macOS's limit; Linux allows 107.
 
 
@@ -66,7 +68,7 @@ class Listener:
             return False
 
     async def serve(self, handler: Callable[[Peer], Awaitable[None]]) -> None:
-        admission = Admission(handler)
+        admission = Admission(handler, _most_connections)
 
         async def admit(stream: trio.SocketStream) -> None:
             if _is_same_user(stream):
@@ -77,6 +79,14 @@ class Listener:
 
         listener = trio.SocketListener(trio.socket.from_stdlib_socket(self._socket))
         await trio.serve_listeners(admit, [listener])
+
+
+def _most_connections() -> int:
+    """A client that is refused goes direct. One that we cannot serve would fail or have to wait."""
+    descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if descriptors == resource.RLIM_INFINITY:
+        return MAX_CONNECTIONS
+    return max(0, min(MAX_CONNECTIONS, descriptors - max(_RESERVED, descriptors // 4)))
 
 
 def _address(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 
 import trio
 
@@ -15,12 +16,19 @@ _REINSTALL_TIMEOUT = 120.0
 Stamps = dict[str, str | None]
 
 
+def _raise_unless_gone(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        raise error
+
+
 def look() -> Stamps:
+    """Raises OSError if it cannot tell, as when we are short of descriptors."""
     paths = [daemon_record.MARKER]
     # A checkout is half edited much of the time, which is no moment to restart from it.
     if not os.path.exists(os.path.join(_ROOT, ".git")):
         for package in ("parley_client", "parleyd"):
-            for directory, children, names in os.walk(os.path.join(_ROOT, package)):
+            top = os.path.join(_ROOT, package)
+            for directory, children, names in os.walk(top, onerror=_raise_unless_gone):
                 children[:] = [child for child in children if child != "__pycache__"]
                 paths += [os.path.join(directory, name) for name in names if name.endswith(".py")]
     return {path: daemon_record.stamp(path) for path in paths}
@@ -30,8 +38,10 @@ async def wait_for_upgrade(running: Stamps, on_first_sign: Callable[[], None]) -
     """Returns once the code has changed and the installer seems to have finished."""
 
     async def look_again() -> Stamps:
-        await trio.sleep(_LOOK_INTERVAL)
-        return await trio.to_thread.run_sync(look)
+        while True:
+            await trio.sleep(_LOOK_INTERVAL)
+            with suppress(OSError, MemoryError, RuntimeError):  # The last: no room for a thread.
+                return await trio.to_thread.run_sync(look)
 
     while (seen := await look_again()) == running:
         pass

@@ -6,7 +6,7 @@ from parley_client.cli.commands import COMMANDS
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.output import Output
 from parley_client.cli.parser import VALUED_OPTIONS
-from parley_client.errors import ParleyError
+from parley_client.errors import ParleyError, is_out_of_memory
 from parley_client.transport.router import require_local
 from parley_client.version import __version__
 
@@ -26,6 +26,11 @@ def main() -> int:
         return _fail(output, error)
     except OSError as error:
         return _fail(output, ParleyError("io_error", f"{error}."))
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        error.__traceback__ = None  # Its frames hold what filled the memory.
+        return _fail(output, ParleyError("out_of_memory", "Out of memory."))
     return 0
 
 
