@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 import psutil
 
@@ -17,6 +18,15 @@ def started_by(pid: int, moment: float) -> bool | None:
         return psutil.Process(pid).create_time() <= moment + _CLOCK_SLACK
     except (psutil.Error, ValueError, OverflowError):
         return None
+
+
+def arguments_of(harness: Harness) -> list[str]:
+    """Of our nearest ancestor that is this harness. Empty if there is none that we can see."""
+    with suppress(psutil.Error):
+        for process in psutil.Process().parents():
+            if process.name().strip(".").removesuffix(".exe") == harness.program:
+                return process.cmdline()
+    return []
 
 
 def innermost(

@@ -5,6 +5,7 @@ the row, is loaded late. It has these modules:
 
     setup       what `parley setup` installs (`configuring.Setup`)
     waking      how a session is woken with no bridge (`Waker`); left out if only a bridge can
+    joining     why a session that can be reached may still miss a notice (`Joining`); optional
     mcp         what our MCP server must know of it (`McpClient`), if the row has `mcp_client`
     one_shot    how the board and the lane ask it one question; left out if they cannot
 """

@@ -6,6 +6,7 @@ import attrs
 import trio
 
 from parley_client.api import presence
+from parley_client.api.outlook import outlook
 from parley_client.api.session import Session, new_id
 from parley_client.errors import ParleyError
 from parley_client.harnesses import identity
@@ -51,7 +52,7 @@ class Join:
         session = context.session(self.channel, self.role)
         joined = session.join(identity.DETECT if identity.present() else NEVER, self.force)
         then = "listen with recv's wait."
-        if joined["wakeable"]:
+        if outlook(session, joined).will_be_woken:
             then = "carry on or end your turn: a notice will wake you."
         advice = f"Catch up once: recv with last_seen {joined['lastSeen']}. Then {then}"
         return {**joined, "next": advice}

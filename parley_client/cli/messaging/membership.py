@@ -1,6 +1,7 @@
 """`parley join`, `leave`, `whoami` and `members`."""
 
 from parley_client.api import presence
+from parley_client.api.outlook import outlook
 from parley_client.cli.invocation import SEEN, Invocation
 from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import plural, report_damage
@@ -36,16 +37,16 @@ def join(run: Invocation) -> None:
             f"This shell also shows a session of {other.title}, and {wake} was chosen. If that is "
             f"wrong, join under another role with --wake {other.name}.",
         )
-    if wake != NEVER:
-        live = "live" if joined["wakeable"] else f"not live, as {joined['wakeProblem']}"
-        note("endpoint", f"Endpoint: {live}.")
+    will_be_woken, endpoint = outlook(session, joined)
+    if endpoint:
+        note("endpoint", f"Endpoint: {endpoint}.")
     if takeover := joined["takeover"]:
         text = f"The role had {plural(takeover['unread'], 'unread message')}."
         if takeover["unread"]:
             text += f" To read back: {run.recv_line(takeover['lastSeen'])}"
         note("takeover", text)
     then = f"listen, in the foreground: {run.recv_line(SEEN, wait=True)}"
-    if joined["wakeable"]:
+    if will_be_woken:
         then = "carry on or end your turn: a notice will wake you. Do not use --wait."
     note("next", f"Catch up once: {run.recv_line(joined['lastSeen'])}\nThen {then}")
     from parley_client.cli.admin.updating import (
