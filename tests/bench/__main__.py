@@ -19,6 +19,7 @@ PARTS = [
     "delivery",
     "senders",
     "daemon",
+    "crowds",
     "repository",
     "board",
     "lane",
