@@ -7,10 +7,12 @@ from typing import NamedTuple
 from rich.text import Text
 
 from parley_client.board import summary
-from parley_client.errors import ParleyError
+from parley_client.board.wording import with_flags
+from parley_client.errors import Fixable, ParleyError
 from parley_client.lane import policy, status
 from parley_client.lane.records import Records
 from parley_client.repo.git import top_level
+from parley_client.text.command_lines import command
 from parley_client.viewer.wording import ALERT, BAD, GOOD, QUIET, excerpt, inert, row
 
 _COLOURS = {
@@ -57,7 +59,8 @@ def _runs() -> list[Item]:
     for run in reversed(runs):
         units = ", ".join(f"{unit['id']}: {unit['step']}" for unit in run["units"])
         progress = f"{run['run']}: round {run['round']}, step {run['step']}"
-        found.append(Item("board", run["task"], run["state"], [progress, units, run["reason"]]))
+        lines = [progress, units, with_flags(run["reason"])]
+        found.append(Item("board", run["task"], run["state"], lines))
     return found + [Item("board", name, "unreadable", [why]) for name, why in unreadable.items()]
 
 
@@ -72,6 +75,9 @@ def _deliveries(directory: Path) -> list[Item]:
         return []
     try:
         queue = status.status(records, policy.load(records.root))
+    except Fixable as error:
+        fix = f"{error.fix.lead} {command(error.fix.call, **error.fix.arguments)}"
+        return [Item("lane", "queue", "unreadable", [error.cause, fix])]
     except (ParleyError, OSError) as error:
         return [Item("lane", "queue", "unreadable", [str(error)])]
     return [
