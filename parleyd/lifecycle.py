@@ -69,9 +69,10 @@ async def _serve(store: Store, lock: Lock, listener: Listener, changes: Changes)
         with suppress(OSError):
             while all(part.is_in_place() for part in (lock, changes, listener)):
                 await trio.sleep(_CHECK_INTERVAL)
-                if not daemon_record.exists(store):
+                # A store that was moved may have left a symlink, which clients see through.
+                if not daemon_record.exists(store) or os.path.realpath(store.path) != store.path:
                     break
-        log.warning("Stopping: the store, its lock, its record or the socket was deleted")
+        log.warning("Stopping: the store, its lock, its record or the socket was moved or deleted")
         stop(End.DISPLACED)
 
     def send_clients_direct() -> None:

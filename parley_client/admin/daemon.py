@@ -86,9 +86,8 @@ def stop(store: Store) -> Status:
             try:
                 _ask(record, "daemon.stop")
             except OSError:
-                if (
-                    daemon_record.serving(store) == record
-                ):  # Otherwise it was already on its way out.
+                # Unless it was already on its way out.
+                if daemon_record.serving(store) == record:
                     _kill(store, record.pid)
         # The first again, since a handover may end between two looks.
         return not any(each.is_taken() for each in (lock, process.handover_lock(store), lock))

@@ -17,7 +17,7 @@ from parley_client.wake import notices, policy
 from parley_client.wake.couriers import BRIDGE, DAEMON, Courier
 from parley_client.wake.settings import Settings
 from tests.daemon.wire import start_altered_daemon
-from tests.support import REPOSITORY, posix_only, until
+from tests.support import REPOSITORY, TIMEOUT, posix_only, until
 from tests.wake.agents import NEVER_AGAIN, Claude, Role, Scene, await_settled, configure
 
 pytestmark = posix_only("Unix sockets")
@@ -87,6 +87,14 @@ def test_a_sender_delivers_what_the_daemon_does_not(world, agent, moved):
     store = world.store.rename(world.home / "moved") if moved else world.store
     assert send(world, PARLEY_HOME=store, **DIRECT) == "notified"
     assert agent.notice() == (1, "b", 1)
+
+
+def test_a_daemon_makes_way_when_its_store_is_moved_behind_a_symlink(world):
+    start_altered_daemon(world, "from parleyd import lifecycle; lifecycle._CHECK_INTERVAL = 0.05")
+    world.daemon.send_signal(signal.SIGSTOP)
+    world.store.symlink_to(world.store.rename(world.home / "moved"))
+    world.daemon.send_signal(signal.SIGCONT)
+    assert world.daemon.wait(TIMEOUT) == 0
 
 
 def test_a_daemon_whose_installation_was_deleted_still_wakes(world, a, codex):

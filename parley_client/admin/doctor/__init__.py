@@ -48,10 +48,6 @@ def _daemon(status: daemon.Status) -> Finding:
         detail = "Not running, so a sender in a sandbox cannot wake anyone."
         hint = "if it fails: parley daemon logs" if service else f"or, for good: {_INSTALL}"
         return Finding("daemon", WARNING, detail, f"parley daemon start ({hint})")
-    if not status["pid"]:
-        return Finding(
-            "daemon", WARNING, "Starting or stopping.", "If it lasts: parley daemon logs"
-        )
     if status["problem"]:
         return Finding(
             "daemon",
