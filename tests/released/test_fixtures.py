@@ -1,6 +1,7 @@
 """What a release left on a user's disk opens whole, and can be used further. See write.py."""
 
 import json
+import os
 import re
 import shlex
 
@@ -11,6 +12,7 @@ from tests.board.fakes import edit
 from tests.released import archive, scenes
 from tests.released.scenes import git
 from tests.support import until
+from tests.wake.agents import Listener
 
 # Sentences that are put together anew on each call, and whose words are not promised.
 WORDING = ("wakeProblem", "waits_for", "recv", "changes")
@@ -58,12 +60,20 @@ def test_a_store_goes_on(world, upgrade):
         assert lead.send("7", to="dev", id="n7") == 7
         assert lead.send("New.", to="dev") == last + 1
 
+    # The session lives on, with an inbox of the same name and age.
+    path = world.store / "sessions/claude-1.json"
+    session = json.loads(path.read_text())
+    inbox = Listener(world.runtime / f"cc-socks/{session['pid']}.sock", print)
+    os.utime(inbox.path, ns=(0, int(session["key"].partition("-")[2], 16)))
+    path.write_text(json.dumps(session | {"address": str(inbox.path)}))
+
     # The notice is outstanding only by its record, the session's record and the settings together.
     sent = world.run(
         *("send", "plan", "--as", "lead", "--sid", "lead-1"),
         *("--to", "reviewer,qa", "-m", "Again.", "--json"),
     )
     assert (sent.json[0]["seq"], sent.notes["wake"]["status"]) == (7, "already_notified")
+    inbox.close()
 
     with seat("lead", "lead-1") as lead, seat("qa", "qa-2") as qa:
         assert lead.send("A mistake.", to="dev", id="mistake") == 3
