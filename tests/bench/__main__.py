@@ -20,6 +20,7 @@ PARTS = [
     "delivery",
     "senders",
     "daemon",
+    "crowds",
     "repository",
     "board",
     "lane",

@@ -135,7 +135,7 @@ class Mail(RuleBasedStateMachine):
     @rule()
     def give_notice(self):
         for notice in self.files.do(notices.take_due, courier=Courier(SENDER)).notices:
-            notices.settle(self.files.store, notice=notice, error=None)
+            self.files.do(notices.settle, outcomes=[notices.Outcome(notice, None)])
             self.noticed |= set(map(self.name, self.mail()))
             self.reached["notice"] += 1
 
