@@ -3,8 +3,13 @@
 A position is a seq, and an edit of the transcript can give that seq to another message. So a
 position also names its message by content and time. If that is no longer where it was, the
 position moves back to what is surely no newer. In doubt, mail is unread.
+
+A cursor names no message, and nor does a row that an earlier version wrote. All that we know of
+those is that they cannot cover a message which is newer than their file.
 """
 
+import os
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -19,6 +24,7 @@ SUFFIX = ".positions"
 _CURSOR = ".cursor"
 # Lines that are searched for a position after an edit. Past that, all mail is unread.
 _FURTHEST_BACK = 10_000
+_MTIME_SLACK = 2.0  # Some file systems and archives round a file's time down by this much.
 _LONGEST_TIME = 40  # Any string can be stored as one.
 
 
@@ -47,6 +53,7 @@ class Position(NamedTuple):
 class Positions:
     def __init__(self, store: Store, channel: str, transcript: Transcript) -> None:
         self._folder = store.channels
+        self._state = store.state
         self._channel = channel
         self._transcript = transcript
         self._table = RoleTable(store.state, channel + SUFFIX, transcript, Position())
@@ -66,18 +73,34 @@ class Positions:
     def of(self, claim: Claim) -> Position:
         row = self.table.rows.get(claim.role)
         if row and row.since == claim.since:
-            is_in_place = row.mark in ("", self._transcript.mark(row.shown))
-            return row if is_in_place else self._after_an_edit(row)
+            return self._checked(row)
         # A cursor counts messages, which is their seq only while no line is damaged.
-        index = self._transcript.index
-        count = min(self._cursor(self._cursor_name(claim.sid)), len(index))
-        seq = index.entry(count - 1)[0] if count else 0
-        return Position(claim.since, read=seq, shown=seq)
+        index, name = self._transcript.index, self._cursor_name(claim.sid)
+        count = min(self._cursor(name), len(index))
+        if not count:
+            return Position(claim.since)
+        seq = index.entry(count - 1)[0]
+        return self._as_of(self._folder.stat(name), Position(claim.since, read=seq, shown=seq))
 
     def stored_shown(self, claim: Claim) -> int:
         """A seq that the role may hold as a checkpoint, whatever has become of its message."""
         row = self.table.rows.get(claim.role)
         return row.shown if row and row.since == claim.since else 0
+
+    def _checked(self, row: Position) -> Position:
+        if not row.mark:
+            return self._as_of(self._state.stat(self._channel + SUFFIX), row)
+        return row if row.mark == self._transcript.mark(row.shown) else self._after_an_edit(row)
+
+    def _as_of(self, file: os.stat_result | None, row: Position) -> Position:
+        """For a position that names no message."""
+
+        def is_no_newer(position: int) -> bool:
+            at = records.epoch_seconds(self._transcript.at(position)["ts"]) or 0
+            return file is not None and at <= file.st_mtime + _MTIME_SLACK
+
+        count = self._transcript.index.position_after(row.shown)
+        return row if not count or is_no_newer(count - 1) else self._moved_back(row, is_no_newer)
 
     def _after_an_edit(self, row: Position) -> Position:
         index, marked_at = self._transcript.index, records.epoch_seconds(row.mark_ts) or 0
@@ -89,6 +112,10 @@ class Positions:
                 return at <= marked_at
             return at < marked_at or self._transcript.mark(message["seq"]) == row.mark
 
+        return self._moved_back(row, is_no_newer)
+
+    def _moved_back(self, row: Position, is_no_newer: Callable[[int], bool]) -> Position:
+        index = self._transcript.index
         back = range(index.position_after(row.shown) - 1, -1, -1)[:_FURTHEST_BACK]
         shown = next((index.entry(each)[0] for each in back if is_no_newer(each)), 0)
         read = max(0, row.read - (row.shown - shown))
@@ -98,11 +125,17 @@ class Positions:
         )
 
     def put(self, claim: Claim, position: Position) -> None:
-        if (mark := self._transcript.mark(position.shown)) != position.mark:
-            count = self._transcript.index.position_after(position.shown)
-            ts = self._transcript.at(count - 1)["ts"] if count else ""
-            position = position._replace(mark=mark, mark_ts=ts[:_LONGEST_TIME])
-        self.table.put(claim.role, position)
+        rows = self.table.rows
+        # Saving renews the file's time, which is all that an unmarked row goes by.
+        rows |= {role: self._marked(self._checked(row)) for role, row in rows.items() if not row.mark}
+        self.table.put(claim.role, self._marked(position))
+
+    def _marked(self, position: Position) -> Position:
+        if (mark := self._transcript.mark(position.shown)) == position.mark:
+            return position
+        count = self._transcript.index.position_after(position.shown)
+        ts = self._transcript.at(count - 1)["ts"] if count else ""
+        return position._replace(mark=mark, mark_ts=ts[:_LONGEST_TIME])
 
     def advance_cursor(self, sid: str, seq: int) -> None:
         name = self._cursor_name(sid)

@@ -1,10 +1,12 @@
 """Only what reached the reader counts as read. Role b can be woken, and a cannot."""
 
+import json
 import os
 import re
 import shlex
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -12,6 +14,7 @@ from parley_client import Channel, Wake
 from tests.bridges.test_mcp_tools import Client
 from tests.store import dotnet
 from tests.store.local import Local
+from tests.store.local import line as old_line
 from tests.support import until
 from tests.wake.agents import NEVER_AGAIN, Claude, Role, await_settled, configure
 
@@ -185,6 +188,29 @@ def test_removing_earlier_lines_makes_no_later_message_read(pair, script, writer
     pair.agent.notices.queue.clear()
     pair.a.send("nobody")
     assert re.findall("New.*", pair.follow(pair.agent.text()).out) == ["New.", "Newer."]
+
+
+@pytest.mark.parametrize("kept_in", ["cursor", "unmarked row"])
+def test_a_position_that_names_no_message_covers_no_newer_one(pair, kept_in):
+    for text in "1234":
+        pair.c.append(old_line(text))
+    pair.b.recv()
+    positions = pair.c.state / "c.positions"
+    if kept_in == "cursor":
+        positions.unlink()
+    else:
+        stored = json.loads(positions.read_text())
+        row = {key: stored["roles"]["b"][key] for key in ("since", "read", "shown")}
+        positions.write_text(json.dumps({"transcript": stored["transcript"], "roles": {"b": row}}))
+    for path in (*pair.world.channels.glob("*.cursor"), *pair.c.state.glob("*.positions")):
+        os.utime(path, (time.time() - 60,) * 2)
+    pair.sed("2,3d")
+    assert pair.unread() == 0
+    for text in ("New.", "Newer."):
+        pair.c.append(dotnet.message("a", "a", text, "b"))
+    assert pair.unread() == 2
+    pair.a.recv()  # Another role's read saves the same file.
+    assert pair.unread() == 2
 
 
 def test_a_copied_store_is_the_same_conversation(pair, world):
