@@ -9,6 +9,7 @@ those is that they cannot cover a message which is newer than their file.
 """
 
 import os
+from binascii import crc32
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -25,6 +26,7 @@ _CURSOR = ".cursor"
 # Lines that are searched for a position after an edit. Past that, all mail is unread.
 _FURTHEST_BACK = 10_000
 _MTIME_SLACK = 2.0  # Some file systems and archives round a file's time down by this much.
+_GIST_CHARACTERS = 200  # Enough to tell apart two messages of the same instant.
 _LONGEST_TIME = 40  # Any string can be stored as one.
 
 
@@ -43,11 +45,18 @@ class Position(NamedTuple):
     reached: int = 0
     """How far it has read beyond mail that it missed, and which so holds `read` back."""
     mark: str = ""
-    """Names the message at `shown`, as does its time."""
+    """Names the line at `shown` by its bytes, which is quick to check."""
     mark_ts: str = ""
+    mark_gist: str = ""
+    """Names its message however that is encoded: the .NET tool's `drop` rewrites every line."""
 
     def was_shown(self, seq: int) -> bool:
         return seq <= self.shown and not self.inherited < seq <= self.start
+
+
+def _gist(message: records.Message) -> str:
+    content = message["ts"], message["from"], message["text"][:_GIST_CHARACTERS]
+    return f"{crc32(ascii(content).encode()):08x}"
 
 
 class Positions:
@@ -110,7 +119,7 @@ class Positions:
             at = records.epoch_seconds(message["ts"]) or marked_at + 1
             if index.envelope_at(position) is None:  # Dropping changes a line, but not its time.
                 return at <= marked_at
-            return at < marked_at or self._transcript.mark(message["seq"]) == row.mark
+            return at < marked_at or _gist(message) == row.mark_gist
 
         return self._moved_back(row, is_no_newer)
 
@@ -134,8 +143,11 @@ class Positions:
         if (mark := self._transcript.mark(position.shown)) == position.mark:
             return position
         count = self._transcript.index.position_after(position.shown)
-        ts = self._transcript.at(count - 1)["ts"] if count else ""
-        return position._replace(mark=mark, mark_ts=ts[:_LONGEST_TIME])
+        if not count:
+            return position._replace(mark=mark, mark_ts="", mark_gist="")
+        message = self._transcript.at(count - 1)
+        ts = message["ts"][:_LONGEST_TIME]
+        return position._replace(mark=mark, mark_ts=ts, mark_gist=_gist(message))
 
     def advance_cursor(self, sid: str, seq: int) -> None:
         name = self._cursor_name(sid)

@@ -213,6 +213,15 @@ def test_a_position_that_names_no_message_covers_no_newer_one(pair, kept_in):
     assert pair.unread() == 2
 
 
+def test_a_drop_by_the_dotnet_tool_makes_nothing_unread(pair):
+    for text in "123":
+        pair.a.append("b", text)
+    pair.b.recv()
+    pair.a.append("b", "Oops.")
+    dotnet.drop(pair.c.path)
+    assert pair.unread() == 0
+
+
 def test_a_copied_store_is_the_same_conversation(pair, world):
     for text in "123":
         pair.a.append("b", text)
