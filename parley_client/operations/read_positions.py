@@ -37,13 +37,13 @@ def check_last_seen(files: ChannelFiles, last_seen: int) -> None:
         )
 
 
-def missed(files: ChannelFiles, claim: Claim, last_seen: int) -> Missed | None:
-    shown, index = files.positions.of(claim).shown, files.transcript.index
-    if last_seen <= shown:
+def _mail_between(files: ChannelFiles, claim: Claim, after: int, end: int) -> Missed | None:
+    if end <= after:
         return None
+    index = files.transcript.index
     start, stop, wanted = (
-        index.position_after(shown),
-        index.position_after(last_seen),
+        index.position_after(after),
+        index.position_after(end),
         addressed_to(claim),
     )
     first = next(index.find(wanted, start, stop=stop), None)
@@ -60,14 +60,17 @@ def record_last_seen(
 ) -> Missed | None:
     """Take the reader's word that it has everything up to `last_seen`. Returns what it missed."""
     # A reader that cannot write has recorded none of its reads, so it cannot tell.
-    gap = missed(files, claim, last_seen) if files.locked and not skip_unread else None
-    read = gap["first"] - 1 if gap and claim.wake != NEVER else last_seen
+    if not files.locked:
+        return None
     position = files.positions.of(claim)
-    _save(
-        files,
-        claim,
-        position._replace(read=max(position.read, read), shown=max(position.shown, read)),
-    )
+    gap = None if skip_unread else _mail_between(files, claim, position.shown, last_seen)
+    read = gap["first"] - 1 if gap and claim.wake != NEVER else last_seen
+    if passed := _mail_between(files, claim, max(position.shown, position.reached), last_seen):
+        if position.passed_end <= position.passed_after:
+            position = position._replace(passed_after=passed["first"] - 1)
+        position = position._replace(passed_end=max(position.passed_end, last_seen))
+    position = position._replace(read=max(position.read, read), shown=max(position.shown, read))
+    _save(files, claim, position)
     return gap
 
 
@@ -76,10 +79,13 @@ def record_shown(files: ChannelFiles, claim: Claim, after: int, end: int, *, is_
     position = files.positions.of(claim)
     if end <= after:
         return
-    if missed(files, claim, after):
+    if _mail_between(files, claim, position.shown, after):
         if is_read:
             _save(files, claim, position._replace(reached=max(position.reached, end)))
         return
+    passed = position.passed_after
+    if passed < min(end, position.passed_end) and not _mail_between(files, claim, passed, after):
+        position = position._replace(passed_after=end)
     # Mail from before a forced join counts as shown only once it has been, in order.
     known = position.shown if position.shown < position.start else 0
     if end > position.shown:

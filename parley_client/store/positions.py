@@ -44,6 +44,9 @@ class Position(NamedTuple):
     """What the role had read before that forced join, or has been shown of that mail since."""
     reached: int = 0
     """How far it has read beyond mail that it missed, and which so holds `read` back."""
+    passed_after: int = 0
+    passed_end: int = 0
+    """Between these two lies the mail that a `last_seen` passed over, until it is shown."""
     mark: str = ""
     """Names the line at `shown` by its bytes, which is quick to check."""
     mark_ts: str = ""
@@ -51,7 +54,8 @@ class Position(NamedTuple):
     """Names its message however that is encoded: the .NET tool's `drop` rewrites every line."""
 
     def was_shown(self, seq: int) -> bool:
-        return seq <= self.shown and not self.inherited < seq <= self.start
+        unshown = self.inherited < seq <= self.start or self.passed_after < seq <= self.passed_end
+        return seq <= max(self.shown, self.reached) and not unshown
 
 
 def _gist(message: records.Message) -> str:
@@ -130,13 +134,20 @@ class Positions:
         read = max(0, row.read - (row.shown - shown))
         start = min(row.start, shown)
         return row._replace(
-            read=read, shown=shown, start=start, inherited=min(row.inherited, start)
+            read=read,
+            shown=shown,
+            start=start,
+            inherited=min(row.inherited, start),
+            reached=0,
+            passed_end=min(row.passed_end, shown),
         )
 
     def put(self, claim: Claim, position: Position) -> None:
         rows = self.table.rows
         # Saving renews the file's time, which is all that an unmarked row goes by.
-        rows |= {role: self._marked(self._checked(row)) for role, row in rows.items() if not row.mark}
+        rows |= {
+            role: self._marked(self._checked(row)) for role, row in rows.items() if not row.mark
+        }
         self.table.put(claim.role, self._marked(position))
 
     def _marked(self, position: Position) -> Position:

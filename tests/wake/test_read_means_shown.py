@@ -97,6 +97,23 @@ def test_a_role_that_cannot_be_woken_is_told_once(pair):
     assert (pair.unread("a"), pair.world.run(*line).err) == (0, "No new messages.\n")
 
 
+@pytest.mark.parametrize("role", ["a", "b"])
+def test_only_what_was_shown_is_marked_as_replayed(pair, role):
+    def recv(last_seen):
+        sid = "a" if role == "a" else "s1"
+        out = pair.run(f"recv c --as {role} --sid {sid} --last-seen {last_seen}").out
+        return re.findall(r"#(\d) .*\[replayed]", out)
+
+    sender = pair.b if role == "a" else pair.a
+    for text in "12":
+        sender.append(role, text)
+    assert recv(1) == []
+    sender.append(role, "3")
+    assert recv(2) == []
+    assert recv(0) == ["2", "3"]
+    assert recv(0) == ["1", "2", "3"]
+
+
 def test_old_mail_can_be_skipped_on_purpose(pair):
     pair.a.send("b")
     assert pair.run("recv c --last-seen 1 --skip-unread").err == "No new messages.\n"
