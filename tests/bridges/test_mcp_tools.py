@@ -76,7 +76,7 @@ def test_recv_is_capped_and_bad_calls_are_explained(world):
     assert (cut["checkpoint"], cut["remaining"], len(cut["messages"][0]["text"])) == (1, 21, 6000)
     assert "recv with last_seen 0 and offset 6000" in cut["next"]
     [rest] = client.use("recv", **B, last_seen=0, offset=len(long) - 3, limit=1)["messages"]
-    assert (rest["text"], rest["replayed"], "cut" in rest) == ("xxx", True, False)
+    assert (rest["text"], "replayed" in rest, "cut" in rest) == ("xxx", False, False)
     whole = client.use("recv", **B, last_seen=0, limit=1, max_chars=0)
     assert [each["text"] for each in whole["messages"]] == [long]
     page = client.use("recv", **B, last_seen=1)

@@ -333,3 +333,20 @@ def test_the_tool_keeps_the_same_rules(pair):
     [cut] = client.use("recv", **seat, last_seen=1)["messages"]
     assert len(cut["text"].encode()) < MOST_BYTES - 1000 and cut["cut"]
     assert (client.hang_up(), pair.unread()) == (0, 0)
+
+
+def test_the_tool_skips_no_part_of_a_new_message(pair):
+    client = Client(pair.world, "claude-code", pair.agent.env)
+    seat = {"channel": "c", "role": "b"}
+    for text in ("x" * 7000, "STOP"):
+        pair.a.append("b", text)
+    assert "offset 6000" in client.use("recv", **seat, last_seen=0)["next"]
+    assert "start of #2" in client.use("recv", failed=True, **seat, last_seen=1, offset=6000)
+    assert (client.hang_up(), pair.unread()) == (0, 1)
+
+
+def test_the_tool_does_not_wait_while_mail_is_missed(pair):
+    pair.b.send("a", "Which branch?")
+    seq = pair.a.append("b")["seq"]
+    told = Client(pair.world).use("recv", channel="c", role="a", last_seen=seq, wait=600)
+    assert "You have not been shown #1" in told["next"]

@@ -129,11 +129,20 @@ class Recv:
         session = context.session(self.channel, self.role)
         reading = Reading(session, self.last_seen, for_a_model=True, skip_unread=self.skip_unread)
         reading.check()
-        if self.wait and not self.offset:
+        # A result is our only way to tell of missed mail, and its sender may be waiting too.
+        if self.wait and not (self.offset or reading.missed):
             cancelled = trio.from_thread.check_cancelled
             pages = list(reading.wait(self.wait, bounds, cancelled, sender=self.sender))
         else:
             pages = list(reading.receive(bounds))
+        if self.offset and (first := pages[0])["messages"]:
+            seq = first["messages"][0]["seq"]
+            if seq in first["replayedSeqs"]:
+                first["replayedSeqs"].remove(seq)  # This part of it is new.
+            elif not session.sandbox_advice():  # Where no read is recorded, we cannot tell.
+                raise ParleyError(
+                    "usage", f"You have not been shown the start of #{seq}. Leave offset out."
+                )
         context.once_sent.append(reading.record)
         messages = [
             {key: value for key, value in each.items() if key not in _UNTOLD}
