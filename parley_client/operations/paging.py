@@ -16,6 +16,8 @@ _PAGE_CHARACTERS = 1 << 20
 _HEADER_CHARACTERS = 50
 # What a message takes beside its names and its body.
 _FRAME_BYTES = 100
+# Names count for no more, or hundreds of recipients would leave a body no room in any read.
+_MOST_NAME_BYTES = 6000
 # Some harnesses also cut at 2,000 lines. With this much added for each, bytes bound lines too.
 _LINE_BYTES = 3
 
@@ -63,10 +65,14 @@ def fit(page: list[Message], bounds: Bounds) -> list[Message]:
 
 
 def size_of(message: Message) -> int:
-    """In bytes: no less than the message takes as a command's text, or as a tool's JSON."""
+    """In bytes: about what the message takes as a command's text, or as a tool's JSON."""
     text = escaping.visible(message["text"])
-    whole = json.dumps([message["from"], message.get("to"), text], ensure_ascii=False)
-    return len(whole.encode("utf-8", "replace")) + _FRAME_BYTES + _LINE_BYTES * text.count("\n")
+    names = min(_json_bytes([message["from"], message.get("to")]), _MOST_NAME_BYTES)
+    return _FRAME_BYTES + names + _json_bytes(text) + _LINE_BYTES * text.count("\n")
+
+
+def _json_bytes(value: object) -> int:
+    return len(json.dumps(value, ensure_ascii=False).encode("utf-8", "replace"))
 
 
 def is_long(message: Message) -> bool:

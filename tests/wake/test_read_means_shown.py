@@ -148,6 +148,12 @@ def test_a_long_body_is_read_in_parts_and_its_sender_is_told(pair, unit):
     assert len(parts) > 1 and printed == body.replace("\x1b", r"\x1b")
 
 
+def test_a_message_whose_header_overruns_the_bound_can_be_read(pair):
+    pair.a.send(",".join(["b", *(f"worker-{n:04}" for n in range(700))]), "Hello.")
+    assert pair.follow(pair.agent.text()).out.endswith("\nHello.\n")
+    assert pair.unread() == 0
+
+
 @pytest.mark.parametrize("how", [">/dev/full", ">&-", "--wait >/dev/full"])
 def test_output_that_was_never_written_is_not_read(routed_pair, how):
     pair, world = routed_pair, routed_pair.world
