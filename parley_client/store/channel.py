@@ -112,16 +112,12 @@ class ChannelFiles:
         # Damage to the first line changes the identity. A skipped seq harms nobody.
         if self.transcript.damaged_lines(highest):
             return max(highest, noted, self.positions.furthest()), is_same_file
-        if is_same_file:
-            return max(highest, noted), True
-        if note[_SEQ_NOTE_SIZE:] == self.roster.identity != "" or (
-            identity and self.transcript.began_as(identity)
-        ):
+        is_same_roster = note[_SEQ_NOTE_SIZE:] == self.roster.identity != ""
+        if is_same_roster or (identity and self.transcript.began_as(identity)):
             highest = max(highest, noted)
-        # The note may have been left out of a copy.
-        return max(
-            [highest, *map(self.positions.stored_shown, self.roster.members.values())]
-        ), False
+        # The note knows nothing of the .NET tool's lines, and may have been left out of a copy.
+        held = map(self.positions.stored_shown, self.roster.members.values())
+        return max([highest, *held]), is_same_file
 
     def position_of(self, seq: int, *, dropped_too: bool = False) -> int:
         index = self.transcript.index

@@ -74,7 +74,7 @@ class Positions:
 
     @property
     def table(self) -> RoleTable[Position]:
-        """Read on first use, which for a send is after its message is out."""
+        """Read on first use."""
         if not self._loaded:
             self._table.load()
             self._loaded = True
@@ -98,7 +98,7 @@ class Positions:
     def stored_shown(self, claim: Claim) -> int:
         """A seq that the role may hold as a checkpoint, whatever has become of its message."""
         row = self.table.rows.get(claim.role)
-        return row.shown if row and row.since == claim.since else 0
+        return max(row.shown, row.reached) if row and row.since == claim.since else 0
 
     def _checked(self, row: Position) -> Position:
         if not row.mark:

@@ -191,6 +191,16 @@ def test_a_removed_last_line_keeps_its_seq(pair, count):
     assert (pair.unread(), pair.b.recv(count)) == (1, [count + 1])
 
 
+def test_so_does_one_of_the_dotnet_tool_that_is_cut_off_in_place(pair):
+    pair.a.append("b")
+    size = pair.c.path.stat().st_size
+    pair.c.append(dotnet.message("a", "a", "Oops.", "b"))
+    pair.b.recv()
+    os.truncate(pair.c.path, size)
+    assert pair.b.recv(2) == []
+    assert (pair.a.send("b"), pair.b.recv(2)) == (3, [3])
+
+
 @pytest.mark.parametrize("script", ["1,2d", "2,3d"])
 @pytest.mark.parametrize("writer", ["parley", ".NET"])
 def test_removing_earlier_lines_makes_no_later_message_read(pair, script, writer):
