@@ -73,7 +73,12 @@ def test_mail_that_last_seen_passes_over_stays_unread(routed_pair):
 
 
 @pytest.mark.parametrize(
-    "line", ["send c --to a -m x --last-seen 1", "recv c --last-seen 1 --wait -t 0.01"]
+    "line",
+    [
+        "send c --to a -m x --last-seen 1",
+        "send c --to a -m x --last-seen 1 --wait -t 0.01",
+        "recv c --last-seen 1 --wait -t 0.01",
+    ],
 )
 def test_no_other_command_passes_over_it_in_silence(pair, line):
     pair.a.send("b", "First.")

@@ -6,6 +6,7 @@ to do next, and gives the command.
 
 import sys
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from parley_client.api.reading import Reading
 from parley_client.api.session import Session
@@ -18,6 +19,9 @@ from parley_client.operations.receiving import Received
 from parley_client.store.records import Message
 from parley_client.text import command_lines
 from parley_client.text.command_lines import SHOWN_WHOLE, Blank
+
+if TYPE_CHECKING:
+    from parley_client.operations.sending import Sent
 
 
 def declare_recv(parser: Parser) -> None:
@@ -63,12 +67,12 @@ def recv(run: Invocation) -> None:
     reader.advise()
 
 
-def await_reply(run: Invocation, session: Session, seq: int, shown: int) -> None:
-    args = run.args
+def await_reply(run: Invocation, session: Session, sent: "Sent") -> None:
+    args, seq = run.args, sent["seq"]
     reader = _Reader(run, session, Bounds())
     # Fixed now: an answer that is lost on its way here has moved what the role was "last shown".
-    start = min(shown, seq) if args.last_seen is None else None
-    seen = SEEN if args.last_seen is None else args.last_seen
+    start = min(sent["shown"], seq) if args.last_seen is None else None
+    seen = SEEN if args.last_seen is None else sent["lastSeen"]
     again = reader.line(seen, sender=args.sender, wait=True)
     advice = f"#{seq} is delivered, so do not send it again. To go on: {again}"
     try:

@@ -92,7 +92,7 @@ def send(run: Invocation) -> None:
     if args.wait:
         from parley_client.cli.messaging.receiving import await_reply
 
-        await_reply(run, session, sent["seq"], sent["shown"])
+        await_reply(run, session, sent)
 
 
 def _body(run: Invocation) -> str:
