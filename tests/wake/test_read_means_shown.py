@@ -1,10 +1,12 @@
 """Only what reached the reader counts as read. Role b can be woken, and a cannot."""
 
+import json
 import os
 import re
 import shlex
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -12,6 +14,7 @@ from parley_client import Channel, Wake
 from tests.bridges.test_mcp_tools import Client
 from tests.store import dotnet
 from tests.store.local import Local
+from tests.store.local import line as old_line
 from tests.support import until
 from tests.wake.agents import NEVER_AGAIN, Claude, Role, await_settled, configure
 
@@ -70,7 +73,12 @@ def test_mail_that_last_seen_passes_over_stays_unread(routed_pair):
 
 
 @pytest.mark.parametrize(
-    "line", ["send c --to a -m x --last-seen 1", "recv c --last-seen 1 --wait -t 0.01"]
+    "line",
+    [
+        "send c --to a -m x --last-seen 1",
+        "send c --to a -m x --last-seen 1 --wait -t 0.01",
+        "recv c --last-seen 1 --wait -t 0.01",
+    ],
 )
 def test_no_other_command_passes_over_it_in_silence(pair, line):
     pair.a.send("b", "First.")
@@ -92,6 +100,23 @@ def test_a_role_that_cannot_be_woken_is_told_once(pair):
     line = ("recv", "c", "--as", "a", "--last-seen", 1)
     assert "--last-seen 0" in pair.world.run(*line).err.splitlines()[-1]
     assert (pair.unread("a"), pair.world.run(*line).err) == (0, "No new messages.\n")
+
+
+@pytest.mark.parametrize("role", ["a", "b"])
+def test_only_what_was_shown_is_marked_as_replayed(pair, role):
+    def recv(last_seen):
+        sid = "a" if role == "a" else "s1"
+        out = pair.run(f"recv c --as {role} --sid {sid} --last-seen {last_seen}").out
+        return re.findall(r"#(\d) .*\[replayed]", out)
+
+    sender = pair.b if role == "a" else pair.a
+    for text in "12":
+        sender.append(role, text)
+    assert recv(1) == []
+    sender.append(role, "3")
+    assert recv(2) == []
+    assert recv(0) == ["2", "3"]
+    assert recv(0) == ["1", "2", "3"]
 
 
 def test_old_mail_can_be_skipped_on_purpose(pair):
@@ -126,6 +151,12 @@ def test_a_long_body_is_read_in_parts_and_its_sender_is_told(pair, unit):
         parts.append(pair.follow(cut[0]))
     printed = "".join(part.out.partition("\n")[2].removesuffix("\n") for part in parts)
     assert len(parts) > 1 and printed == body.replace("\x1b", r"\x1b")
+
+
+def test_a_message_whose_header_overruns_the_bound_can_be_read(pair):
+    pair.a.send(",".join(["b", *(f"worker-{n:04}" for n in range(700))]), "Hello.")
+    assert pair.follow(pair.agent.text()).out.endswith("\nHello.\n")
+    assert pair.unread() == 0
 
 
 @pytest.mark.parametrize("how", [">/dev/full", ">&-", "--wait >/dev/full"])
@@ -165,6 +196,16 @@ def test_a_removed_last_line_keeps_its_seq(pair, count):
     assert (pair.unread(), pair.b.recv(count)) == (1, [count + 1])
 
 
+def test_so_does_one_of_the_dotnet_tool_that_is_cut_off_in_place(pair):
+    pair.a.append("b")
+    size = pair.c.path.stat().st_size
+    pair.c.append(dotnet.message("a", "a", "Oops.", "b"))
+    pair.b.recv()
+    os.truncate(pair.c.path, size)
+    assert pair.b.recv(2) == []
+    assert (pair.a.send("b"), pair.b.recv(2)) == (3, [3])
+
+
 @pytest.mark.parametrize("script", ["1,2d", "2,3d"])
 @pytest.mark.parametrize("writer", ["parley", ".NET"])
 def test_removing_earlier_lines_makes_no_later_message_read(pair, script, writer):
@@ -185,6 +226,38 @@ def test_removing_earlier_lines_makes_no_later_message_read(pair, script, writer
     pair.agent.notices.queue.clear()
     pair.a.send("nobody")
     assert re.findall("New.*", pair.follow(pair.agent.text()).out) == ["New.", "Newer."]
+
+
+@pytest.mark.parametrize("kept_in", ["cursor", "unmarked row"])
+def test_a_position_that_names_no_message_covers_no_newer_one(pair, kept_in):
+    for text in "1234":
+        pair.c.append(old_line(text))
+    pair.b.recv()
+    positions = pair.c.state / "c.positions"
+    if kept_in == "cursor":
+        positions.unlink()
+    else:
+        stored = json.loads(positions.read_text())
+        row = {key: stored["roles"]["b"][key] for key in ("since", "read", "shown")}
+        positions.write_text(json.dumps({"transcript": stored["transcript"], "roles": {"b": row}}))
+    for path in (*pair.world.channels.glob("*.cursor"), *pair.c.state.glob("*.positions")):
+        os.utime(path, (time.time() - 60,) * 2)
+    pair.sed("2,3d")
+    assert pair.unread() == 0
+    for text in ("New.", "Newer."):
+        pair.c.append(dotnet.message("a", "a", text, "b"))
+    assert pair.unread() == 2
+    pair.a.recv()  # Another role's read saves the same file.
+    assert pair.unread() == 2
+
+
+def test_a_drop_by_the_dotnet_tool_makes_nothing_unread(pair):
+    for text in "123":
+        pair.a.append("b", text)
+    pair.b.recv()
+    pair.a.append("b", "Oops.")
+    dotnet.drop(pair.c.path)
+    assert pair.unread() == 0
 
 
 def test_a_copied_store_is_the_same_conversation(pair, world):
@@ -281,3 +354,20 @@ def test_the_tool_keeps_the_same_rules(pair):
     [cut] = client.use("recv", **seat, last_seen=1)["messages"]
     assert len(cut["text"].encode()) < MOST_BYTES - 1000 and cut["cut"]
     assert (client.hang_up(), pair.unread()) == (0, 0)
+
+
+def test_the_tool_skips_no_part_of_a_new_message(pair):
+    client = Client(pair.world, "claude-code", pair.agent.env)
+    seat = {"channel": "c", "role": "b"}
+    for text in ("x" * 7000, "STOP"):
+        pair.a.append("b", text)
+    assert "offset 6000" in client.use("recv", **seat, last_seen=0)["next"]
+    assert "start of #2" in client.use("recv", failed=True, **seat, last_seen=1, offset=6000)
+    assert (client.hang_up(), pair.unread()) == (0, 1)
+
+
+def test_the_tool_does_not_wait_while_mail_is_missed(pair):
+    pair.b.send("a", "Which branch?")
+    seq = pair.a.append("b")["seq"]
+    told = Client(pair.world).use("recv", channel="c", role="a", last_seen=seq, wait=600)
+    assert "You have not been shown #1" in told["next"]
