@@ -105,7 +105,7 @@ class Reading:
                 self.overflow["count"] += 1
             elif self.can_be_woken and self._room is not None:
                 self._room -= size_of(message)
-                if self._room < 0:
+                if self._room < 0 and message["seq"] not in page["replayedSeqs"]:
                     self.overflow = {"first": message["seq"], "count": 1}
         if self.overflow is None:
             self._unrecorded.append(_Stretch(page["after"], page["end"], page["remaining"]))

@@ -5,6 +5,7 @@ from typing import TypedDict
 from parley_client.errors import ParleyError
 from parley_client.operations import read_positions
 from parley_client.operations.paging import is_long
+from parley_client.operations.read_positions import Missed
 from parley_client.store import records
 from parley_client.store.channel import ChannelFiles, addressed_to, open_channel
 from parley_client.store.home import Store
@@ -34,9 +35,9 @@ class Sent(TypedDict):
     wakes: bool
     """Some member can be woken, so `wake` should follow."""
     unread: int
-    """Messages for the sender after `lastSeen`, if `last_seen` was given."""
-    lastSeen: int
-    """`last_seen`, or less if that passed over mail that the role was never shown."""
+    """Messages for the sender after `last_seen`, if that was given."""
+    missed: Missed | None
+    """Those up to `last_seen` that the role was never shown."""
     shown: int
     """The last seq that the sender's role has been shown."""
 
@@ -143,9 +144,9 @@ def send(
             answered = ack or reply_to
             envelope = {"ts": records.timestamp(), "from": role, "sid": sid}
             seq = files.append(envelope | content, id)
-        read = last_seen or 0
+        read, missed = last_seen or 0, None
         if (read or answered) and files.roster.members.get(role) == claim:
-            read = _record_read(files, claim, read, answered)
+            read, missed = _record_read(files, claim, read, answered)
         files.unlock()
         members = list(files.roster.members)
         return {
@@ -160,7 +161,7 @@ def send(
             "wakes": not quiet
             and any(each.wake != NEVER for each in files.roster.members.values()),
             "unread": 0 if last_seen is None else files.transcript.count(addressed_to(claim), read),
-            "lastSeen": read,
+            "missed": missed,
             "shown": files.positions.of(claim).shown,
         }
 
@@ -224,12 +225,14 @@ def _sender_of(files: ChannelFiles, claim: Claim, position: int) -> str:
     return check_name("recipient", envelope.sender)
 
 
-def _record_read(files: ChannelFiles, claim: Claim, last_seen: int, answered: int | None) -> int:
-    """Returns the `last_seen` that brings the mail which the sender does not have."""
+def _record_read(
+    files: ChannelFiles, claim: Claim, last_seen: int, answered: int | None
+) -> tuple[int, Missed | None]:
+    """Returns the seq up to which the sender claims to have read, and what it missed of that."""
     gap = read_positions.record_last_seen(files, claim, last_seen)
     read = files.positions.of(claim).read
     oldest = next(files.transcript.select(addressed_to(claim), read), None) if answered else None
     if oldest and oldest["seq"] == answered:  # It cannot have answered what it has not read.
         read_positions.record_shown(files, claim, read, answered, is_read=True)
         return _record_read(files, claim, max(last_seen, answered), None)
-    return gap["first"] - 1 if gap else last_seen
+    return last_seen, gap

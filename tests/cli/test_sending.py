@@ -132,6 +132,7 @@ def test_last_seen_reports_mail_that_crossed(pair):
     append(pair, ["seen", "crossed"])
     sent = run(pair, "send c --as b --to a -m x --last-seen 1 --json")
     assert sent.notes["unread"]["unread"] == 1
+    assert (sent.notes["missed"]["first"], sent.notes["missed"]["count"]) == (1, 1)
 
 
 def test_wait_prints_the_seq_at_once_then_all_that_was_not_shown(pair):

@@ -138,6 +138,7 @@ def test_what_lies_past_the_bound_stays_unread(routed_pair):
     assert pair.unread() == 1
     assert len(pair.run("recv c --last-seen 0 --json").json) == 4
     assert pair.unread() == 0
+    assert "stay unread" not in pair.run("recv c --last-seen 0").err
 
 
 @pytest.mark.parametrize("unit", ["日本", "a\n", "\x1b"], ids=["wide", "lines", "escaped"])

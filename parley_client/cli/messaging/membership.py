@@ -46,9 +46,8 @@ def join(run: Invocation) -> None:
     if will_be_woken:
         then = "carry on or end your turn: a notice will wake you. Do not use --wait."
     note("next", f"Catch up once: {run.recv_line(membership.catch_up_from(joined))}\nThen {then}")
-    from parley_client.cli.admin.updating import (
-        mention_update,  # Late: no other command here needs it.
-    )
+    # Late: no other command here needs it.
+    from parley_client.cli.admin.updating import mention_update
 
     mention_update(run.output)
 

@@ -15,6 +15,7 @@ from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import Printer, plural, report_cut
 from parley_client.errors import ParleyError
 from parley_client.operations.paging import Bounds
+from parley_client.operations.read_positions import Missed
 from parley_client.operations.receiving import Received
 from parley_client.store.records import Message
 from parley_client.text import command_lines
@@ -72,7 +73,9 @@ def await_reply(run: Invocation, session: Session, sent: "Sent") -> None:
     reader = _Reader(run, session, Bounds())
     # Fixed now: an answer that is lost on its way here has moved what the role was "last shown".
     start = min(sent["shown"], seq) if args.last_seen is None else None
-    seen = SEEN if args.last_seen is None else sent["lastSeen"]
+    seen = SEEN if args.last_seen is None else args.last_seen
+    if missed := sent["missed"]:
+        seen = missed["first"] - 1
     again = reader.line(seen, sender=args.sender, wait=True)
     advice = f"#{seq} is delivered, so do not send it again. To go on: {again}"
     try:
@@ -189,7 +192,7 @@ class _Reader:
                 text=Blank("'TEXT'"),
             )
             steps.append(f"To reply: {reply}")
-        if not reading.can_be_woken:
+        if args.wait or not reading.can_be_woken:
             steps.append(
                 f"To listen, in the foreground: {self.line(reading.checkpoint, wait=True)}"
             )
@@ -197,14 +200,16 @@ class _Reader:
 
     def mention_missed(self) -> None:
         if missed := self.reading.missed:
-            self._run.output.note("unread", self._about_missed(), unread=missed["count"])
+            text = about_missed(missed, self.line(missed["first"] - 1))
+            self._run.output.note("missed", text, **missed)
 
     def timeout(self, text: str) -> ParleyError:
-        return ParleyError("timeout", "\n".join(filter(None, [text, self._about_missed()])))
+        if missed := self.reading.missed:
+            text += "\n" + about_missed(missed, self.line(missed["first"] - 1))
+        return ParleyError("timeout", text)
 
-    def _about_missed(self) -> str:
-        if not (missed := self.reading.missed):
-            return ""
-        first, count = missed["first"], missed["count"]
-        which = f"#{first}" if count == 1 else f"{count} messages, from #{first} on"
-        return f"You have not been shown {which}. Run: {self.line(first - 1)}"
+
+def about_missed(missed: Missed, recv_line: str) -> str:
+    first, count = missed["first"], missed["count"]
+    which = f"#{first}" if count == 1 else f"{count} messages, from #{first} on"
+    return f"You have not been shown {which}. Run: {recv_line}"

@@ -170,7 +170,12 @@ def _report(run: Invocation, sent: Sent) -> None:
         note("closed_wait", "--close says that no reply is needed, yet --wait waits for one.")
     if sent["long"]:
         note("long_body", LONG_BODY)
-    # A wait would print the unread mail, but not what --last-seen passes over.
-    if sent["unread"] and not (args.wait and sent["lastSeen"] >= args.last_seen):
-        text = f"Unread for you: {sent['unread']}. Run: {run.recv_line(sent['lastSeen'])}"
+    if missed := sent["missed"]:
+        from parley_client.cli.messaging.receiving import about_missed
+
+        if sent["unread"] and not args.wait:
+            note("unread", f"Unread for you: {sent['unread']}.", unread=sent["unread"])
+        note("missed", about_missed(missed, run.recv_line(missed["first"] - 1)), **missed)
+    elif sent["unread"] and not args.wait:
+        text = f"Unread for you: {sent['unread']}. Run: {run.recv_line(args.last_seen)}"
         note("unread", text, unread=sent["unread"])
