@@ -53,10 +53,9 @@ def drop(
         if not force:
             _check_own(files, transcript.at(position), role, sid)
         # Also the roles that have left since: they have read it all the same.
-        latest = {claim.role: claim for claim in files.roster.claims}
         read_by = [
             claim.role
-            for claim in latest.values()
+            for claim in files.roster.latest_of_each()
             if addressed_to(claim)(envelope) and positions.of(claim).was_shown(seq)
         ]
         is_last = not transcript.count(any_envelope, seq)

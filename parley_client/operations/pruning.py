@@ -38,7 +38,7 @@ def prune(store: Store, *, channel: str, days: int = IDLE_DAYS) -> bool:
         if not store.channels.stat(files.name + TRANSCRIPT):
             with suppress(FileNotFoundError):  # A prune that died may not have got that far.
                 store.channels.sync()
-            return not files.roster.claims
+            return files.roster.owner is None
     with open_channel(store, channel, "write") as files:
         idle = _idle(files, days)
         if idle:

@@ -1,65 +1,69 @@
-"""Who holds which role: the roster file, replayed from its first line."""
+"""Who holds which role: the roster file.
 
+How it works. The file only grows, and a long-lived channel gathers thousands of lines that no
+longer matter. So opening it starts from the holders that `roster_cache` saved, if they still fit,
+and replays only the lines after those. A question about a claim that no longer stands, as a join
+or a refusal asks, replays the whole file.
+"""
+
+import io
 import time
-from typing import NamedTuple
+from binascii import crc32
 
 from parley_client.errors import Fix, Fixable
-from parley_client.store import records
-from parley_client.store.envelopes import Envelope
-from parley_client.store.folder import MAX_READ
+from parley_client.store import records, roster_cache
+from parley_client.store.claims import NEVER, OWN_WAKE, Claim, History, Holders, NeedsHistory
+from parley_client.store.folder import MAX_READ, read_at
 from parley_client.store.home import ROSTER, Store
 from parley_client.store.names import check_name, is_name
 from parley_client.store.records import Record
 
-NEVER = "never"
+__all__ = ["NEVER", "Claim", "Roster"]
 
 # Any other wake type breaks the .NET tool's `send`, so ours are stored under a key of our own.
 _DOTNET_WAKES = ("codex", "claude", "pi", NEVER)
-_OWN_WAKE = "parleyWake"
+
+# The holders are saved once this many bytes follow the saved ones: under a millisecond's replay.
+_MAX_LAG = 1 << 13
+_HEAD = 32  # Bytes. They hold most of the first event's time.
 
 # File times move in ticks: under this many nanoseconds, or up to two seconds where they are whole.
 _TICK = 20_000_000
 _SECOND = 10**9
 
 
-class Claim(NamedTuple):
-    role: str
-    sid: str
-    wake: str
-    ts: str
-    sids: frozenset[str]
-    """This session's id and those it had before, following `previousSid`."""
-    since: str
-    """When the first of those ids claimed the role."""
-    pid: object
-    """The harness's, in a claim that the .NET tool made."""
-
-    def sent(self, envelope: Envelope) -> bool:
-        """Both must match: subagents share a session id, and sessions succeed to a role."""
-        return envelope.sender == self.role and envelope.sid in self.sids
-
-
 class Roster:
     def __init__(self, store: Store, channel: str) -> None:
         self._store = store
         self.channel = check_name("channel", channel)
-        self.owner: str | None = None
-        self.members: dict[str, Claim] = {}
-        """The roles held now, in the order of their latest claims."""
-        self.claims: list[Claim] = []
-        self.removals: dict[str, Record] = {}
-        """For each vacant role, the event that vacated it."""
-        self.damaged_lines: list[int] = []
         self._fingerprint = self._lasting_fingerprint()
-        data = store.channels.read(channel + ROSTER, MAX_READ)
-        records.refuse_utf16(data, channel + ROSTER)
-        lines = data.removeprefix(records.BOM).splitlines()
-        for number, line in enumerate(lines, 1):
-            event = records.decode_object(line)
-            if event and is_name(event.get("role")) and is_name(event.get("sid")):
-                self._replay(event)
-            elif line.strip():
-                self.damaged_lines.append(number)
+        self._history: History | None = None
+        data = self._read()
+        self.identity = _identity(data)
+        """Tells this roster from another of the same name. Empty while it has no content."""
+        self._holders, start = Holders(), 0
+        if len(data) >= _MAX_LAG:
+            self._holders, start = roster_cache.load(store.state, channel, data)
+        try:
+            self._catch_up(data, start)
+        except NeedsHistory:
+            self._holders = History()
+            self._catch_up(data, 0)
+        self.members = self._holders.members()
+        """The roles held now, in the order of their latest claims."""
+
+    @property
+    def owner(self) -> str | None:
+        return self._holders.owner
+
+    @property
+    def damaged_lines(self) -> list[int]:
+        return self._holders.damaged_lines
+
+    @property
+    def removals(self) -> dict[str, Record]:
+        """For each vacant role, the event that vacated it."""
+        return self._past().removals
 
     def is_current(self) -> bool:
         known = self._fingerprint
@@ -74,8 +78,12 @@ class Roster:
 
     def latest(self, role: str, sid: str | None = None) -> Claim | None:
         """The last claim of `role`, by `sid` if given, whether or not it still stands."""
-        claims = reversed(self.claims)
-        return next((c for c in claims if c.role == role and sid in (None, c.sid)), None)
+        claim = self.members.get(role)
+        return claim if claim and sid in (None, claim.sid) else self._past().latest(role, sid)
+
+    def latest_of_each(self) -> list[Claim]:
+        """The last claim of every role that was ever held."""
+        return list(filter(None, map(self.latest, self._past().roles())))
 
     def require(self, role: str, sid: str) -> Claim:
         """The claim by which this session holds `role`."""
@@ -102,9 +110,10 @@ class Roster:
     def claim(
         self, role: str, sid: str, wake: str, *, forced: bool = False, previous_sid: str = ""
     ) -> Claim:
+        """A `previous_sid` must be the holder's."""
         event: Record = {"role": role, "sid": sid, "wake": wake}
         if wake not in _DOTNET_WAKES:
-            event |= {"wake": NEVER, _OWN_WAKE: wake}
+            event |= {"wake": NEVER, OWN_WAKE: wake}
         extras = {"forced": forced, "previousSid": previous_sid}
         self._append(event | {key: value for key, value in extras.items() if value})
         return self.members[role]
@@ -120,26 +129,38 @@ class Roster:
     def _append(self, fields: Record) -> None:
         event = {"ts": records.timestamp(), **fields}
         self._store.channels.append_line(self.channel + ROSTER, records.encode(event) + b"\n")
-        self._replay(event)
+        self._holders.apply(event)
+        self.members, self._history = self._holders.members(), None
+        with self._store.channels.opened(self.channel + ROSTER) as fd:
+            self.identity = _identity(read_at(fd, 0, _HEAD))
 
-    def _replay(self, event: Record) -> None:
-        role, sid = event["role"], event["sid"]
-        if event.get("kind") == "remove":
-            if role in self.members and self.members[role].sid == sid:
-                del self.members[role]
-                self.removals[role] = event
-            return
-        ts, previous = event.get("ts"), event.get("previousSid")
-        wake = event.get(_OWN_WAKE) or event.get("wake")
-        wake = wake.lower() if is_name(wake) else NEVER
-        ts = ts if isinstance(ts, str) else ""
-        sids, since = frozenset([sid]), ts
-        if is_name(previous):
-            before = self.latest(role, previous)
-            sids, since = (sids | before.sids, before.since) if before else (sids | {previous}, ts)
-        claim = Claim(role, sid, wake, ts, sids, since, event.get("claudePid"))
-        self.owner = self.owner or role
-        self.claims.append(claim)
-        self.members.pop(role, None)
-        self.members[role] = claim
-        self.removals.pop(role, None)
+    def _read(self) -> bytes:
+        data = self._store.channels.read(self.channel + ROSTER, MAX_READ)
+        records.refuse_utf16(data, self.channel + ROSTER)
+        return data
+
+    def _catch_up(self, data: bytes, start: int) -> None:
+        # A last line without its newline counts, but may yet grow, so it is never saved.
+        end = max(start, data.rfind(b"\n") + 1)
+        self._replay(self._holders, data[start:end], start)
+        if end - start >= _MAX_LAG:
+            roster_cache.save(self._store.state, self.channel, data, self._holders, end)
+        self._replay(self._holders, data[end:], end)
+
+    def _past(self) -> History:
+        if self._history is None:
+            history = History()
+            self._replay(history, self._read(), 0)
+            self._history = history
+        return self._history
+
+    @staticmethod
+    def _replay(holders: Holders, lines: bytes, offset: int) -> None:
+        # One at a time: a list of them all would take more memory than the rest of the call.
+        for piece in io.BytesIO(lines if offset else lines.removeprefix(records.BOM)):
+            for line in piece.splitlines():  # CR ends one too.
+                holders.add_line(line)
+
+
+def _identity(data: bytes) -> str:
+    return f"{crc32(data[:_HEAD]):08x}" if data else ""

@@ -1,0 +1,132 @@
+"""What a roster's events mean. No I/O.
+
+How it works. Events are applied in order, and the last claim of a role wins. `Holders` keeps only
+who holds each role now, which is all that most calls ask. `History` also keeps who held it before.
+
+A claim with `previousSid` is the same session under a new id. While replaying, it is a `_Link`
+that points to the claim before it, and the ids are gathered only for the claims that are asked for.
+A set of ids in every claim would grow with the square of their number.
+"""
+
+from typing import NamedTuple
+
+from parley_client.store import records
+from parley_client.store.envelopes import Envelope
+from parley_client.store.names import is_name
+from parley_client.store.records import Record
+
+NEVER = "never"
+OWN_WAKE = "parleyWake"
+
+
+class Claim(NamedTuple):
+    role: str
+    sid: str
+    wake: str
+    ts: str
+    sids: frozenset[str]
+    """This session's id and those it had before, following `previousSid`."""
+    since: str
+    """When the first of those ids claimed the role."""
+    pid: int | None
+    """The harness's, in a claim that the .NET tool made."""
+
+    def sent(self, envelope: Envelope) -> bool:
+        """Both must match: subagents share a session id, and sessions succeed to a role."""
+        return envelope.sender == self.role and envelope.sid in self.sids
+
+
+class _Link(NamedTuple):
+    claim: Claim
+    """Its `sids` lack those of the links before it."""
+    before: "_Link | None" = None
+
+    def whole(self) -> Claim:
+        if self.before is None:
+            return self.claim
+        sids: set[str] = set()
+        link: _Link | None = self
+        while link:
+            sids |= link.claim.sids
+            link = link.before
+        return self.claim._replace(sids=frozenset(sids))
+
+
+class NeedsHistory(Exception):
+    """A claim follows an id that does not hold the role, so `Holders` cannot tell what it had."""
+
+
+class Holders:
+    def __init__(self) -> None:
+        self.owner: str | None = None
+        self.lines = 0
+        self.damaged_lines: list[int] = []
+        self._held: dict[str, _Link] = {}
+
+    def members(self) -> dict[str, Claim]:
+        return {role: link.whole() for role, link in self._held.items()}
+
+    def add_line(self, line: bytes) -> None:
+        self.lines += 1
+        event = records.decode_object(line)
+        if event and is_name(event.get("role")) and is_name(event.get("sid")):
+            self.apply(event)
+        elif line.strip():
+            self.damaged_lines.append(self.lines)
+
+    def apply(self, event: Record) -> None:
+        role, sid = event["role"], event["sid"]
+        if event.get("kind") == "remove":
+            if role in self._held and self._held[role].claim.sid == sid:
+                self._vacate(role, event)
+            return
+        ts, previous, pid = event.get("ts"), event.get("previousSid"), event.get("claudePid")
+        wake = event.get(OWN_WAKE) or event.get("wake")
+        wake = wake.lower() if is_name(wake) else NEVER
+        ts = ts if isinstance(ts, str) else ""
+        pid = pid if type(pid) is int else None
+        sids, before = [sid], None
+        if is_name(previous):
+            sids, before = [sid, previous], self._last_link(role, previous)
+        since = before.claim.since if before else ts
+        self.seat(Claim(role, sid, wake, ts, frozenset(sids), since, pid), before)
+
+    def seat(self, claim: Claim, before: _Link | None = None) -> None:
+        self.owner = self.owner or claim.role
+        self._held.pop(claim.role, None)
+        self._held[claim.role] = _Link(claim, before)
+
+    def _vacate(self, role: str, event: Record) -> None:
+        del self._held[role]
+
+    def _last_link(self, role: str, sid: str) -> _Link | None:
+        if role in self._held and self._held[role].claim.sid == sid:
+            return self._held[role]
+        raise NeedsHistory
+
+
+class History(Holders):
+    def __init__(self) -> None:
+        super().__init__()
+        self.removals: dict[str, Record] = {}
+        self._by_role: dict[str, _Link] = {}
+        self._by_session: dict[tuple[str, str], _Link] = {}
+
+    def roles(self) -> list[str]:
+        return list(self._by_role)
+
+    def latest(self, role: str, sid: str | None) -> Claim | None:
+        link = self._by_role.get(role) if sid is None else self._last_link(role, sid)
+        return link.whole() if link else None
+
+    def seat(self, claim: Claim, before: _Link | None = None) -> None:
+        super().seat(claim, before)
+        self._by_role[claim.role] = self._by_session[claim.role, claim.sid] = self._held[claim.role]
+        self.removals.pop(claim.role, None)
+
+    def _vacate(self, role: str, event: Record) -> None:
+        super()._vacate(role, event)
+        self.removals[role] = event
+
+    def _last_link(self, role: str, sid: str) -> _Link | None:
+        return self._by_session.get((role, sid))
