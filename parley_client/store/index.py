@@ -19,14 +19,14 @@ reader that cannot write, are held in memory. `Transcript` decides when it can b
 import sys
 from array import array
 from binascii import crc32
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from parley_client.store import records
-from parley_client.store.envelopes import Envelope, Usage
+from parley_client.store.envelopes import Envelope, EnvelopeFilter, EnvelopeTable, Usage
 from parley_client.store.index_files import CODE_SIZE, WORDS, IndexFiles
 
-EnvelopeFilter = Callable[[Envelope], bool]
+__all__ = ["EnvelopeFilter", "Index"]
 
 _DROPPED = 0  # The envelope code of a dropped message. Real envelopes count from 1.
 _MAX_STORED_SEQ = 2**53  # Beyond this JSON readers disagree, so it is no seq of ours.
@@ -50,11 +50,7 @@ class Index:
         self.damage: list[list[int]] = list(totals["damage"])
         """The newest damaged lines, each as its line number and the seq before it."""
         self._lines: int = totals["lines"]
-        self._codes: dict[tuple[Any, ...], int] = {}
-        self._usage: dict[int, Usage] = {}
-        for code, (sender, sid, to, broadcast, *usage) in enumerate(totals["routes"], 1):
-            self._codes[sender, sid, tuple(to), broadcast] = code
-            self._usage[code] = Usage(*usage)
+        self._table = EnvelopeTable(totals["routes"])
         self._new_entries = array("Q")
         self._new_codes = bytearray()
 
@@ -72,7 +68,7 @@ class Index:
         if not self.end and chunk.startswith(records.BOM):
             chunk, self.end = chunk.removeprefix(records.BOM), len(records.BOM)
         # This loop is the whole cost of a first build, hence the local names.
-        decode, known, seq, offset = records.decode, self._codes, self.last_seq, self.end
+        decode, known, seq, offset = records.decode, self._table.codes, self.last_seq, self.end
         words: list[int] = []
         codes: list[int] = []
         lines = chunk.splitlines(keepends=True)
@@ -87,7 +83,7 @@ class Index:
                     codes.append(_DROPPED)
                 else:
                     envelope = get("from"), get("sid"), tuple(get("to") or ()), broadcast
-                    codes.append(known.get(envelope) or known.setdefault(envelope, len(known) + 1))
+                    codes.append(known.get(envelope) or self._table.add(envelope))
             elif line.strip():
                 self.damage.append([number, seq])
             offset += len(line)
@@ -100,8 +96,8 @@ class Index:
         text = str(packed, _CODEC, "surrogatepass")
         for code in set(codes) - {_DROPPED}:
             mark = chr(code)
-            messages, first, _ = self._usage.get(code) or (0, start + text.find(mark), 0)
-            self._usage[code] = Usage(messages + text.count(mark), first, start + text.rfind(mark))
+            first, last = start + text.find(mark), start + text.rfind(mark)
+            self._table.use(code, Usage(text.count(mark), first, last))
 
     def spill(self) -> None:
         """Move the entries held in memory to the files."""
@@ -114,7 +110,7 @@ class Index:
             "lines": self._lines,
             "last_seq": self.last_seq,
             "damage": self.damage,
-            "routes": [(*envelope, *self._usage[code]) for envelope, code in self._codes.items()],
+            "routes": self._table.rows(),
         }
 
     def entry(self, position: int) -> tuple[int, int, int]:
@@ -140,18 +136,16 @@ class Index:
         return found
 
     def envelope_at(self, position: int) -> Envelope | None:
-        code = ord(self._code_text(position, position + 1))
-        return next(
-            (Envelope(*envelope) for envelope, each in self._codes.items() if each == code), None
-        )
+        return self._table.envelope(ord(self._code_text(position, position + 1)))
 
     def envelopes(self) -> dict[Envelope, Usage]:
-        return {Envelope(*envelope): self._usage[code] for envelope, code in self._codes.items()}
+        return self._table.usage()
 
     def count(self, wanted: EnvelopeFilter, start: int = 0) -> int:
-        usage = self._matching(wanted, start)
-        whole = sum(each.messages for each in usage.values() if each.first >= start)
-        cut = {code: each for code, each in usage.items() if each.first < start}
+        table = self._table
+        codes = table.matching(wanted, start)
+        whole = sum(table.messages[code] for code in codes if table.first[code] >= start)
+        cut = [code for code in codes if table.first[code] < start]
         return whole + sum(marks.count("1") for _, marks in self._marks(cut, start, False))
 
     def find(
@@ -163,7 +157,7 @@ class Index:
         reverse: bool = False,
     ) -> Iterator[int]:
         """The positions from `start` and before `stop` whose envelope is wanted."""
-        for base, marks in self._marks(self._matching(wanted, start), start, reverse, stop):
+        for base, marks in self._marks(self._table.matching(wanted, start), start, reverse, stop):
             at = marks.rfind("1") if reverse else marks.find("1")
             while at >= 0:
                 yield base + at
@@ -171,32 +165,27 @@ class Index:
 
     def mark_dropped(self, position: int) -> None:
         code = ord(self._code_text(position, position + 1))
-        messages, first, last = self._usage[code]
-        self._usage[code] = Usage(messages - 1, first, last)  # The bounds need not be tight.
+        self._table.messages[code] -= 1  # Its first and last need not be tight.
         if position < self.files.count:
             self.files.set_code(position, _DROPPED)
         else:
             start = (position - self.files.count) * CODE_SIZE
             self._new_codes[start : start + CODE_SIZE] = array("I", [_DROPPED]).tobytes()
 
-    def _matching(self, wanted: EnvelopeFilter, start: int) -> dict[int, Usage]:
-        return {
-            code: usage
-            for envelope, code in self._codes.items()
-            if (usage := self._usage[code]).last >= start and wanted(Envelope(*envelope))
-        }
-
     def _marks(
-        self, usage: dict[int, Usage], start: int, reverse: bool, stop: int = sys.maxsize
+        self, codes: list[int], start: int, reverse: bool, stop: int = sys.maxsize
     ) -> Iterator[tuple[int, str]]:
         """Stretches of positions: each one's start, and a "1" for each message with these codes."""
-        if not usage:
+        if not codes:
             return
-        table = ["1" if code in usage else "0" for code in range(len(self._codes) + 1)]
-        stop = min(stop, max(each.last for each in usage.values()) + 1)
-        bases = range(max(start, min(each.first for each in usage.values())), stop, _SEARCH_STEP)
+        marks = ["0"] * (len(self._table) + 1)
+        for code in codes:
+            marks[code] = "1"
+        start = max(start, min(self._table.first[code] for code in codes))
+        stop = min(stop, max(self._table.last[code] for code in codes) + 1)
+        bases = range(start, stop, _SEARCH_STEP)
         for base in reversed(bases) if reverse else bases:
-            yield base, self._code_text(base, min(base + _SEARCH_STEP, stop)).translate(table)
+            yield base, self._code_text(base, min(base + _SEARCH_STEP, stop)).translate(marks)
 
     def _code_text(self, start: int, stop: int) -> str:
         saved = self.files.count
