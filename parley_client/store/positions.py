@@ -70,6 +70,10 @@ class Positions:
             with suppress(ParleyError):  # A directory in its place.
                 self._folder.update(name, b"%d" % count)
 
+    def remove_cursor(self, sid: str) -> None:
+        with suppress(OSError, ParleyError):  # A directory in its place.
+            self._folder.remove(self._cursor_name(sid))
+
     def roll_back_cursors(self, count: int) -> None:
         for name in self.cursor_names():
             if self._cursor(name) > count:

@@ -5,7 +5,6 @@ courier then wakes it there, in the way that its harness provides.
 """
 
 import time
-from contextlib import suppress
 from typing import TypedDict
 
 from parley_client.errors import ParleyError
@@ -20,6 +19,8 @@ from parley_client.wake.couriers import has_bridge
 
 # Room for a cause and its fix.
 LONGEST_ERROR = 300
+# Seconds. A session's record is written just before its join, so a new one may yet be needed.
+_TIME_TO_JOIN = 60
 
 
 class Reach(TypedDict):
@@ -80,18 +81,28 @@ def session_register(
     new = Endpoint(wake, session, key, address, pid, time.time(), by_command=follow)
     followed = []
     if follow and pid and sid == session:
+        others = sessions.everyone(store)
+        others.pop(sid, None)
         earlier = {
             other
-            for other, old in sessions.everyone(store).items()
-            if other == old.session != sid and _is_same_process(old, new)
+            for other, old in others.items()
+            if other == old.session and _is_same_process(old, new)
         }
         # First, or a courier would take the moved roles for those of a restarted session.
         sessions.write(store, sid, new._replace(by_command=False))
+        roleless = set(others)
         for channel in store.channel_names(ROSTER):
-            if _follow(store, channel, earlier, new):
+            try:
+                roster = Roster(store, channel)
+            except ParleyError:  # One planted symlink must not strand the other channels.
+                roleless.clear()  # Anyone may hold a role there.
+                continue
+            roleless.difference_update(claim.sid for claim in roster.members.values())
+            if _follow(store, roster, earlier, new):
                 followed.append(channel)
-        # Forgotten, so that resuming one of them in this process counts as a change again.
-        for other in earlier:
+        # The earlier ids, so that resuming one of them in this process counts as a change again.
+        # The ended sessions, or every new session would read the records of all before it.
+        for other in earlier | {each for each in roleless if _has_ended(store, each)}:
             sessions.forget(store, other)
     # Last: until `by_command` is written, the session's next command repeats all of this.
     sessions.write(store, sid, new)
@@ -105,13 +116,21 @@ def _is_same_process(old: Endpoint, new: Endpoint) -> bool:
     return (old.key == new.key and "-" in new.key) or _had_pid_at(new.pid, old.at)
 
 
+def _has_ended(store: Store, sid: str) -> bool:
+    """A mistake costs little: the session's next join records it again."""
+    endpoint = sessions.read(store, sid)  # Afresh: it may have been resumed meanwhile.
+    if not endpoint or time.time() - endpoint.at < _TIME_TO_JOIN or has_bridge(store, endpoint):
+        return False
+    return not (endpoint.pid and _had_pid_at(endpoint.pid, endpoint.at))
+
+
 def _had_pid_at(pid: int, moment: float | None) -> bool:
     from parley_client.harnesses.processes import started_by
 
     return moment is not None and bool(started_by(pid, moment))
 
 
-def _follow(store: Store, channel: str, earlier: set[str], new: Endpoint) -> bool:
+def _follow(store: Store, roster: Roster, earlier: set[str], new: Endpoint) -> bool:
     def left_behind(roster: Roster) -> list[Claim]:
         return [
             claim
@@ -128,15 +147,17 @@ def _follow(store: Store, channel: str, earlier: set[str], new: Endpoint) -> boo
             and _had_pid_at(new.pid, records.epoch_seconds(claim.ts))
         )
 
-    claims = []
-    with suppress(ParleyError):  # One planted symlink must not strand the other channels.
-        claims = left_behind(Roster(store, channel))
-    if not claims:
+    if not left_behind(roster):
         return False
-    with open_channel(store, channel, "write") as files:
-        for claim in left_behind(files.roster):
+    with open_channel(store, roster.channel, "write") as files:
+        claims = left_behind(files.roster)
+        for claim in claims:
             position = files.positions.of(claim)
             files.positions.put(claim, position)
             files.positions.advance_cursor(new.session, position.shown)
             files.roster.claim(claim.role, new.session, claim.wake, previous_sid=claim.sid)
+        # The new id's cursor has taken their place.
+        holders = {claim.sid for claim in files.roster.members.values()}
+        for sid in {claim.sid for claim in claims} - holders:
+            files.positions.remove_cursor(sid)
     return True
