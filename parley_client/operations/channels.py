@@ -23,9 +23,11 @@ class Listing(TypedDict):
     unreadable: list[str]
 
 
-def channels_list(store: Store) -> Listing:
+def channels_list(store: Store, *, only: list[str] | None = None) -> Listing:
+    """Every channel, or those of `only` that exist."""
     listing: Listing = {"channels": [], "unreadable": []}
-    for channel in sorted({*store.channel_names(TRANSCRIPT), *store.channel_names(ROSTER)}):
+    names = {*store.channel_names(TRANSCRIPT), *store.channel_names(ROSTER)}
+    for channel in sorted(names if only is None else names.intersection(only)):
         try:
             with open_channel(store, channel) as files:
                 listing["channels"].append(_summary(files))

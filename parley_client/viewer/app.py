@@ -11,16 +11,17 @@ from textual.containers import Horizontal, Vertical
 from textual.widgets import Footer, OptionList, Static
 
 from parley_client.errors import ParleyError
-from parley_client.operations.channels import Summary, channels_list
+from parley_client.operations.channels import Summary
 from parley_client.operations.membership import Member, members_list
 from parley_client.operations.searching import Hit
 from parley_client.store.records import epoch_seconds
 from parley_client.text import command_lines
 from parley_client.transport.router import AnyRouter
 from parley_client.viewer import wording, work
+from parley_client.viewer.channel_list import ChannelList
 from parley_client.viewer.composer import Composer, Draft
 from parley_client.viewer.pacing import Pacer
-from parley_client.viewer.reading import Window, count, read_window
+from parley_client.viewer.reading import Window, fingerprint, read_window
 from parley_client.viewer.screens import Page, Search
 from parley_client.viewer.speaking import Speaker
 from parley_client.viewer.transcript import Transcript
@@ -89,6 +90,8 @@ class Viewer(App[None]):
         self.channels: list[Summary] = []
         self.members: list[Member] = []
         self.work: list[work.Item] = []
+        self._channel_list = ChannelList(router)
+        self._found: dict[str, Summary] = {}
         self._list = OptionList(id="channels", markup=False)
         self._members_box, self._work_box = Static(id="members"), Static(id="work")
         self._rows: list[Text] = []
@@ -120,6 +123,9 @@ class Viewer(App[None]):
         self.open_channel(self.channel)
         for pacer in self._pacers.values():
             self.run_worker(pacer.run(self._look_failed))
+
+    def on_unmount(self) -> None:
+        self._channel_list.close()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         busy = self.focused is self.composer or len(self.screen_stack) > 1
@@ -155,13 +161,14 @@ class Viewer(App[None]):
         channel, centre = self.channel, self.transcript.centre
         if channel is None:
             return
-        # A drop and a send between two looks leave the count alone, but not the last seq.
-        last = [each["lastSeq"] for each in self.channels if each["channel"] == channel]
-        async with self._opening:
-            state = (channel, centre, last, await asyncio.to_thread(count, self.router, channel))
+        # A drop can leave the fingerprint alone, if a send is close to it, but not these two.
+        listed = self._found.get(channel)
+        counts = listed and (listed["lastSeq"], listed["messageCount"])
+        state = channel, centre, counts, await asyncio.to_thread(fingerprint, self.router, channel)
         if state == self._read:
             return
-        window = await asyncio.to_thread(read_window, self.router, channel, centre)
+        async with self._opening:
+            window = await asyncio.to_thread(read_window, self.router, channel, centre)
         await self._look_at_members()  # First, since the roster decides the colours.
         if (channel, centre) == (self.channel, self.transcript.centre):
             self._read = state
@@ -187,18 +194,26 @@ class Viewer(App[None]):
     async def _look_at_channels(self) -> None:
         async with self._opening:
             pass  # Not held meanwhile: another channel's index must not stall this one.
-        found = (await asyncio.to_thread(self.router.call, channels_list))["channels"]
-        found.sort(key=lambda each: -(epoch_seconds(each["lastActivity"]) or 0))
-        # The latest first, and then in a fixed order: rows must not move under the person's hand.
-        places = {each["channel"]: place for place, each in enumerate(self.channels)}
-        self.channels = sorted(found, key=lambda each: places.get(each["channel"], -1))
-        for each in self.channels:
-            if each["channel"] == self.channel or not places:
-                self._looked[each["channel"]] = each["lastSeq"]
+        found = await asyncio.to_thread(self._channel_list.look)
+        if found is not self._found:  # Sorting and drawing thousands is too much for every look.
+            self._take_channels(found)
+        if self.channel in found:
+            self._looked[self.channel] = found[self.channel]["lastSeq"]
         if self.channel is None and found:
-            self.open_channel(found[0]["channel"])
+            self.open_channel(self.channels[0]["channel"])
         elif self.channel is None:
             self.transcript.show(Window(), _NO_CHANNEL)
+
+    def _take_channels(self, found: dict[str, Summary]) -> None:
+        if not self._found:
+            self._looked |= {name: each["lastSeq"] for name, each in found.items()}
+        self._found = found
+        # The latest first, and then in a fixed order: rows must not move under the person's hand.
+        latest = sorted(
+            found.values(), key=lambda each: -(epoch_seconds(each["lastActivity"]) or 0)
+        )
+        places = {each["channel"]: place for place, each in enumerate(self.channels)}
+        self.channels = sorted(latest, key=lambda each: places.get(each["channel"], -1))
         self._draw_channels()
 
     async def _look_at_work(self) -> None:

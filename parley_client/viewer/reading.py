@@ -7,6 +7,8 @@ import attrs
 from parley_client.api.paging import log_pages
 from parley_client.errors import ParleyError
 from parley_client.operations.history import messages_log, messages_show
+from parley_client.store.channel import perform
+from parley_client.store.home import Store
 from parley_client.store.records import Message
 from parley_client.transport.router import AnyRouter
 
@@ -30,8 +32,10 @@ def said(message: Message) -> str:
     return message["text"].partition("] ")[2] if "ack" in message else message["text"]
 
 
-def count(router: AnyRouter, channel: str) -> int:
-    """How many messages there are, without fetching one."""
+def fingerprint(router: AnyRouter, channel: str) -> object:
+    """Changes with the messages, and fetches none. Of a store elsewhere, it is their number."""
+    if router.store is not None:
+        return perform(Store.fingerprint, router.store, {"channel": channel})
     return router.call(messages_log, channel=channel, after=PAST_ANY_SEQ)["earlier"]
 
 
