@@ -15,9 +15,9 @@ sys.exit(status != 0)
 """  # noqa: E501
 
 
-def peak_mib(world, *arguments):
+def peak_mib(world, *arguments, env=None):
     command = (world.programs / "python", "-S", "-c", _PEAK, world.programs / "parley", *arguments)
-    return float(world.spawn(*command).finish().out)
+    return float(world.spawn(*command, env=env).finish().out)
 
 
 def measure(directory, programs):

@@ -1,4 +1,10 @@
-"""From the start of a send until a blocked receiver holds the message, against hcom."""
+"""From the start of a send until a blocked receiver holds the message.
+
+The receiver is another process, and is already blocked. There are 50 rounds, with a pause before
+each. Parley's time includes the fsync and recording what was shown. The direct route is held
+against hcom: a whole `hcom send` process until `hcom listen 1 --json`, run in a loop, prints the
+line. The daemon is held against `relay`, which no server on trio could beat.
+"""
 
 import json
 import random
@@ -11,9 +17,9 @@ from itertools import count
 from pathlib import Path
 
 from parley_client import Channel
-from tests.bench import floor
+from tests.bench import relay
 from tests.bench.hcom import Hcom, measure_offline
-from tests.bench.measuring import ROUTES, ratio, seconds, world_on
+from tests.bench.measuring import ROUTES, ratio, world_on
 from tests.support import TIMEOUT
 
 _ROUNDS = 50
@@ -33,25 +39,26 @@ for seq in itertools.count():
 
 def measure(directory, programs):
     for route, took in measure_offline(__name__, directory, programs).items():
-        for face, most in (("library", 0.25), ("MCP", None)):
+        for face, most in (("library", 0.25 if route == "direct" else None), ("MCP", None)):
             name = f"Send to a blocked receiver, {face}, {route}, to hcom"
             figure = ratio(name, took[face], took["listen 1"], most)
             figure.detail += f" ({took['listen 60'] * 1000:.1f} ms with one long `listen`)"
             yield figure
-    name = "The minimal server's round trip after the same pause, to hcom"
-    yield ratio(name, took["floor"], took["listen 1"], None)
+        if route == "daemon":
+            name = "Send to a blocked receiver, library, daemon, to the minimal relay"
+            yield ratio(name, took["library"], took["relay"], 1.75)
 
 
 def _library(world):
     world.join("a", "b", channel="library")
     a = Channel("library", "a", home=world.store)
     b = world.spawn(world.programs / "python", "-c", _RECEIVER).process
+    return lambda text: a.send(text, to="b"), lambda: _printed_by(b)
 
-    def receive():
-        held, text = b.stdout.readline().decode().split(maxsplit=1)
-        return text, float(held)
 
-    return lambda text: a.send(text, to="b"), receive
+def _printed_by(receiver):
+    held, text = receiver.stdout.readline().decode().split(maxsplit=1)
+    return text, float(held)
 
 
 def _now_held(received):
@@ -107,21 +114,17 @@ def _latency(pool, send, receive, text):
     return end - start
 
 
-def _after_a_pause(action):
-    time.sleep(random.uniform(*_PAUSE))
-    return seconds(action)
-
-
 def _medians(route, directory, programs, hcom):
     with (
         ThreadPoolExecutor(1) as pool,
         world_on(route, directory, programs) as world,
         world_on("direct", directory / f"{route}-brief", programs) as brief,
         world_on("direct", directory / f"{route}-long", programs) as long,
-        floor.client(world) as least,
+        relay.clients(world) as (send_to_relay, receiver),
     ):
         ways = {
             "library": _library(world),
+            "relay": (send_to_relay, lambda: _printed_by(receiver)),
             "MCP": _mcp(world),
             "listen 1": _hcom(brief, hcom, 1),
             "listen 60": _hcom(long, hcom, 60),
@@ -129,7 +132,6 @@ def _medians(route, directory, programs, hcom):
         # They take turns, so a busy moment slows them all alike.
         rounds = [
             {name: _latency(pool, *way, f"Round {number}.") for name, way in ways.items()}
-            | {"floor": _after_a_pause(least)}
             for number in range(_ROUNDS)
         ]
     return {name: statistics.median(each[name] for each in rounds) for name in rounds[0]}
