@@ -1,4 +1,8 @@
-"""The cost of one whole `parley` process, against an interpreter that does next to nothing."""
+"""The cost of one whole `parley` process, against an interpreter that does next to nothing.
+
+The baseline is `python -c "import argparse, json, socket"`. The commands take turns for 150 rounds.
+Each `recv` prints the one message that the `send` before it stored, and every send is fsynced.
+"""
 
 from tests.bench.measuring import ROUTES, Exchange, Figure, fill, medians, ratio, world_on
 from tests.wake.agents import Claude

@@ -1,4 +1,9 @@
-"""The daemon: what it adds to a send, and what a crowd of waiters or of old channels costs it."""
+"""The daemon: what it adds to a send, and what a crowd of waiters or of old channels costs it.
+
+A library send takes turns with the minimal server in `floor` for 3,000 rounds, then in runs of 100.
+The 500 waiters are threads of one process, each with its own connection. The old channels each hold
+unread mail from 90 days ago. A start lasts until the daemon answers a call.
+"""
 
 import os
 import shutil

@@ -1,4 +1,9 @@
-"""The same calls at a million messages as at ten, and the one-time cost of indexing them."""
+"""The same calls at a million messages as at ten, and the one-time cost of indexing them.
+
+The messages are 190 bytes each, between two roles, and `--ack` and `show` name one in the middle.
+The first call on a transcript that Parley did not write builds the index. That is timed 3 times,
+against a loop that calls `json.loads` on each line. The other figures follow it, over 40 rounds.
+"""
 
 import shutil
 

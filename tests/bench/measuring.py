@@ -1,4 +1,7 @@
-"""What the parts of the benchmark share."""
+"""What the parts of the benchmark share.
+
+Times are for whole processes unless a part says otherwise, and each ratio is one of medians.
+"""
 
 import json
 import statistics

@@ -1,4 +1,7 @@
-"""A search for a rare word in a million messages, against grep on the same file."""
+"""A search for a rare word in a million messages, against grep on the same file.
+
+One message holds the word. The two whole processes take turns for 9 rounds.
+"""
 
 from tests.bench.calls import peak_mib
 from tests.bench.measuring import MILLION, ROUTES, Figure, fill, medians, ratio, world_on

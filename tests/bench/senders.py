@@ -1,4 +1,8 @@
-"""Sending, against hcom: one command, and sixteen senders at once."""
+"""Sending, against hcom: one command, and sixteen senders at once.
+
+The sixteen are processes on one channel for 3 s, over 3 rounds. Parley's use the library, and each
+send is fsynced before it is confirmed. hcom's are shell loops of `hcom send`.
+"""
 
 import json
 import statistics

@@ -1,4 +1,7 @@
-"""What a waiter costs while nothing happens."""
+"""What a waiter costs while nothing happens.
+
+Its share is its CPU time over 20 s, with the daemon's added on that route.
+"""
 
 from tests.bench.measuring import MILLION, ROUTES, Figure, cpu_share, fill, world_on
 

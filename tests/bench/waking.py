@@ -1,4 +1,9 @@
-"""How soon the daemon turns a sandboxed sender's append into a notice on a harness's socket."""
+"""How soon the daemon turns a sandboxed sender's append into a notice on a harness's socket.
+
+A wake is timed from the start of a direct append, before its lock and fsync, until the notice is
+read from a stand-in for Claude Code's inbox socket. The `send` that it is compared with is direct
+and wakes nobody.
+"""
 
 import statistics
 import time
