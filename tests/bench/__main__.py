@@ -13,6 +13,7 @@ from tests.support import AGENT_VARIABLES, REPOSITORY
 PARTS = [
     "calls",
     "history",
+    "churn",
     "search",
     "waking",
     "words",
@@ -21,6 +22,7 @@ PARTS = [
     "senders",
     "daemon",
     "crowds",
+    "viewer",
     "repository",
     "board",
     "lane",
