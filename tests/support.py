@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.shortcuts import Forked, call_main, is_alone
+
 BIN = Path(sys.executable).parent
 REPOSITORY = Path(__file__).resolve().parent.parent
 
@@ -21,6 +23,9 @@ KILL = signal.SIGTERM if WINDOWS else signal.SIGKILL  # Windows' SIGTERM cannot 
 _MODULES = {"parley": "parley_client", "parleyd": "parleyd"}
 
 AGENT_VARIABLES = ("CLAUDE", "CODEX_", "PI_", "OPENCODE", "PARLEY_", "XDG_")
+
+# An interpreter reads these as it starts, so only a new one can obey them.
+_START_VARIABLES = ("PYTHON", "LANG", "LC_", "LD_")
 
 # Only a test that is already failing waits this long.
 TIMEOUT = 90
@@ -52,6 +57,11 @@ class Result:
     def __repr__(self):
         return f"exit {self.code}\nstdout: {self.out[:2000]}\nstderr: {self.err[:2000]}"
 
+    def expect(self, code):
+        assert "Traceback" not in self.err, self
+        assert code in (None, self.code), self
+        return self
+
     @property
     def json(self):
         return json_lines(self.out)
@@ -69,13 +79,18 @@ class Running:
     def finish(self, code=0, stdin=None):
         """Wait for the end. `code=None` accepts any exit code."""
         out, err = self.process.communicate(stdin, timeout=TIMEOUT)
-        result = Result(self.process.returncode, out or b"", err or b"")
-        assert "Traceback" not in result.err, result
-        assert code in (None, result.code), result
-        return result
+        return Result(self.process.returncode, out or b"", err or b"").expect(code)
 
 
 class World:
+    """Every command is a new process, unless the `world` fixture allows one of these."""
+
+    shortcuts = False
+    """`call` and the helpers built on it run in this process, and `fork=True` is obeyed."""
+
+    in_process = False
+    """`run` does too, unless it is given a stream or another of `Popen`'s options."""
+
     def __init__(self, directory, programs=BIN):
         self.programs = programs
         self.home = Path(directory).resolve() / "home"
@@ -98,21 +113,46 @@ class World:
         self.daemon = None
         self._processes = []
 
-    def spawn(self, *command, env=None, **options):
-        """Start any program in this world. In `env`, None removes a variable."""
-        merged = {k: str(v) for k, v in (self.env | (env or {})).items() if v is not None}
+    def _variables(self, env):
+        return {k: str(v) for k, v in (self.env | (env or {})).items() if v is not None}
+
+    def _may_take_shortcut(self, env):
+        obeyed = not any(name.startswith(_START_VARIABLES) for name in self._variables(env))
+        return self.shortcuts and obeyed and self.programs == BIN
+
+    def spawn(self, *command, env=None, fork=False, **options):
+        """Start any program in this world. In `env`, None removes a variable.
+
+        `fork` is for a daemon or a bridge whose start and end are not what is being tested.
+        """
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         arguments = [each if isinstance(each, bytes) else str(each) for each in command]
         if WINDOWS and (module := _MODULES.get(os.path.basename(arguments[0]))):
             arguments[:1] = [sys.executable, "-m", module]
-        process = subprocess.Popen(arguments, env=merged, **({"cwd": self.home} | pipes | options))
+        # On macOS, the system's libraries are not safe to use after a fork.
+        fork = fork and sys.platform == "linux" and self._may_take_shortcut(env)
+        options = {"cwd": self.home, "env": self._variables(env)} | pipes | options
+        process = (Forked if fork else subprocess.Popen)(arguments, **options)
         self._processes.append(process)
         return Running(process)
 
     def start(self, *arguments, **options):
         return self.spawn(self.programs / "parley", *arguments, **options)
 
+    def call(self, *arguments, code=0, env=None):
+        """Like `run`, for a command that only prepares or inspects a scene."""
+        if not (self._may_take_shortcut(env) and is_alone()):
+            return self.start(*arguments, env=env).finish(code)
+        words = [os.fsdecode(each) if isinstance(each, bytes) else str(each) for each in arguments]
+        argv = [str(self.programs / "parley"), *words]
+        return Result(*call_main(argv, self._variables(env), self.home, TIMEOUT)).expect(code)
+
+    def _call_or_run(self, *arguments, **options):
+        return self.run(*arguments, **options) if options else self.call(*arguments)
+
     def run(self, *arguments, code=0, stdin=None, **options):
+        if self.in_process and stdin is None and options.keys() <= {"env"}:
+            return self.call(*arguments, code=code, **options)
         if stdin is not None:
             options["stdin"] = subprocess.PIPE
             stdin = stdin.encode() if isinstance(stdin, str) else stdin
@@ -126,26 +166,27 @@ class World:
 
     def join(self, *roles, channel="c"):
         for role in roles:
-            self.run("join", channel, "--as", role, "--wake", "never")
+            self.call("join", channel, "--as", role, "--wake", "never")
 
     def send(self, role, to, text, *more, channel="c", **options):
         arguments = ("send", channel, "--as", role, "--to", to, "-m", text, *more)
-        return int(self.run(*arguments, **options).out)
+        return int(self._call_or_run(*arguments, **options).out)
 
     def recv(self, role, last_seen=0, *more, channel="c", **options):
         arguments = ("recv", channel, "--as", role, "--last-seen", last_seen, "--json", *more)
-        return self.run(*arguments, **options).json
+        return self._call_or_run(*arguments, **options).json
 
     def log(self, channel="c"):
-        return self.run("messages", "log", channel, "--limit", "0", "--json").json
+        return self.call("messages", "log", channel, "--limit", "0", "--json").json
 
     def status(self):
-        return self.run("daemon", "status", "--json").json[0]
+        return self.call("daemon", "status", "--json").json[0]
 
-    def start_daemon(self):
-        """Run `parleyd` as our child, and wait until it has published its address."""
+    def start_daemon(self, *, fork=False):
+        """Run `parleyd` in the foreground, and wait until it has published its address."""
         with (self.home / "parleyd.log").open("ab") as log:
-            self.daemon = self.spawn(self.programs / "parleyd", stdout=log, stderr=log).process
+            streams = {"stdout": log, "stderr": log}
+            self.daemon = self.spawn(self.programs / "parleyd", fork=fork, **streams).process
 
         def published():
             assert self.daemon.poll() is None, (self.home / "parleyd.log").read_text()

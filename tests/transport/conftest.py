@@ -10,9 +10,10 @@ def c(world):
 
 
 @pytest.fixture
-def far(tmp_path):
+def far(world, tmp_path):
     """Another machine, on which nothing may be stored."""
     far = World(tmp_path / "far")
+    far.shortcuts, far.in_process = world.shortcuts, world.in_process
     yield far
     far.close()
     assert list(far.home.iterdir()) == []

@@ -72,7 +72,7 @@ class Agent:
         return self.world.run(*arguments, env=self.env | (env or {}), **options)
 
     def join(self, role, *more, channel="c"):
-        self.run("join", channel, "--as", role, *more)
+        self.world.call("join", channel, "--as", role, *more, env=self.env)
         return Role(self.world, role, self.sid, channel)
 
     def text(self):
@@ -148,8 +148,8 @@ class Piped:
     """A bridge, from its harness's side."""
 
     def __init__(self, world, arguments, env=None):
-        self.running = world.start("integrations", *arguments, env=env, stdin=subprocess.PIPE)
-        self.process = self.running.process
+        options = {"env": env, "fork": True, "stdin": subprocess.PIPE}
+        self.process = world.start("integrations", *arguments, **options).process
         self._writing = threading.Lock()
 
     def listen(self, take):
@@ -220,7 +220,7 @@ def await_bridges(world, count):
 
 
 def member(world, role, channel="c"):
-    members = world.run("members", "list", channel, "--json").json
+    members = world.call("members", "list", channel, "--json").json
     return next(each for each in members if each["role"] == role)
 
 
@@ -244,7 +244,7 @@ class Scene:
         self.bridged = courier in ("bridge", "attached")
         self._bridges = 0
         if courier in ("daemon", "attached"):
-            world.start_daemon()
+            world.start_daemon(fork=True)
         self.a = Role(world, "a")
         self.a.session.join("never", False)
 
