@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
+from pathlib import Path
 
 import pytest
 
@@ -40,9 +42,13 @@ def source(tmp_path):
     return copy
 
 
-def install_and_use(requirement, source, tmp_path):
+def install_and_use(requirement, source, tmp_path, *, borrow_dependencies=False):
     venv = tmp_path / "venv"
     call(sys.executable, "-m", "venv", "--without-pip", venv, cwd=tmp_path)
+    if borrow_dependencies:
+        # A directory named here has its own .pth files ignored, and with them the checkout.
+        packages = sysconfig.get_path("purelib", vars={"base": venv})
+        Path(packages, "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     pip("--python", venv / "bin/python", "install", "--no-compile", requirement, cwd=tmp_path)
     shutil.rmtree(source)
     for package in ("parley_client", "parleyd"):
@@ -106,4 +112,5 @@ def test_an_install_from_git_runs_the_quick_start(source, tmp_path):
         link.write_text(target)
     for arguments in (["init"], ["add", "."], ["commit", "-m", "Sources"]):
         call(*git, *arguments, cwd=source, env=env)
-    install_and_use(f"git+{source.as_uri()}", source, tmp_path)
+    # The wheel's test shows that the declared dependencies are enough.
+    install_and_use(f"git+{source.as_uri()}", source, tmp_path, borrow_dependencies=True)
