@@ -7,6 +7,8 @@ import pytest
 
 from tests.store.local import line, snapshot
 
+pytestmark = pytest.mark.in_process
+
 SAME = {
     "Notepad": lambda text: text.replace("\n", " \r\n\r\n").rstrip().encode("utf-8-sig"),
     "PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),

@@ -17,7 +17,7 @@ from tests.daemon.wire import start_altered_daemon
 def a(request, world, monkeypatch):
     monkeypatch.setenv("PARLEY_HOME", str(world.store))
     if request.param != "never":
-        world.start_daemon()
+        world.start_daemon(fork=True)
     if request.param == "socket":
         monkeypatch.setenv("PARLEY_SOCKET", world.socket)
     else:

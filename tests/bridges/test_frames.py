@@ -22,6 +22,7 @@ def scene(request, world):
 
 
 @pytest.mark.parametrize("harness", ["pi", "opencode"])
+@pytest.mark.real_processes
 def test_the_frames(world, harness):
     world.join("a")
     agent = Pi(world, "s1", started=False)
@@ -87,6 +88,7 @@ def test_a_bridge_survives_the_deletion_of_its_store(world):
     assert agent.notice() == (1, "b", 1)
 
 
+@pytest.mark.real_processes
 def test_a_signal_ends_it_quietly(world):
     bridge = Pi(world, "s1").bridge
     bridge.process.send_signal(signal.SIGTERM)

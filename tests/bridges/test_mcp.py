@@ -6,6 +6,7 @@ from tests.support import TIMEOUT, until
 from tests.wake.agents import Claude, Mcp, Scene, await_bridges, await_settled, member, parse
 
 
+@pytest.mark.real_processes
 def test_the_handshake_and_its_errors(world):
     bridge = Mcp(world, {"CLAUDE_CODE_SESSION_ID": "s1"})
     result = bridge.call("initialize", {"protocolVersion": "2025-06-18"})["result"]

@@ -87,7 +87,7 @@ def test_recv_is_capped_and_bad_calls_are_explained(world):
 
 
 def test_a_wait_holds_up_no_call_and_ends_when_cancelled(world):
-    world.start_daemon()
+    world.start_daemon(fork=True)
     client = Client(world, env={"PARLEY_SOCKET": world.socket})
     for seat in (A, B):
         client.use("join", **seat)
@@ -155,6 +155,7 @@ def test_each_codex_thread_is_its_own_session_whatever_was_inherited(world):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no Unix socket for an inbox")
+@pytest.mark.real_processes
 def test_in_claude_code_it_follows_clear_and_wakes(world):
     world.join("a")
     agent = Claude(world, "s1")

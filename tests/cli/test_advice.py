@@ -4,8 +4,12 @@ import ast
 import re
 import shlex
 
+import pytest
+
 from tests.cli.helpers import run
 from tests.support import REPOSITORY
+
+pytestmark = pytest.mark.in_process
 
 SEAT = "--as=-b --sid=-s"
 

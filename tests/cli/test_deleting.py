@@ -6,6 +6,8 @@ import pytest
 from tests.cli.helpers import append, refused, run, seqs
 from tests.support import posix_only
 
+pytestmark = pytest.mark.in_process
+
 
 def lines(world):
     return (world.channels / "c.jsonl").read_bytes().splitlines()

@@ -1,8 +1,12 @@
 import json
 
+import pytest
+
 from parley_client.operations.history import messages_log
 from parley_client.store.home import Store
 from tests.cli.helpers import append, refused, run, seqs, waiting
+
+pytestmark = pytest.mark.in_process
 
 
 def test_log_shows_the_last_messages(pair):

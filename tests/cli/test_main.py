@@ -15,6 +15,7 @@ def test_version(world):
     assert not list(world.home.iterdir())
 
 
+@pytest.mark.in_process
 def test_every_command_has_help_with_an_example(world):
     overview = run(world, "--help").out
     for words in COMMANDS:
@@ -23,6 +24,7 @@ def test_every_command_has_help_with_an_example(world):
     assert "members wait" in run(world, "members -h").out
 
 
+@pytest.mark.in_process
 def test_every_command_reports_errors_as_json(world):
     for words in COMMANDS:
         assert refused(world, f"{words} --no-such-option") == "usage"
@@ -75,6 +77,8 @@ SCRIPT = """\
 0 join c --as x --sid new --wake never --force
 0 drop c --as a --seq 1 -y
 0 whoami --sid new
+0 inbox --as a
+0 channels list
 0 members list c
 0 members remove c x --as a
 0 leave c --as b
@@ -99,11 +103,12 @@ def play(world, option):
     return said, {file.name: timeless(file.read_text("utf-8")) for file in world.channels.iterdir()}
 
 
-@pytest.mark.parametrize("option", ["", "--json"])
+@pytest.mark.parametrize("option", [pytest.param("", marks=pytest.mark.in_process), "--json"])
 def test_both_routes_give_the_same_output_and_files(world, tmp_path, option):
     served = World(tmp_path / "served")
+    served.shortcuts, served.in_process = world.shortcuts, world.in_process
     try:
-        served.start_daemon()
+        served.start_daemon(fork=True)
         served.env["PARLEY_DAEMON"] = "require"
         assert play(world, option) == play(served, option)
     finally:
@@ -154,6 +159,7 @@ FAST_PATH_STDLIB = (
 )
 
 
+@pytest.mark.in_process
 def test_two_dashes_as_a_value_are_refused(world):
     for line in (
         "send c --as a --to=-- -m x",
@@ -165,6 +171,7 @@ def test_two_dashes_as_a_value_are_refused(world):
         assert refused(world, line) == "usage", line
 
 
+@pytest.mark.in_process
 def test_an_option_may_stand_between_a_commands_words(world):
     world.join("a", "b")
     world.send("a", "b", "-x")

@@ -1,5 +1,9 @@
+import pytest
+
 from tests.cli.helpers import append, refused, run, seqs, waiting
 from tests.support import json_lines
+
+pytestmark = pytest.mark.in_process
 
 CODEX = {"CODEX_THREAD_ID": "cx"}
 CLAUDE = {"CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": "cl"}

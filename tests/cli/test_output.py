@@ -1,6 +1,10 @@
 import os
 
+import pytest
+
 from tests.cli.helpers import append, run
+
+pytestmark = pytest.mark.in_process
 
 HEADER = "a · 03:04:05 · #1 · → b\n"
 

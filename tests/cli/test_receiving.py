@@ -5,6 +5,8 @@ import pytest
 from tests.cli.helpers import append, refused, run, seqs, waiting
 from tests.support import posix_only, until
 
+pytestmark = pytest.mark.in_process
+
 RECV = "recv c --as b --last-seen"
 
 

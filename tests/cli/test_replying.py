@@ -1,6 +1,10 @@
 """Replies, waiting for one sender, bounded reads, and the inbox that shows their receipts."""
 
+import pytest
+
 from tests.cli.helpers import append, refused, run, seqs, waiting
+
+pytestmark = pytest.mark.in_process
 
 
 def unread(world, role="b"):

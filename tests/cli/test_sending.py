@@ -1,8 +1,12 @@
 import os
 import select
 
+import pytest
+
 from tests.cli.helpers import append, refused, run, seqs, waiting
 from tests.support import posix_only, until
+
+pytestmark = pytest.mark.in_process
 
 SEND = "send c --as a --to b"
 LIMIT = 8 << 20
@@ -156,6 +160,7 @@ def test_wait_with_last_seen_starts_there_and_ends_with_a_checkpoint(pair):
     assert result.notes["checkpoint"]["checkpoint"] == 4
 
 
+@pytest.mark.real_processes
 def test_a_wait_that_times_out_has_still_sent(pair):
     append(pair, ["older mail does not end the wait"])
     result = run(pair, "send c --as b --to a -m x --close --wait -t 0.05 --json", code=2)

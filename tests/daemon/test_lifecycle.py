@@ -39,6 +39,7 @@ def test_start_status_stop(world):
     assert (world.store / "daemon.lock").exists()
 
 
+@pytest.mark.faults
 def test_twenty_racing_starts_leave_one(world):
     starts = [world.start("daemon", "start", "--json") for _ in range(20)]
     pids = {start.finish().json[0]["pid"] for start in starts}

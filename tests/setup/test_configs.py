@@ -17,6 +17,8 @@ from tests.setup.helpers import (
     snapshot,
 )
 
+pytestmark = pytest.mark.in_process
+
 TOML = """\
 # Mine.
 model = "gpt"  # the usual

@@ -17,12 +17,15 @@ from tests.setup.helpers import (
 )
 from tests.support import BIN
 
+pytestmark = pytest.mark.in_process
+
 
 def problems(world, check, code=0, **options):
     findings = world.run("doctor", "--json", code=code, **options).json
     return [each for each in findings if each["check"] == check and each["status"] != "ok"]
 
 
+@pytest.mark.real_processes
 def test_all_is_well_and_nothing_is_changed(world):
     program(world, "codex", "echo codex-cli 9.1.0")
     set_up(world)

@@ -25,6 +25,8 @@ from tests.setup.helpers import (
 )
 from tests.support import BIN
 
+pytestmark = pytest.mark.in_process
+
 PARLEY = str(BIN / "parley")
 
 
@@ -38,6 +40,7 @@ def ask(world, answer, meanwhile=lambda: None):
         return running.finish(None)
 
 
+@pytest.mark.real_processes
 def test_a_dry_run_shows_the_same_changes_and_makes_none(world):
     dry = world.run("setup", *ALL, "--dry-run", "--json")
     assert list(world.home.iterdir()) == []
@@ -95,6 +98,7 @@ def test_a_name_is_taken_in_any_case_and_an_unknown_one_is_refused(world):
     assert set_up(world, "Codex").json[-1]["harness"] == "codex"
 
 
+@pytest.mark.real_processes
 def test_it_says_if_agents_will_not_find_the_command(world):
     assert "not_on_path" not in set_up(world, "pi").notes
     assert str(BIN) in set_up(world, "pi", env={"PATH": world.home}).notes["not_on_path"]["note"]

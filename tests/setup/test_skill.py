@@ -1,6 +1,10 @@
 """The skill for the board. tests/real shows that the harnesses load it."""
 
+import pytest
+
 from tests.setup.helpers import SKILLS, save, set_up, snapshot
+
+pytestmark = pytest.mark.in_process
 
 
 def test_the_users_skills_stay_even_one_of_the_same_name(world):

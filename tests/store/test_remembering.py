@@ -8,7 +8,6 @@ import pytest
 
 from parley_client.operations import pruning
 from parley_client.store import records
-from parley_client.store.roster import Roster
 from tests.store.local import Local, line
 
 CHANGES = {
@@ -79,5 +78,5 @@ def test_a_roster_that_is_replaced_within_one_tick(c):
 def test_a_roster_at_rest_is_read_once(c, monkeypatch):
     os.utime(c.roster, (1e9, 1e9))
     c.members()
-    monkeypatch.delattr(Roster, "_replay")
+    monkeypatch.delattr(records, "decode_object")
     assert list(c.members()) == ["a", "b"]

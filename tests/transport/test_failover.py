@@ -22,6 +22,8 @@ from tests.daemon.wire import (
 from tests.store.local import Local, line, numbered
 from tests.support import KILL, TIMEOUT, WINDOWS, json_lines, posix_only, until
 
+pytestmark = pytest.mark.real_processes
+
 SEND = ("send", "c", "--as", "a", "--to", "b", "-m", "x")
 KILLED = 9 if WINDOWS else -9  # The exit code after `os.kill(pid, 9)`.
 
@@ -87,12 +89,19 @@ def test_killed_after_a_roster_change(c, world, command, members):
     assert len(c.roster.read_bytes().splitlines()) == 3
 
 
+IMPATIENT = """
+import parley_client.store.channel as c; c.WRITER_TIMEOUT = 1
+from parley_client.__main__ import main
+raise SystemExit(main())
+"""
+
+
 @posix_only("SIGSTOP")
 def test_stopped_while_holding_the_lock(c, world):
     Local(world, "a", name="other")
     stop = "signal.raise_signal(signal.SIGSTOP)"
     start_altered_daemon(world, at_first_append(stop, written=False))
-    sender = world.start(*SEND)
+    sender = world.spawn(sys.executable, "-c", IMPATIENT, *SEND)
     os.waitpid(world.daemon.pid, os.WUNTRACED)
     assert world.send("a", "b", "y", channel="other") == 1
     assert world.recv("b") == []
@@ -169,6 +178,7 @@ print(steps, file=sys.stderr)
 """
 
 
+@pytest.mark.faults
 def test_eight_senders_and_a_lock_free_writer_while_the_daemon_is_killed(c, world):
     senders = []
     for n, route in enumerate(["auto"] * 5 + ["never"] * 3):

@@ -36,6 +36,7 @@ methods.perform = altered
 """
 
 
+@pytest.mark.real_processes
 def test_every_messaging_command_uses_the_socket_alone(world, far):
     start(world, far)
     far.env["PARLEY_DAEMON"] = "never"
@@ -55,6 +56,7 @@ def test_every_messaging_command_uses_the_socket_alone(world, far):
     assert world.log() == []
 
 
+@pytest.mark.real_processes
 def test_replies_bounded_reads_and_history_use_the_socket_alone(world, far):
     start(world, far)
     far.join("a", "b", "d")
