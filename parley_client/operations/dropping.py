@@ -53,11 +53,9 @@ def drop(
         if not force:
             _check_own(files, transcript.at(position), role, sid)
         # Also the roles that have left since: they have read it all the same.
-        read_by = [
-            claim.role
-            for claim in files.roster.latest_of_each()
-            if addressed_to(claim)(envelope) and positions.of(claim).was_shown(seq)
-        ]
+        recipients = [c for c in files.roster.latest_of_each() if addressed_to(c)(envelope)]
+        pairs = zip(recipients, positions.of_any(recipients), strict=True)
+        read_by = [claim.role for claim, place in pairs if place.was_shown(seq)]
         is_last = not transcript.count(any_envelope, seq)
         table = positions.table  # Read while it still names this transcript.
         transcript.drop(position)

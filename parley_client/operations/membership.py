@@ -67,7 +67,7 @@ def join(
             claim = holder
             files.roster.confirm()
         else:
-            before = files.positions.of(former) if former else Position()
+            before = files.positions.of_any([former])[0] if former else Position()
             claim = files.roster.claim(role, sid, wake, forced=holder is not None)
             # What a waiting command showed to another session is not in this one's context.
             position = Position(claim.since, read=before.read, shown=before.read)
@@ -75,6 +75,7 @@ def join(
                 position = _taken_over(files, claim, before)
                 files.positions.advance_cursor(sid, position.start)
             files.positions.put(claim, position)
+            files.positions.set_aside_all_but(files.roster.members)
         position = files.positions.of(claim)
         takeover = _takeover(files, claim, position) if force and holder else None
     store.sync_names()

@@ -10,7 +10,7 @@ those is that they cannot cover a message which is newer than their file.
 
 import os
 from binascii import crc32
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -22,7 +22,10 @@ from parley_client.store.roster import Claim
 from parley_client.store.transcript import Transcript
 
 SUFFIX = ".positions"
+_VACATED = ".vacated"
 _CURSOR = ".cursor"
+# Rows of roles that nobody holds. Past this many they get a file that `send` and `recv` never read.
+_MOST_VACANT = 20
 # Lines that are searched for a position after an edit. Past that, all mail is unread.
 _FURTHEST_BACK = 10_000
 _MTIME_SLACK = 2.0  # Some file systems and archives round a file's time down by this much.
@@ -70,6 +73,7 @@ class Positions:
         self._channel = channel
         self._transcript = transcript
         self._table = RoleTable(store.state, channel + SUFFIX, transcript, Position())
+        self._vacated = RoleTable(store.state, channel + _VACATED, transcript, Position())
         self._loaded = False
 
     @property
@@ -94,6 +98,25 @@ class Positions:
             return Position(claim.since)
         seq = index.entry(count - 1)[0]
         return self._as_of(self._folder.stat(name), Position(claim.since, read=seq, shown=seq))
+
+    def of_any(self, claims: list[Claim]) -> list[Position]:
+        """Like `of`, also for claims that no longer stand."""
+        current = self.table.rows
+        aside = self._vacated.load().rows if any(c.role not in current for c in claims) else {}
+        rows = (None if claim.role in current else aside.get(claim.role) for claim in claims)
+        return [
+            self._checked(row) if row and row.since == claim.since else self.of(claim)
+            for claim, row in zip(claims, rows, strict=True)
+        ]
+
+    def set_aside_all_but(self, members: Container[str]) -> None:
+        table = self.table
+        vacant = {role: row for role, row in table.rows.items() if role not in members}
+        if len(vacant) > _MOST_VACANT:
+            self._vacated.load().rows |= self._all_marked(vacant)
+            self._vacated.save()  # First, so that a crash in between loses none.
+            table.rows = self._all_marked({r: row for r, row in table.rows.items() if r in members})
+            table.save()
 
     def stored_shown(self, claim: Claim) -> int:
         """A seq that the role may hold as a checkpoint, whatever has become of its message."""
@@ -143,12 +166,15 @@ class Positions:
         )
 
     def put(self, claim: Claim, position: Position) -> None:
-        rows = self.table.rows
-        # Saving renews the file's time, which is all that an unmarked row goes by.
-        rows |= {
-            role: self._marked(self._checked(row)) for role, row in rows.items() if not row.mark
-        }
+        self.table.rows = self._all_marked(self.table.rows)
         self.table.put(claim.role, self._marked(position))
+
+    def _all_marked(self, rows: dict[str, Position]) -> dict[str, Position]:
+        """Saving renews the file's time, which is all that an unmarked row goes by."""
+        return {
+            role: row if row.mark else self._marked(self._checked(row))
+            for role, row in rows.items()
+        }
 
     def _marked(self, position: Position) -> Position:
         if (mark := self._transcript.mark(position.shown)) == position.mark:

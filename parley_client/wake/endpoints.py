@@ -5,6 +5,7 @@ courier then wakes it there, in the way that its harness provides.
 """
 
 import time
+from contextlib import suppress
 from typing import TypedDict
 
 from parley_client.errors import ParleyError

@@ -51,12 +51,16 @@ def _clears(world, channel, sid):
 def _joins(world, channel, _):
     """Each role joined, read and left."""
     events = []
+    positions = world.store / f"state/{channel}.positions"
+    table = json.loads(positions.read_text())
     for number in range(_JOINS):
         role, sid = f"worker{number}", str(uuid.uuid4())
         removal = {"kind": "remove", "byRole": role, "bySid": sid}
         events += {"role": role, "sid": sid, "wake": "never"}, {"role": role, "sid": sid} | removal
+        table["roles"][role] = table["roles"]["b"] | {"since": _TIME}
         (world.channels / f"{channel}.{sid}.cursor").write_text("0")
     _append(world.channels / f"{channel}.roster.jsonl", events)
+    positions.write_text(json.dumps(table))
 
 
 class _Pair:

@@ -11,6 +11,7 @@ import time
 import pytest
 
 from parley_client import Channel, Wake
+from parley_client.operations import membership
 from tests.bridges.test_mcp_tools import Client
 from tests.store import dotnet
 from tests.store.local import Local
@@ -372,3 +373,20 @@ def test_the_tool_does_not_wait_while_mail_is_missed(pair):
     seq = pair.a.append("b")["seq"]
     told = Client(pair.world).use("recv", channel="c", role="a", last_seen=seq, wait=600)
     assert "You have not been shown #1" in told["next"]
+
+
+def test_a_role_keeps_its_position_while_many_others_come_and_go(pair):
+    pair.a.append("b", "Read.")
+    pair.a.append("b", "Read, and then dropped.")
+    pair.b.recv()
+    pair.a.append("b", "Unread.")
+    pair.run("leave c")
+    for number in range(60):
+        seat = {"role": f"r{number}", "sid": "s"}
+        pair.c.join(**seat)
+        pair.c.do(membership.leave, **seat)
+    (pair.world.channels / "c.s1.cursor").unlink()
+    assert len(json.loads((pair.c.state / "c.positions").read_text())["roles"]) < 30
+    assert pair.c.drop(2)["readBy"] == ["b"]
+    pair.agent.join("b")
+    assert pair.unread() == 1
