@@ -95,6 +95,7 @@ class Invocation:
         if not fix.call:
             return f"{fix.lead} {command_lines.flags(**arguments)}"
         channel = [arguments.pop("channel")] if "channel" in arguments else []
-        if "role" in arguments and self.args.sid is not None:  # It must act as the same session.
+        # Only a seat on a channel belongs to a session, and the advice must act as the same one.
+        if channel and "role" in arguments and self.args.sid is not None:
             arguments["sid"] = self.args.sid
         return f"{fix.lead} {command_lines.command(fix.call, *channel, **arguments)}"

@@ -24,7 +24,7 @@ def test_a_strict_one_refuses_until_its_own_role_gives_it_up(repo):
     repo.lane("reserve", "hot", "--as", "ann", "--strict", "--ttl", "30m")
     repo.branch("hot")
     repo.lane("unreserve", "hot", "--as", "bob")
-    error = repo.refusal("submit", "hot", "--as", "bob")["error"]
+    error = repo.refusal("submit", "hot", "--as", "bob", "--sid", "bobs")["error"]
     assert "30 min" in error and error.endswith("parley lane unreserve --as ann")
     repo.lane("unreserve", "--as", "ann")
     repo.lane("submit", "hot", "--as", "bob")
