@@ -57,3 +57,8 @@ class Fixable(ParleyError):
         self.args = code, cause, fix  # So that it can be pickled.
         self.cause = cause
         self.fix = fix
+
+
+def without_fix(error: Exception) -> str:
+    """For a call that we made ourselves: its fix is not for the person who reads of the failure."""
+    return error.cause if isinstance(error, Fixable) else str(error)

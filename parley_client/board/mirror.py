@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from parley_client import Channel, Message
 from parley_client.board.ledger import ROLES, Entry, State
 from parley_client.board.wording import describe, with_flags
-from parley_client.errors import ParleyError
+from parley_client.errors import ParleyError, without_fix
 
 OPERATOR = "operator"
 _SPEAKERS = {**ROLES, "assign": "coordinator", "gate": "gate", "integrate": "gate"}
@@ -65,7 +65,7 @@ class Mirror(ExitStack):
 
     def _failed(self, error: Exception) -> None:
         if not self._failing:
-            self._warn(f"The run goes on, but its channel is behind: {error}")
+            self._warn(f"The run goes on, but its channel is behind: {without_fix(error)}")
         self._failing = True
 
 

@@ -26,7 +26,7 @@ from typing import Any
 import attrs
 
 from parley_client import Channel, record_formats
-from parley_client.errors import ParleyError
+from parley_client.errors import ParleyError, without_fix
 from parley_client.lane.queue import Delivery, Landing
 from parley_client.repo.git import common_dir
 from parley_client.store.folder import Folder
@@ -238,7 +238,8 @@ def announce(records: Records, warn: Callable[[str], None]) -> None:
                 text = each.text.encode("utf-8", "backslashreplace").decode()  # File names.
                 channel.send(text, to=each.to or (), broadcast=not each.to, id=each.id)
     except (ParleyError, OSError) as error:
-        warn(f"This is on record, but {records.channel} is behind until the next command: {error}")
+        why = without_fix(error)
+        warn(f"This is on record, but {records.channel} is behind until the next command: {why}")
         return
     with records.editing() as book:
         book.outbox = [each for each in book.outbox if each not in outbox]

@@ -183,6 +183,17 @@ def test_a_failed_worktree_setup_pauses_before_any_worker(board, agents, world):
     board.ask("resume")
 
 
+def test_a_channel_that_is_behind_is_reported_with_no_advice_in_python(board, agents, world):
+    board.plan("a")
+    go = world.home / "go"
+    agents.script("worker:a", done("a", wait_for=go))
+    running = board.start()
+    until(lambda: agents.calls("worker"), "the worker")
+    world.run("members", "remove", "board-r", "gate", "--as", "board", "--sid", "r-board")
+    go.touch()
+    assert "is behind: gate was removed by board from board-r.\n" in running.finish().err
+
+
 def test_a_diff_too_long_for_a_prompt_is_offered_whole_as_a_file(board, agents):
     board.plan("a")
     agents.script("worker:a", done("a", sh="seq 100000 >> src/a.txt"))
