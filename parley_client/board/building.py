@@ -82,9 +82,8 @@ async def merge(run: Run, step: Step) -> None:
     # Once a file is written the ledger must hear of it, even if another unit has ended the run.
     with trio.CancelScope(shield=True):
         merged = await blocking(patches.apply, project, patch, run.state.tree)
-        step.entry.tree = step.entry.left = step.evidence["tree"] = await workspaces.keep(
-            run, merged
-        )
+        kept = await workspaces.keep(run, merged)
+        step.entry.tree = step.entry.left = step.evidence["tree"] = kept
         await workspaces.require_tree(run, step, merged)
         with suppress(ParleyError):  # The end of the run tries again, and reports it.
             await blocking(worktrees.remove, run.project, run.artifacts.worktrees / step.unit)

@@ -48,9 +48,8 @@ def _beginning(request: preflight.Request, artifacts: Artifacts) -> Entry:
     shutil.rmtree(artifacts.scratch)
     for stale in artifacts.path.glob("*.json"):
         stale.unlink()
-    baseline, _ = preflight.baseline(
-        workspaces.project_tree(artifacts, Path(brief.project)), chosen
-    )
+    work = workspaces.project_tree(artifacts, Path(brief.project))
+    baseline, _ = preflight.baseline(work, chosen)
     evidence = artifacts.write("run.json", encode(attrs.asdict(brief)))
     evidence |= artifacts.write("baseline.json", encode(baseline.to_json()))
     if request.contract:
@@ -157,8 +156,7 @@ def _note_what_is_left(run: Run) -> None:
     if run.state.ended or run.settings.worktrees or not run.state.writer:
         return
     with suppress(ParleyError):
-        tree = (
-            workspaces.project_tree(run.artifacts, run.project).snapshot(sealed=run.baseline).tree
-        )
+        work = workspaces.project_tree(run.artifacts, run.project)
+        tree = work.snapshot(sealed=run.baseline).tree
         git.keep(run.project, workspaces.ref_group(run.artifacts), tree)
         run.artifacts.record(run.state, Entry(event="pause", reason="Interrupted", left=tree))

@@ -15,6 +15,7 @@ def doctor(run: Invocation) -> None:
         if finding.fix:
             text += f"\n{'':<8}fix: {finding.fix}"
         run.output.result(finding._asdict(), text)
-        broken += finding.status == BROKEN
+        if finding.status == BROKEN:
+            broken += 1
     if broken:
         raise ParleyError("unhealthy", f"{plural(broken, 'check')} found something broken.")
