@@ -1,11 +1,12 @@
 """`join` promises a notice only where it can confirm one. The real programs are in tests/real."""
 
 import json
+import shutil
 
 import pytest
 
 from tests.bridges.test_mcp_tools import Client
-from tests.support import until
+from tests.support import BIN, posix_only, until
 from tests.wake.agents import Claude
 
 ONE_SHOT = {"CLAUDE_CODE_ENTRYPOINT": "sdk-cli"}
@@ -34,6 +35,19 @@ def test_a_session_that_holds_notices_is_not_called_live(world, settings):
     (world.home / ".claude").mkdir()
     (world.home / ".claude/settings.json").write_text(json.dumps(settings))
     assert told(Claude(world, "s1")) == ("Endpoint: not confirmed", False)
+
+
+@posix_only("sh")
+@pytest.mark.parametrize("form", ["inline", "file"])
+def test_settings_on_the_command_line_count_too(world, form):
+    refuse, path = json.dumps({"crossSessionInbound": "refuse"}), world.home / "mine.json"
+    path.write_text(refuse)
+    given = ["--settings", refuse] if form == "inline" else [f"--settings={path}"]
+    claude = world.home / "claude"
+    claude.symlink_to(shutil.which("sh"))
+    join = f"'{BIN}/parley' join c --as b; true"  # The last command would replace the shell.
+    result = world.spawn(claude, "-c", join, "claude", *given, env=Claude(world, "s1").env).finish()
+    assert "Endpoint: not confirmed" in result.err and "its --settings" in result.err
 
 
 def test_a_bridge_with_no_inbox_is_not_called_live(world):

@@ -1,11 +1,15 @@
 """Claude Code: `claude -p`, and what keeps a notice in the inbox from the model."""
 
 import json
+import os
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from parley_client.harnesses.claude.setup import settings_path
+from parley_client.harnesses.processes import arguments_of
 from parley_client.harnesses.table import BY_NAME
 
 _ROW = BY_NAME["claude"]
@@ -21,27 +25,39 @@ def ends_with_turn(variables: Mapping[str, str]) -> bool:
 def doubt(variables: Mapping[str, str], has_bridge: bool) -> str | None:
     if not variables.get(_ROW.address_variable):
         return "the session has no inbox, and does not show whether it heeds its bridge"
-    settings = _user_settings()
+    arguments = arguments_of(_ROW)
+    source, settings = settings_path(), _settings(settings_path())
+    if given := _settings(_value_of("--settings", arguments)):
+        source = "its --settings" if "crossSessionInbound" in given else source
+        settings |= given
     inbound = settings.get("crossSessionInbound")
     if inbound in ("hold", "refuse"):
-        return f'"crossSessionInbound" is "{inbound}" in {settings_path()}'
-    if inbound != "accept" and not has_bridge and _bypasses_permissions(settings):
+        return f'"crossSessionInbound" is "{inbound}" in {source}'
+    if inbound != "accept" and not has_bridge and _bypasses_permissions(settings, arguments):
         return f"in {_BYPASS} mode a notice is held for approval; see `parley setup claude`"
     return None
 
 
-def _user_settings() -> dict[str, Any]:
-    with suppress(OSError, ValueError, RecursionError), open(settings_path(), "rb") as file:
-        if isinstance(settings := json.load(file), dict):
+def _value_of(option: str, arguments: list[str]) -> str:
+    for argument, following in pairwise([*arguments, ""]):
+        name, equals, value = argument.partition("=")
+        if name == option:
+            return value if equals else following
+    return ""
+
+
+def _settings(json_or_path: str) -> dict[str, Any]:
+    with suppress(OSError, ValueError, RecursionError):
+        is_file = os.path.isfile(json_or_path)  # Not a pipe, which could block.
+        text = Path(json_or_path).read_bytes() if is_file else json_or_path
+        if isinstance(settings := json.loads(text), dict):
             return settings
     return {}
 
 
-def _bypasses_permissions(settings: dict[str, Any]) -> bool:
-    from parley_client.harnesses.processes import arguments_of
-
+def _bypasses_permissions(settings: dict[str, Any], arguments: list[str]) -> bool:
     match settings:
         case {"permissions": {"defaultMode": mode}} if mode == _BYPASS:
             return True
     flags = {_BYPASS, f"--permission-mode={_BYPASS}", "--dangerously-skip-permissions"}
-    return not flags.isdisjoint(arguments_of(_ROW))
+    return not flags.isdisjoint(arguments)
