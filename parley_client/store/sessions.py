@@ -1,15 +1,18 @@
 """Where each session can be woken, and the locks that show who is listening."""
 
 import os
+from contextlib import suppress
 from typing import NamedTuple
 
 from parley_client.store import records
+from parley_client.store.folder import write_at
 from parley_client.store.home import Store
 from parley_client.store.lock import Lock
 from parley_client.store.names import check_name, is_name
 from parley_client.store.role_table import valid_fields
 
 _SUFFIX = ".json"
+_LONGEST_PATH = 4096
 
 
 class Endpoint(NamedTuple):
@@ -65,6 +68,20 @@ def stamp(store: Store) -> int | None:
 def bridge_lock(store: Store, key: str) -> Lock:
     """Held by the one bridge that serves a session."""
     return Lock(store.locks, check_name("session id", key) + ".bridge")
+
+
+def sign_bridge_lock(store: Store, lock: Lock) -> None:
+    """For its new holder, to say which store it serves and since when."""
+    assert lock.fd is not None
+    with suppress(OSError):  # On a full disk, it is taken to serve this one.
+        write_at(lock.fd, 0, os.fsencode(store.path) + b"\0")
+    lock.stamp()
+
+
+def bridge_serves_elsewhere(store: Store, key: str) -> bool:
+    """A store that was moved brings along a held lock, but not the bridge."""
+    path = bridge_lock(store, key).read(_LONGEST_PATH).partition(b"\0")[0]
+    return bool(path) and os.path.realpath(path) != os.fsencode(store.path)
 
 
 def waiter_lock(store: Store, channel: str, role: str) -> Lock:

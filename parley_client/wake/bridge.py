@@ -40,7 +40,7 @@ class BridgeCourier:
         """Become the session's one bridge, unless another is. The timeout outlasts a probe."""
         self._store.channels.create()
         if not self._lock.held and self._lock.acquire(0.1):
-            self._lock.stamp()
+            sessions.sign_bridge_lock(self._store, self._lock)
         return self._lock.held
 
     async def run(self, has_new_charge: Callable[[], bool] = lambda: False) -> None:
@@ -53,7 +53,7 @@ class BridgeCourier:
                 while self._lock.is_in_place() and not has_new_charge():
                     await trio.sleep(_CHECK_INTERVAL)
                 nursery.cancel_scope.cancel()
-            if not self._lock.is_in_place():  # The store was deleted.
+            if not self._lock.is_in_place():  # The store was moved or deleted.
                 self._lock.release()
 
     async def _carry(self) -> None:

@@ -1,9 +1,9 @@
 """Who delivers a notice.
 
-Only some couriers are looking at any time. The daemon looks whenever it runs. A sender looks once,
-after its send, unless a daemon deals with it promptly. A bridge looks for itself unless it is
-attached to the daemon. Each that looks takes the notices that the table gives it, and leaves the
-rest.
+Only some couriers are looking at any time. The daemon looks whenever it runs. A sender looks after
+its send if there is no daemon, and again if nobody deals with it promptly. A bridge looks for
+itself unless it is attached to the daemon. Each that looks takes the notices that the table gives
+it, and leaves the rest.
 """
 
 from collections.abc import Container
@@ -36,6 +36,8 @@ class Courier(NamedTuple):
     kind: str
     bridges: Container[str] = ()
     """The keys of its own bridges: those attached to the daemon, or a bridge's one."""
+    has_waited: bool = False
+    """For the other couriers, in vain. Until then a bridge may know our store by another path."""
 
     def serves(self, store: Store, claim: Claim) -> bool:
         """Whether a notice for this role could be this courier's."""
@@ -49,6 +51,8 @@ class Courier(NamedTuple):
         """Who would hand over a notice that this courier took. None if it must not take one."""
         row = _WHO_DELIVERS[self.kind]
         if row.no_bridge and not has_bridge(store, endpoint):
+            return row.no_bridge
+        if self.has_waited and sessions.bridge_serves_elsewhere(store, endpoint.key):
             return row.no_bridge
         return row.own_bridge if endpoint.key in self.bridges else None
 

@@ -25,6 +25,8 @@ _OUTCOME_POLL = 0.004
 # Enough that a few hung sessions delay no other.
 _MOST_THREADS = 16
 
+_UNKNOWN = ("left_to_daemon", "left_to_bridge", "unconfirmed")
+
 
 class Report(TypedDict):
     role: str
@@ -36,11 +38,11 @@ def wake(store: Store, *, channel: str, seq: int, take_over: bool = False) -> li
     """For each recipient of `seq` that can be woken. `take_over` is for a daemon that hangs."""
     daemon = None if take_over else daemon_record.serving(store)
     if daemon is None or daemon.mismatch():  # One whose code has changed is about to stop.
-        _deliver_due(store, channel)
+        _deliver_due(store, channel, Courier(SENDER))
     reports = _await_outcomes(store, channel, seq, daemon=daemon is not None)
-    if any(report["status"] == "left_to_daemon" for report in reports):
-        # It may have hung or died since. What it has taken, we do not take again.
-        _deliver_due(store, channel)
+    if any(report["status"] in _UNKNOWN for report in reports):
+        # The daemon or bridge may have gone since. What it has taken, we do not take again.
+        _deliver_due(store, channel, Courier(SENDER, has_waited=True))
         reports = _reports(store, channel, seq, daemon_record.serving(store) is not None)
     _check_sessions(store, channel, reports)
     return reports
@@ -65,7 +67,7 @@ def _check_sessions(store: Store, channel: str, reports: list[Report]) -> None:
                 held[claim.role].update({"status": "unreachable", "reason": reason})
 
 
-def _deliver_due(store: Store, channel: str) -> None:
+def _deliver_due(store: Store, channel: str, courier: Courier) -> None:
     """For every role: with no daemon to keep time, this is also when repeats are made."""
 
     def deliver() -> None:
@@ -81,7 +83,7 @@ def _deliver_due(store: Store, channel: str) -> None:
             if batch := list(_emptying(outcomes)):
                 perform(notices.settle, store, {"channel": channel, "outcomes": batch})
 
-    due = deque(notices.take_due(store, channel=channel, courier=Courier(SENDER)).notices)
+    due = deque(notices.take_due(store, channel=channel, courier=courier).notices)
     outcomes: deque[notices.Outcome] = deque()
     deadline = time.monotonic() + _DELIVERY_TIMEOUT
     threads = []

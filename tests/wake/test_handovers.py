@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import shutil
 import signal
 import sys
@@ -11,11 +12,13 @@ from contextlib import ExitStack
 import pytest
 
 from parley_client.store import daemon_record, sessions
+from parley_client.store.channel import open_channel
 from parley_client.store.home import Store
 from parley_client.store.lock import Lock
-from parley_client.wake import notices, policy
+from parley_client.wake import notices, policy, sender
 from parley_client.wake.couriers import BRIDGE, DAEMON, Courier
 from parley_client.wake.settings import Settings
+from tests.bridges.test_mcp_tools import Client
 from tests.daemon.wire import start_altered_daemon
 from tests.support import REPOSITORY, TIMEOUT, posix_only, until
 from tests.wake.agents import NEVER_AGAIN, Claude, Role, Scene, await_settled, configure
@@ -86,6 +89,33 @@ def test_a_sender_delivers_what_the_daemon_does_not(world, agent, moved):
     world.start_daemon().send_signal(signal.SIGSTOP)
     store = world.store.rename(world.home / "moved") if moved else world.store
     assert send(world, PARLEY_HOME=store, **DIRECT) == "notified"
+    assert agent.notice() == (1, "b", 1)
+
+
+@pytest.mark.parametrize("moved", [False, True], ids=["in place", "moved"])
+def test_a_bridge_is_left_its_notices_only_in_its_own_store(world, agent, moved):
+    tools = Client(world, "claude-code", agent.env)
+    store = Store(str(world.store))
+    until(lambda: sessions.bridge_lock(store, sessions.read(store, "s1").key).read(1), "the bridge")
+    with open_channel(store, "c", "write"):  # So that it does not stop with the channel's lock.
+        tools.process.send_signal(signal.SIGSTOP)  # Or it would let go within a second.
+        os.waitpid(tools.process.pid, os.WUNTRACED)
+    home = world.store.rename(world.home / "moved") if moved else world.store
+    assert send(world, PARLEY_HOME=home) == ("notified" if moved else "left_to_bridge")
+
+
+def test_a_sender_delivers_what_it_left_to_a_bridge_that_then_ends(world, a, agent, monkeypatch):
+    store, await_outcomes = Store(str(world.store)), sender._await_outcomes
+    bridge = sessions.bridge_lock(store, sessions.read(store, "s1").key)
+    assert bridge.acquire(0)
+
+    def after_its_end(*arguments, **options):
+        bridge.release()
+        return await_outcomes(*arguments, **options)
+
+    monkeypatch.setattr(sender, "_await_outcomes", after_its_end)
+    a.send("b")
+    assert a.told == {"b": "notified"}
     assert agent.notice() == (1, "b", 1)
 
 
