@@ -48,11 +48,16 @@ def reach(store: Store, claim: Claim) -> Reach:
 
 
 def why_ended(store: Store, endpoint: Endpoint) -> str | None:
-    """The reason to give, if the session is seen to have ended."""
+    """The reason to give, if the session is seen to have ended. A send waits for this."""
     with suppress(Unreachable, OSError):
         try:
-            if not has_bridge(store, endpoint):
-                waker_of(endpoint.wake).probe(endpoint)
+            if has_bridge(store, endpoint):
+                return None
+            waker = waker_of(endpoint.wake)
+            if endpoint.pid:  # A killed process keeps its pid until it is reaped.
+                waker.probe(endpoint)
+            elif hasattr(waker, "run_of"):  # A probe may run the harness's program.
+                waker.run_of(endpoint)
         except Ended as error:
             return explain(error)
     return None

@@ -179,6 +179,18 @@ def test_a_session_that_died_with_a_notice_is_unreachable(scene_without_bridge, 
     assert a.told == {"b": "unreachable"}
 
 
+def test_a_send_does_not_wait_for_codex_when_a_notice_is_outstanding(world, codex):
+    codex.open_thread_in_another_process()  # So it is off the shared server.
+    codex.socket.unlink()
+    program, calls = world.home / "bin/codex", world.home / "calls"
+    program.parent.mkdir()
+    program.write_text(f'#!/bin/sh\necho "$1" >> {calls}\n')
+    program.chmod(0o755)
+    env = {"PATH": program.parent, "CODEX_HOME": codex.path}
+    assert [send(world, **env) for _ in range(2)] == ["notified", "already_notified"]
+    assert calls.read_text() == "queue\n"
+
+
 def test_a_resumed_codex_is_noticed_with_no_send(world, a, codex):
     codex.open_thread()
     world.start_daemon()
