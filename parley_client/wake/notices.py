@@ -115,7 +115,9 @@ def take_due(store: Store, *, channel: str, courier: Courier) -> Due:
             if courier.kind != SENDER and (anchored := policy.anchored(last, mail, now)) != last:
                 rows[claim.role] = last = anchored
             carrier = courier.carrier_to(store, endpoint)
-            decision = standing._replace(last=last).decide(carrier or "", now)
+            # A sandbox may hide a session that the others see, and have rightly not woken again.
+            seen = last.run if courier.has_waited else run
+            decision = standing._replace(last=last, run=seen).decide(carrier or "", now)
             if decision.hold == "stale":
                 continue
             runs.append(Run(claim.sid, claim.wake, run))

@@ -191,6 +191,17 @@ def test_a_send_does_not_wait_for_codex_when_a_notice_is_outstanding(world, code
     assert calls.read_text() == "queue\n"
 
 
+def test_a_sender_that_cannot_see_a_session_causes_no_second_notice(world, a, agent, monkeypatch):
+    world.start_daemon()
+    a.send("b")
+    first = await_settled(world, "b")
+    # As from a sandbox that hides the inbox.
+    a.router._direct_until = math.inf
+    monkeypatch.setattr("parley_client.harnesses.claude.waking._is_inbox", lambda _: False)
+    a.send("b")
+    assert await_settled(world, "b") == first
+
+
 def test_a_resumed_codex_is_noticed_with_no_send(world, a, codex):
     codex.open_thread()
     world.start_daemon()
