@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import shutil
 import signal
 import sys
@@ -11,11 +12,13 @@ from contextlib import ExitStack
 import pytest
 
 from parley_client.store import daemon_record, sessions
+from parley_client.store.channel import open_channel
 from parley_client.store.home import Store
 from parley_client.store.lock import Lock
-from parley_client.wake import notices, policy
+from parley_client.wake import notices, policy, sender
 from parley_client.wake.couriers import BRIDGE, DAEMON, Courier
 from parley_client.wake.settings import Settings
+from tests.bridges.test_mcp_tools import Client
 from tests.daemon.wire import start_altered_daemon
 from tests.support import REPOSITORY, TIMEOUT, posix_only, until
 from tests.wake.agents import NEVER_AGAIN, Claude, Role, Scene, await_settled, configure
@@ -89,6 +92,33 @@ def test_a_sender_delivers_what_the_daemon_does_not(world, agent, moved):
     assert agent.notice() == (1, "b", 1)
 
 
+@pytest.mark.parametrize("moved", [False, True], ids=["in place", "moved"])
+def test_a_bridge_is_left_its_notices_only_in_its_own_store(world, agent, moved):
+    tools = Client(world, "claude-code", agent.env)
+    store = Store(str(world.store))
+    until(lambda: sessions.bridge_lock(store, sessions.read(store, "s1").key).read(1), "the bridge")
+    with open_channel(store, "c", "write"):  # So that it does not stop with the channel's lock.
+        tools.process.send_signal(signal.SIGSTOP)  # Or it would let go within a second.
+        os.waitpid(tools.process.pid, os.WUNTRACED)
+    home = world.store.rename(world.home / "moved") if moved else world.store
+    assert send(world, PARLEY_HOME=home) == ("notified" if moved else "left_to_bridge")
+
+
+def test_a_sender_delivers_what_it_left_to_a_bridge_that_then_ends(world, a, agent, monkeypatch):
+    store, await_outcomes = Store(str(world.store)), sender._await_outcomes
+    bridge = sessions.bridge_lock(store, sessions.read(store, "s1").key)
+    assert bridge.acquire(0)
+
+    def after_its_end(*arguments, **options):
+        bridge.release()
+        return await_outcomes(*arguments, **options)
+
+    monkeypatch.setattr(sender, "_await_outcomes", after_its_end)
+    a.send("b")
+    assert a.told == {"b": "notified"}
+    assert agent.notice() == (1, "b", 1)
+
+
 def test_a_daemon_makes_way_when_its_store_is_moved_behind_a_symlink(world):
     start_altered_daemon(world, "from parleyd import lifecycle; lifecycle._CHECK_INTERVAL = 0.05")
     world.daemon.send_signal(signal.SIGSTOP)
@@ -147,6 +177,29 @@ def test_a_session_that_died_with_a_notice_is_unreachable(scene_without_bridge, 
         agent.process.wait()
     a.send("b")
     assert a.told == {"b": "unreachable"}
+
+
+def test_a_send_does_not_wait_for_codex_when_a_notice_is_outstanding(world, codex):
+    codex.open_thread_in_another_process()  # So it is off the shared server.
+    codex.socket.unlink()
+    program, calls = world.home / "bin/codex", world.home / "calls"
+    program.parent.mkdir()
+    program.write_text(f'#!/bin/sh\necho "$1" >> {calls}\n')
+    program.chmod(0o755)
+    env = {"PATH": program.parent, "CODEX_HOME": codex.path}
+    assert [send(world, **env) for _ in range(2)] == ["notified", "already_notified"]
+    assert calls.read_text() == "queue\n"
+
+
+def test_a_sender_that_cannot_see_a_session_causes_no_second_notice(world, a, agent, monkeypatch):
+    world.start_daemon()
+    a.send("b")
+    first = await_settled(world, "b")
+    # As from a sandbox that hides the inbox.
+    a.router._direct_until = math.inf
+    monkeypatch.setattr("parley_client.harnesses.claude.waking._is_inbox", lambda _: False)
+    a.send("b")
+    assert await_settled(world, "b") == first
 
 
 def test_a_resumed_codex_is_noticed_with_no_send(world, a, codex):
