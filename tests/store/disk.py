@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import signal
+import time
 import stat
 from functools import partial
 from pathlib import Path
@@ -44,6 +45,8 @@ class Disk:
         with pytest.MonkeyPatch.context() as patch:
             for name in CALLS:
                 patch.setattr(os, name, partial(self._call, at, fault, name))
+            # Whole seconds, since the length of a stored time decides how its file is written.
+            patch.setattr(time, "time", lambda: time.time_ns() // 10**9 + 1.0)
             result = job()
         assert at is None or at < len(self.changes), "the fault was never reached"
         return result

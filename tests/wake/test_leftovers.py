@@ -20,8 +20,7 @@ def test_a_cleared_session_leaves_one_cursor_and_one_record(world):
     register(c, "s0", 1)
     c.do(membership.join, role="b", sid="s0", wake="claude")
     c.send("Hello.")
-    (world.channels / "c.s0.cursor").write_text("1")
-    c.do(receiving.recv, role="b", sid="s0", last_seen=1)
+    c.do(receiving.recv, role="b", sid="s0", last_seen=0)
     for sid in ("s1", "s2"):
         register(c, sid, 1)
     assert {p.name: p.read_text() for p in world.channels.glob("*.cursor")} == {"c.s2.cursor": "1"}
