@@ -11,7 +11,7 @@ import time
 from parley_client.admin.service import process
 from parley_client.store.home import Store
 
-# The same timeout as the systemd unit's: two minutes of attempts outlast a reinstall.
+# As many attempts as the systemd unit makes: two minutes of them outlast a reinstall.
 _PAUSE = 2.0
 _ATTEMPTS = 60
 _HEALTHY_RUN = 60.0

@@ -64,9 +64,10 @@ def roles(name: str, value: object) -> list[str]:
 
 
 def moment(name: str, value: datetime | None) -> float | None:
-    if value is not None and not hasattr(value, "timestamp"):
-        raise _wrong(name, "a datetime", value)
-    return None if value is None else value.timestamp()
+    try:
+        return None if value is None else value.timestamp()
+    except (AttributeError, TypeError, ValueError, OverflowError, OSError):
+        raise _wrong(name, "a datetime that this system can count", value) from None
 
 
 def optional_function(name: str, value: object) -> None:
@@ -75,7 +76,10 @@ def optional_function(name: str, value: object) -> None:
 
 
 def path(name: str, value: Any) -> str | None:
-    return optional_text(name, os.fspath(value) if isinstance(value, os.PathLike) else value)
+    given = optional_text(name, os.fspath(value) if isinstance(value, os.PathLike) else value)
+    if given and "\0" in given:
+        raise _wrong(name, "a path", value)
+    return given
 
 
 def _wrong(name: str, wanted: str, value: object) -> ParleyError:

@@ -112,7 +112,7 @@ def parse(
     """Validates JSON text or bytes, or parsed JSON. Raises `Invalid`, with every problem.
 
     With `task`, the contract must hold that very text. With `project`, scopes are also checked
-    against the tree as it is now: leave that out when reading back a sealed contract.
+    against the tree as it is now.
     """
     data = schemas.decode(document, "contract")
     problems = list(schemas.mismatches(data, SCHEMA))
@@ -124,6 +124,11 @@ def parse(
     if problems:
         raise Invalid("contract", problems)
     return contract
+
+
+def sealed(document: bytes) -> Contract:
+    """One that a run has accepted. It stays valid, although a later Parley may refuse more."""
+    return _salvage(json.loads(document))
 
 
 def _salvage(data: dict[str, Any]) -> Contract:

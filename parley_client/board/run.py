@@ -82,7 +82,7 @@ class Run:
 
     @property
     def contract(self) -> contract.Contract:
-        return contract.parse(self.artifacts.read(self._planned.evidence, "contract.json"))
+        return contract.sealed(self.artifacts.read(self._planned.evidence, "contract.json"))
 
     @property
     def _planned(self) -> Entry:

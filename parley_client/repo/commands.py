@@ -20,8 +20,13 @@ _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
 _CONTROL = re.compile(r"[;&|<>()`$]|(?:^|\s)[#~]")
 # What a word processor makes of quotes and hyphens. The program would get them as text.
 _TYPOGRAPHIC = re.compile(r"(?:^|[\s=])[“”„‘’–—]")
-_VERSION = re.compile(r"-?[\d.]*(\.exe)?$")
+_VERSION = re.compile(r"-?[\d.]*(\.(exe|cmd|bat))?$")
 
+_AGENTS = (
+    *(each.program for each in HARNESSES),
+    *("parley", "parleyd", "parley_client", "build-it-out"),
+    *("aider", "copilot", "cursor-agent", "gemini"),  # Those that Parley has no row for.
+)
 _REFUSED_PROGRAMS = {
     "runs another command": "env sudo doas su xargs nohup setsid timeout nice ionice time watch "
     "exec eval command builtin source stdbuf chroot unshare nsenter flock script parallel busybox "
@@ -35,7 +40,7 @@ _REFUSED_PROGRAMS = {
     "shred install patch unlink sed tar unzip mkfifo mount kill pkill killall",
     "fetches or installs packages": "npx pnpx bunx uvx pipx corepack apt apt-get dpkg dnf yum apk "
     "pacman brew snap easy_install ensurepip",
-    "starts an agent": " ".join(["parley build-it-out", *(each.program for each in HARNESSES)]),
+    "starts an agent": " ".join(_AGENTS),
 }
 _WHY_REFUSED = {name: why for why, names in _REFUSED_PROGRAMS.items() for name in names.split()}
 
@@ -174,6 +179,8 @@ def _package_problem(name: str, arguments: list[str], depth: int) -> str | None:
     verbs = [each for each in own if not each.startswith("-")]
     if not verbs:
         return "yarn alone installs packages" if name == "yarn" else None
+    if name in ("pnpm", "yarn", "bun") and verbs[0] in _AGENTS:  # They run a package's program so.
+        return f"{verbs[0]} starts an agent"
     if _LAUNCHER.fullmatch(f"{name} {verbs[0]}"):
         inner = arguments[arguments.index(verbs[0]) + 1 :]
         options = list(takewhile(lambda each: each.startswith("-"), inner))

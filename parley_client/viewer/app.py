@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.widgets import Footer, OptionList, Static
 
-from parley_client.errors import ParleyError
+from parley_client.errors import ParleyError, without_fix
 from parley_client.operations.channels import Summary
 from parley_client.operations.membership import Member, members_list
 from parley_client.operations.searching import Hit
@@ -269,7 +269,7 @@ class Viewer(App[None]):
             # Keys wait meanwhile, so a second Enter finds the box empty.
             warnings = await asyncio.to_thread(self.speaker.say, self.channel, text, reply_to)
         except ParleyError as error:
-            self._complain(error.message)
+            self._complain(without_fix(error))
             return
         composer.text = composer.text.removeprefix(text)
         composer.answer(None)

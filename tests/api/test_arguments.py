@@ -4,6 +4,7 @@ import inspect
 import pickle
 import pydoc
 import re
+from datetime import datetime
 from http import HTTPStatus
 
 import pytest
@@ -50,6 +51,9 @@ sender: a.wait(0, sender=["b"])
 after: a.log(after="0")
 before: a.log(before=True)
 since: a.log(since="2h")
+since: a.log(since=datetime.min)
+since: a.log(since=datetime)
+home: Channel("c", "a", home="a" + chr(0))
 to: a.log(to=("a",))
 after: next(a.follow(None))
 roles: a.wait_for_members(None)
@@ -64,7 +68,9 @@ sid: inbox(sid=7)"""
 
 
 def test_a_wrong_argument_is_named(a):
-    names = {"a": a} | {name: getattr(parley_client, name) for name in parley_client.__all__}
+    names = {"a": a, "datetime": datetime} | {
+        name: getattr(parley_client, name) for name in parley_client.__all__
+    }
     for line in WRONG.splitlines():
         argument, call = line.split(": ", 1)
         with pytest.raises(ParleyError) as raised:

@@ -1,3 +1,4 @@
+import json
 import signal
 import sys
 from itertools import cycle
@@ -5,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from parley_client import ParleyError
+from parley_client.board import contract
 from tests.board import sample
 from tests.board.fakes import bad, good, hang, rate_limit
 from tests.board.running import MODES, done, repair
@@ -100,3 +103,11 @@ def test_what_the_user_writes_after_a_kill_is_not_taken_for_the_workers(board, a
     assert refusal["code"] == "changed_since" and "mine.txt" in refusal["error"]
     (project.path / "mine.txt").unlink()
     assert board.ask("resume")["result"] == "GOOD"
+
+
+def test_a_sealed_contract_stays_valid_when_more_commands_are_refused():
+    unit = {"id": "a", "goal": "A.", "scope": ["a"], "verify": ["pi -v"], "acceptance": ["It is."]}
+    document = {"version": 1, "task": "T.", "units": [unit], "verify": ["pi -v"]}
+    with pytest.raises(ParleyError, match="starts an agent"):
+        contract.parse(document)
+    assert contract.sealed(json.dumps(document).encode()).units[0].verify == ("pi -v",)

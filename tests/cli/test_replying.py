@@ -1,4 +1,4 @@
-"""Replies, waiting for one sender, bounded reads, and the inbox that shows their receipts."""
+"""Replies, waiting for one sender, bounded reads, and the inbox that shows their reads."""
 
 import pytest
 

@@ -62,6 +62,8 @@ REFUSED = {
     ],
     "agent": [
         *("claude -p x", "pi -p fix", "/opt/bin/PI.exe -p fix", "uv run pi -p fix", "parley recv"),
+        *("pnpm claude -p x", "yarn codex exec x", "claude.cmd -p x", "gemini -p x", "parleyd"),
+        "python -m parley_client board run x",
         *(f"{harness.program} x" for harness in HARNESSES),
     ],
 }

@@ -4,8 +4,8 @@ import errno
 import json
 import os
 import signal
-import time
 import stat
+import time
 from functools import partial
 from pathlib import Path
 
