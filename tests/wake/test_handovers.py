@@ -93,6 +93,7 @@ def test_a_sender_delivers_what_the_daemon_does_not(world, agent, moved):
 
 
 @pytest.mark.parametrize("moved", [False, True], ids=["in place", "moved"])
+@pytest.mark.real_processes
 def test_a_bridge_is_left_its_notices_only_in_its_own_store(world, agent, moved):
     tools = Client(world, "claude-code", agent.env)
     store = Store(str(world.store))
