@@ -9,7 +9,9 @@ from tests.support import REPOSITORY, json_lines
 
 RECORDED = REPOSITORY.parent / "shared" / "data"
 FIXTURE = REPOSITORY / "tests" / "fixtures" / "dotnet"
-OUR_COLUMNS = re.compile(r"  ·  owner|  ·  \d+ unread  ·  (not )?wakeable$", re.MULTILINE)
+OUR_COLUMNS = re.compile(
+    r"  ·  owner|  ·  \d+ unread  ·  (not )?wakeable$| · \[replayed\]$", re.MULTILINE
+)
 
 
 def in_our_words(text):
@@ -80,6 +82,13 @@ def test_delivery_follows_session_changes(plan):
     assert seqs("lead", "lead-2") == [2, 4]
     assert seqs("dev", "dev-2") == [1, 2, 3]
     assert (plan.channels / "plan.dev-2.cursor").read_bytes() == b"4"
+
+
+def test_only_what_the_cursor_has_passed_is_marked_as_replayed(plan):
+    (plan.channels / "plan.dev-2.cursor").write_bytes(b"2")
+    shown = plan.run("recv", "plan", "--as", "dev", "--sid", "dev-2", "--last-seen", 0).out
+    headers = re.findall(r"^\w+ · [\d:]+ · #(\d) · → [\w,]+(.*)$", shown, re.MULTILINE)
+    assert headers == [("1", " · [replayed]"), ("2", " · [replayed]"), ("3", "")]
 
 
 def test_what_we_add_is_in_the_same_format(plan):
