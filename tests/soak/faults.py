@@ -44,7 +44,8 @@ class Faults:
 
     @contextmanager
     def killed(self):
-        self.struck["killed"] += self._world.stop_daemon(signal.SIGKILL) == -signal.SIGKILL
+        if self._world.stop_daemon(signal.SIGKILL) == -signal.SIGKILL:
+            self.struck["killed"] += 1
         yield
         self._world.start_daemon()
 
@@ -59,7 +60,8 @@ class Faults:
     def frozen(self):
         self._world.daemon.send_signal(signal.SIGSTOP)
         _, status = os.waitpid(self._world.daemon.pid, os.WUNTRACED)
-        self.struck["frozen"] += os.WIFSTOPPED(status)
+        if os.WIFSTOPPED(status):
+            self.struck["frozen"] += 1
         yield
         self._world.daemon.send_signal(signal.SIGCONT)
 
@@ -69,7 +71,8 @@ class Faults:
         for path in files:
             with suppress(FileNotFoundError):
                 path.unlink()
-        self.struck["index_deleted"] += bool(files)
+        if files:
+            self.struck["index_deleted"] += 1
         yield
 
     @contextmanager
@@ -77,7 +80,8 @@ class Faults:
         before = self._doubts["disk_full"]
         with filled(self._world.store):
             yield
-        self.struck["disk_full"] += self._doubts["disk_full"] > before
+        if self._doubts["disk_full"] > before:
+            self.struck["disk_full"] += 1
 
     @contextmanager
     def copied(self):
@@ -96,7 +100,8 @@ class Faults:
         yield
         for path, data in backup.items():
             with Local(self._world, name=path.stem).locked():
-                self.struck["restored"] += path.read_bytes() != data
+                if path.read_bytes() != data:
+                    self.struck["restored"] += 1
                 _save_by_rename(path, data)
 
     @contextmanager

@@ -89,9 +89,8 @@ class ForgetfulAgent(ClaudeAgent):
         command = ("recv", self.channel, "--last-seen", last_seen, "--json")
         if self.notices["first"] % 20 == 1 and parse(text)[2] == 1:
             with open("/dev/full", "wb") as full:
-                self.notices["with a failed output"] += bool(
-                    self.agent.run(*command, stdout=full, code=None).code
-                )
+                if self.agent.run(*command, stdout=full, code=None).code:
+                    self.notices["with a failed output"] += 1
             return []
         found = self.agent.run(*command).json
         return [(each["seq"], each["text"]) for each in found if each["seq"] > self.last_seen]

@@ -66,6 +66,7 @@ def test_a_swallowed_notice_is_repeated_then_rests_until_new_mail(scene, world):
     assert agent.notice() == (seq, "b", 1)
 
 
+@pytest.mark.faults
 def test_a_send_that_races_the_end_of_a_recv_is_noticed(scene, world):
     configure(world, limit=1000, repeat_seconds=[NEVER_AGAIN])
     agent = scene.agent()
