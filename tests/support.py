@@ -18,9 +18,12 @@ BIN = Path(sys.executable).parent
 REPOSITORY = Path(__file__).resolve().parent.parent
 
 WINDOWS = sys.platform == "win32"
+MAC = sys.platform == "darwin"
+IMITATED_MAC = MAC and os.uname().sysname == "Linux"
 KILL = signal.SIGTERM if WINDOWS else signal.SIGKILL  # Windows' SIGTERM cannot be caught.
 # What the commands run. The Windows Python of `tests/run --windows` has no launchers for them.
 _MODULES = {"parley": "parley_client", "parleyd": "parleyd"}
+_CONFIG_HOME = "AppData" if WINDOWS else "Library/Application Support" if MAC else ".config"
 
 AGENT_VARIABLES = ("CLAUDE", "CODEX_", "PI_", "OPENCODE", "PARLEY_", "XDG_")
 
@@ -97,8 +100,9 @@ class World:
         self.home.mkdir(parents=True)
         self.store = self.home / "store"
         self.channels = self.store / "channels"
-        # Not under `directory`: a socket's path must be short.
-        self.runtime = Path(tempfile.mkdtemp(prefix="pt"))
+        self.config = self.home / _CONFIG_HOME / "parley-cli/config.json"
+        # Not under `directory`, nor under a Mac's TMPDIR: a socket's path must be short.
+        self.runtime = Path(tempfile.mkdtemp(prefix="pt", dir=None if WINDOWS else "/tmp"))
         self.env = {
             "HOME": str(self.home),
             "PARLEY_HOME": str(self.store),
@@ -106,11 +110,14 @@ class World:
             "PATH": os.pathsep.join([str(programs), os.defpath]),
             "TZ": "UTC",
         }
+        if MAC:
+            del self.env["XDG_RUNTIME_DIR"]
+            self.env["TMPDIR"] = tempfile.gettempdir() + "/"
         if WINDOWS:
             self.env |= {"USERPROFILE": str(self.home), "SYSTEMROOT": os.environ["SYSTEMROOT"]}
             self.env |= {"APPDATA": str(self.home / "AppData"), "TEMP": str(self.runtime)}
             self.env["WIN_PD_OVERRIDE_LOCAL_APPDATA"] = str(self.home / "AppData")
-        self.daemon = None
+        self.daemon = self.socket = None
         self._processes = []
 
     def _variables(self, env):
@@ -130,7 +137,7 @@ class World:
         if WINDOWS and (module := _MODULES.get(os.path.basename(arguments[0]))):
             arguments[:1] = [sys.executable, "-m", module]
         # On macOS, the system's libraries are not safe to use after a fork.
-        fork = fork and sys.platform == "linux" and self._may_take_shortcut(env)
+        fork = fork and (sys.platform == "linux" or IMITATED_MAC) and self._may_take_shortcut(env)
         options = {"cwd": self.home, "env": self._variables(env)} | pipes | options
         process = (Forked if fork else subprocess.Popen)(arguments, **options)
         self._processes.append(process)
@@ -213,6 +220,8 @@ class World:
         # One that `parley daemon start` detached is not our child.
         if self.daemon is None and os.path.exists(self.store / "daemon.json"):
             self.run("daemon", "stop", code=None)
+        if MAC and self.socket:  # A killed one leaves its socket, and that is not in `runtime`.
+            Path(self.socket).unlink(missing_ok=True)
         shutil.rmtree(self.runtime)
         log = self.home / "parleyd.log"
         assert not log.exists() or "Traceback" not in log.read_text(), log.read_text()

@@ -20,7 +20,7 @@ NEVER_AGAIN = 3600
 
 def configure(world, **wake):
     """At the default path, so that commands and the test's own process both find it."""
-    path = world.home / ".config/parley-cli/config.json"
+    path = world.config
     path.parent.mkdir(parents=True, exist_ok=True)
     path.with_suffix(".new").write_text(json.dumps({"wake": wake}))
     path.with_suffix(".new").replace(path)
