@@ -4,6 +4,9 @@ A position is a seq, and an edit of the transcript can give that seq to another 
 position also names its message by content and time. If that is no longer where it was, the
 position moves back to what is surely no newer. In doubt, mail is unread.
 
+A position also counts the lines that it covers. If there are more, some have come back, from a
+backup or by a repair. Nothing says which, so all mail is unread again.
+
 A cursor names no message, and nor does a row that an earlier version wrote. All that we know of
 those is that they cannot cover a message which is newer than their file.
 """
@@ -55,6 +58,8 @@ class Position(NamedTuple):
     mark_ts: str = ""
     mark_gist: str = ""
     """Names its message however that is encoded: the .NET tool's `drop` rewrites every line."""
+    mark_count: int = 0
+    """How many messages there were up to `shown`."""
 
     def was_shown(self, seq: int) -> bool:
         unshown = self.inherited < seq <= self.start or self.passed_after < seq <= self.passed_end
@@ -126,7 +131,13 @@ class Positions:
     def _checked(self, row: Position) -> Position:
         if not row.mark:
             return self._as_of(self._state.stat(self._channel + SUFFIX), row)
-        return row if row.mark == self._transcript.mark(row.shown) else self._after_an_edit(row)
+        most = row.mark_count
+        if row.mark != self._transcript.mark(row.shown):
+            row = self._after_an_edit(row)
+            if self._marked(row).mark_ts != row.mark_ts:  # Its own message is gone.
+                most -= 1
+        has_gained_lines = self._transcript.index.position_after(row.shown) > most
+        return Position(row.since) if has_gained_lines else row
 
     def _as_of(self, file: os.stat_result | None, row: Position) -> Position:
         """For a position that names no message."""
@@ -181,10 +192,10 @@ class Positions:
             return position
         count = self._transcript.index.position_after(position.shown)
         if not count:
-            return position._replace(mark=mark, mark_ts="", mark_gist="")
+            return position._replace(mark=mark, mark_ts="", mark_gist="", mark_count=0)
         message = self._transcript.at(count - 1)
         ts = message["ts"][:_LONGEST_TIME]
-        return position._replace(mark=mark, mark_ts=ts, mark_gist=_gist(message))
+        return position._replace(mark=mark, mark_ts=ts, mark_gist=_gist(message), mark_count=count)
 
     def advance_cursor(self, sid: str, seq: int) -> None:
         name = self._cursor_name(sid)

@@ -19,6 +19,11 @@ FAULTS = ("fails", "killed")
 WRITE_FAULTS = ("half fails", "half killed", "all but a byte fails")
 
 
+def whole_seconds():
+    """A clock for `time.time`. The length of a stored time decides how its file is written."""
+    return time.time_ns() // 10**9 + 1.0
+
+
 class Disk:
     """Holds a store in `root`. What is synced is noted in files, which outlast a kill."""
 
@@ -45,8 +50,7 @@ class Disk:
         with pytest.MonkeyPatch.context() as patch:
             for name in CALLS:
                 patch.setattr(os, name, partial(self._call, at, fault, name))
-            # Whole seconds, since the length of a stored time decides how its file is written.
-            patch.setattr(time, "time", lambda: time.time_ns() // 10**9 + 1.0)
+            patch.setattr(time, "time", whole_seconds)
             result = job()
         assert at is None or at < len(self.changes), "the fault was never reached"
         return result

@@ -186,8 +186,10 @@ def test_a_cut_at_every_byte_of_the_last_record(tmp_path, history):
 
 
 STEP = """
-import os, pathlib, sys
+import os, pathlib, sys, time
+from tests.store.disk import whole_seconds
 from tests.store.scenes import SCENES, channel
+time.time = whole_seconds
 c = channel(pathlib.Path(sys.argv[1]))
 os.getppid()  # Marks the end of the imports.
 SCENES[sys.argv[2]].step(c)

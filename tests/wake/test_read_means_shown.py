@@ -45,7 +45,10 @@ class Pair:
         return self.c.members()[role]["unread"]
 
     def sed(self, script):
-        subprocess.run(["sed", "-i", script, self.c.path], check=True)
+        """As `sed -i` does it, whose flag differs between systems."""
+        edited = self.c.path.with_name("edited")
+        edited.write_bytes(subprocess.check_output(["sed", script, self.c.path]))
+        edited.replace(self.c.path)
 
 
 @pytest.fixture
@@ -228,6 +231,21 @@ def test_removing_earlier_lines_makes_no_later_message_read(pair, script, writer
     pair.agent.notices.queue.clear()
     pair.a.send("nobody")
     assert re.findall("New.*", pair.follow(pair.agent.text()).out) == ["New.", "Newer."]
+
+
+@pytest.mark.parametrize("back", ["between the others", "in place of the last"])
+def test_lines_that_come_back_were_not_read(pair, back):
+    for text in ("One.", "Lost.", "Lost too."):
+        pair.a.append("b", text)
+    backup = pair.c.path.read_bytes()
+    pair.sed("2,3d")
+    pair.a.append("b", "Four.")
+    assert pair.b.recv() == [1, 4]
+    last = pair.c.path.read_bytes().splitlines(keepends=True)[-1]
+    pair.c.path.write_bytes(backup + last if back == "between the others" else backup)
+    assert pair.unread() >= 3
+    assert "Lost too." in pair.follow(pair.run("inbox").out).out
+    assert pair.unread() == 0
 
 
 @pytest.mark.parametrize("kept_in", ["cursor", "unmarked row"])
