@@ -10,6 +10,7 @@ import fcntl
 import os
 import sys
 from importlib.machinery import PathFinder
+from types import ModuleType
 
 # These take their branches for macOS. All other code has to deal with the kernel that is here.
 _DECEIVED = ("parley_client", "parleyd", "platformdirs", "tests")
@@ -17,7 +18,10 @@ _APPLES_OWN = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/")
 _SANDBOXED = "CODEX_SANDBOX_NETWORK_DISABLED"
 
 
-class _System(type(sys)):
+class _System(ModuleType):
+    def __new__(cls, *arguments):
+        return ModuleType(*arguments)  # Python makes each new module with `type(sys)`.
+
     @property
     def platform(self):
         asker = sys._getframe(1).f_globals.get("__name__", "")

@@ -16,7 +16,7 @@ from tests.bridges.test_mcp_tools import Client
 from tests.store import dotnet
 from tests.store.local import Local
 from tests.store.local import line as old_line
-from tests.support import until
+from tests.support import MAC, until
 from tests.wake.agents import NEVER_AGAIN, Claude, Role, await_settled, configure
 
 # What the strictest harnesses pass on whole.
@@ -166,6 +166,8 @@ def test_a_message_whose_header_overruns_the_bound_can_be_read(pair):
 
 @pytest.mark.parametrize("how", [">/dev/full", ">&-", "--wait >/dev/full"])
 def test_output_that_was_never_written_is_not_read(routed_pair, how):
+    if MAC:  # It has no such device. A descriptor that is open for reading fails a write too.
+        how = how.replace(">/dev/full", "1</dev/null")
     pair, world = routed_pair, routed_pair.world
     pair.a.send("b")
     assert pair.agent.notice() == (1, "b", 1)
