@@ -188,9 +188,10 @@ class Positions:
         }
 
     def _marked(self, position: Position) -> Position:
-        if (mark := self._transcript.mark(position.shown)) == position.mark:
-            return position
+        mark = self._transcript.mark(position.shown)
         count = self._transcript.index.position_after(position.shown)
+        if (mark, count) == (position.mark, position.mark_count):
+            return position
         if not count:
             return position._replace(mark=mark, mark_ts="", mark_gist="", mark_count=0)
         message = self._transcript.at(count - 1)
