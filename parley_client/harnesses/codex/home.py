@@ -49,8 +49,8 @@ def connect(home: str, timeout: float) -> socket.socket | None:
     if sys.platform == "win32":
         raise Unreachable(_ON_WINDOWS)
     named = os.path.join(home, _SOCKET)
-    path = os.path.realpath(named)
     try:
+        path = os.path.realpath(named, strict=True)  # Or a link made just now would be refused.
         file = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
