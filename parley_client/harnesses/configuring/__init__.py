@@ -24,7 +24,7 @@ MESSAGING_COMMANDS = (
 # The MCP server's name, arguments and tools. The tools are pre-approved like the commands.
 MCP_NAME = "parley"
 MCP_ARGUMENTS = ["integrations", "mcp"]
-MCP_TOOLS = ("join", "send", "recv", "members", "inbox", "leave")
+MCP_TOOLS = ("join", "send", "recv", "members", "inbox", "leave", "search", "log")
 # In seconds: the longest that a tool waits. A harness's timeout must be longer.
 MCP_LONGEST_WAIT = 600
 
