@@ -7,10 +7,12 @@ import sys
 import pytest
 
 from parley_client.harnesses.configuring import MCP_TOOLS
+from parley_client.operations.sending import send
 from parley_client.store.home import Store
 from parley_client.store.lock import Lock
+from parley_client.transport.router import Router
 from tests.support import TIMEOUT, until
-from tests.wake.agents import Claude, Mcp, Piped, member
+from tests.wake.agents import Claude, Mcp, Piped, configure, member
 
 BODY = "# Title\n`$HOME` 'quoted' \"twice\" \\ · 😀\n--close"
 A, B = {"channel": "c", "role": "a"}, {"channel": "c", "role": "b"}
@@ -82,7 +84,7 @@ def test_recv_is_capped_and_bad_calls_are_explained(world):
     page = client.use("recv", **B, last_seen=1)
     assert (page["checkpoint"], page["remaining"], member(world, "b")["unread"]) == (21, 1, 1)
     assert client.use("send", **A, to=["z"], text="?")["notJoined"] == ["z"]
-    for wrong in ({}, {"last_seen": "0"}, {"last_seen": 0, "wait": 601}, {"lastSeen": 0}):
+    for wrong in ({}, {"last_seen": "new"}, {"last_seen": 0, "wait": 601}, {"since": 0}):
         assert client.use("recv", failed=True, **B, **wrong).startswith("usage: ")
     assert client.call("tools/call", {"name": "drop"})["error"]["code"] == -32602
     assert client.hang_up() == 0
@@ -177,6 +179,19 @@ def test_in_claude_code_it_follows_clear_and_wakes(world):
     assert agent.notice() == (2, "b", 1)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no Unix socket for an inbox")
+def test_with_no_daemon_or_bridge_mail_that_only_a_wait_returned_gets_its_notice(world):
+    configure(world, grace_seconds=0.2)
+    world.join("a")
+    agent = Claude(world, "s1")
+    client = Client(world, "a-proxy", agent.env)
+    assert client.use("join", **B)["wake"] == "claude"
+    # Stored with no wake, as when the sender finds the notice held back.
+    Router(Store(str(world.store))).call(send, **A, sid="a", id="1", text="Hello.", to=["b"])
+    assert client.use("recv", **B, last_seen=0, wait=600)["checkpoint"] == 1
+    assert agent.notice() == (1, "b", 1)
+
+
 def test_a_fix_is_worded_as_a_tool_call(routed):
     routed.run("join", "c", "--as", "a", "--sid", "gone", "--wake", "never")
     client = Client(routed)
@@ -185,3 +200,35 @@ def test_a_fix_is_worded_as_a_tool_call(routed):
     assert json.loads(arguments) == A | {"force": True}
     assert client.use(tool, **json.loads(arguments))["sid"] == "a"
     assert "`last_seen` 9 is past" in client.use("recv", failed=True, **A, last_seen=9)
+
+
+def test_each_tool_does_what_its_annotations_say(world):
+    world.join("a", "b")
+    world.send("a", "b", "Unread.")
+    client = Client(world)
+    tools = client.call("tools/list")["result"]["tools"]
+    hints = {tool["name"]: tool["annotations"] for tool in tools}
+    calls = {
+        "members": {"channel": "c"},
+        "inbox": {"role": "b"},
+        "search": {"text": "unread"},
+        "log": {"channel": "c", "to": "b"},
+        "recv": B | {"last_seen": 0},
+        "send": A | {"to": ["b"], "text": "Again."},
+        "leave": B,
+        "join": B,
+    }
+    assert calls.keys() == hints.keys()
+
+    def stored():
+        client.use("members", channel="c")  # It follows the recording of a read.
+        return {path: path.read_bytes() for path in world.store.rglob("*") if path.is_file()}
+
+    for name, arguments in calls.items():
+        before = stored()
+        client.use(name, **arguments)
+        once = stored()
+        client.use(name, failed=name == "leave", **arguments)
+        assert hints[name]["readOnlyHint"] == (once == before), name
+        assert hints[name]["idempotentHint"] == (stored() == once), name
+    assert [name for name in hints if hints[name]["destructiveHint"]] == ["join", "leave"]

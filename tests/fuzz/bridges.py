@@ -29,6 +29,9 @@ MCP = [
     lines(_tool("send", **_A, text="é", to=["b"], close=True, id="x", broadcast=False)),
     lines(_tool("send", **_B, text="ok", ack=1), _tool("send", 2, **_B, text="no", reply_to=1)),
     lines(_tool("recv", **_B, last_seen=0, limit=1, max_chars=2), _tool("leave", 2, **_A)),
+    lines(_tool("send", **_B, text="ok", ack="#1", replyTo=1.0, to='["a"]', id="", quiet="no")),
+    lines(_tool("search", text="e", cursor="c:2"), _tool("log", 2, channel="c", seq=1, offset=1)),
+    lines(_tool("log", channel="c", after=0, before=3, sender="a", to="b", limit="1")),
     lines(call("tools/call", name="inbox", arguments={"role": "b"}, _meta={"threadId": "t"})),
     lines(
         _tool("recv", **_B, last_seen=2, wait=5, sender="a"),

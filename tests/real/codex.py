@@ -77,12 +77,15 @@ def shared_server(world, env=None):
 class Codex:
     """A thread on the shared server, kept loaded by a subscriber as the TUI would keep it."""
 
-    def __init__(self, world, model, *, sandboxed=True, env=None):
-        """Returns once it is idle. `env` is for the server, if this session starts it."""
+    def __init__(self, world, model, /, *, sandboxed=True, env=None, **settings):
+        """Returns once it is idle. `env` is for the server, if this session starts it.
+
+        `settings` are further parameters of `thread/start`.
+        """
         self.world, self.model = world, model
         configure(world, model)
         self.server = shared_server(world, env)
-        self._settings = {"cwd": str(world.project), "approvalPolicy": "never"}
+        self._settings = {"cwd": str(world.project), "approvalPolicy": "never"} | settings
         if not sandboxed:
             self._settings["sandbox"] = "danger-full-access"
         self._stack = ExitStack()

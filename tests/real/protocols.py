@@ -12,10 +12,11 @@ class Call(NamedTuple):
 
 
 class Use(NamedTuple):
-    """An answer that uses any tool. In Codex, it must be an MCP tool."""
+    """An answer that uses any tool."""
 
     tool: str
     input: object
+    """Its arguments, or the text for a tool of Codex's that takes free text."""
     id: str = ""
 
 
@@ -81,7 +82,7 @@ class Responses:
     @staticmethod
     def entries(body):
         for item in body["input"]:
-            if item.get("type") == "function_call_output":
+            if item.get("type") in ("function_call_output", "custom_tool_call_output"):
                 yield Entry("tool", _text(item["output"]), item.get("call_id"))
             elif item.get("type") != "additional_tools":
                 role = item.get("role", "assistant").replace("developer", "system")
@@ -92,9 +93,12 @@ class Responses:
         if isinstance(answer, Call):
             item = {"type": "function_call", "call_id": answer.id, "name": "exec_command"}
             item["arguments"] = json.dumps({"cmd": answer.command, "yield_time_ms": 30000})
+        elif isinstance(answer, Use) and isinstance(answer.input, str):
+            item = {"type": "custom_tool_call", "call_id": answer.id, "name": answer.tool}
+            item["input"] = answer.input
         elif isinstance(answer, Use):
             namespace, _, name = answer.tool.rpartition("__")
-            item = {"type": "function_call", "call_id": answer.id, "namespace": namespace}
+            item = {"type": "function_call", "call_id": answer.id, "namespace": namespace or None}
             item |= {"name": name, "arguments": json.dumps(answer.input)}
         else:
             content = [{"type": "output_text", "text": answer}]

@@ -13,6 +13,7 @@ from tests.real.claude import Claude
 from tests.real.codex import Codex
 from tests.real.protocols import Use
 from tests.support import BIN, until
+from tests.wake.agents import member
 
 BODY = "# Review\nDoes `$HOME` survive, and 'this' · too?"
 SEAT = {"channel": "c", "role": "agent"}
@@ -28,9 +29,13 @@ def tool(name, server="parley", **arguments):
 
 
 def use(session, name, **arguments):
-    output = session.run(tool(name, **arguments))
+    return result_in(session.run(tool(name, **arguments)))
+
+
+def result_in(output):
     assert "{" in output, output
     result, _ = json.JSONDecoder().raw_decode(output, output.index("{"))
+    result = result["content"][0] if "content" in result else result
     return json.loads(result["text"]) if result.get("type") == "text" else result
 
 
@@ -55,6 +60,49 @@ def test_a_sandboxed_codex_thread_is_itself_and_is_woken(world, model, each_code
     converse(world, session)
     assert "agent" in session.run("parley whoami")
     assert use(Codex(world, model), "inbox") == {"roles": []}
+
+
+def test_codex_asks_for_no_tool_though_it_may_ask(world, model, each_codex):
+    """Nobody answers here, so a question would keep a call from ending."""
+    world.run("setup", "codex", "--yes")
+    session = Codex(world, model, approvalPolicy="on-request")
+    assert use(session, "join", **SEAT)["sid"] == session.id
+    assert use(session, "send", **SEAT, broadcast=True, text=BODY) == {"seq": 1}
+    assert use(session, "recv", **SEAT, last_seen=0)["messages"] == []
+    look_around(session)
+    assert use(session, "leave", **SEAT)["role"] == "agent"
+
+
+def look_around(session):
+    """With each tool that only looks. The channel holds BODY."""
+    assert "agent" in [each["role"] for each in use(session, "members", channel="c")["members"]]
+    assert [each["role"] for each in use(session, "inbox")["roles"]] == ["agent"]
+    assert use(session, "search", text="survive")["messages"][0]["text"] == BODY
+    assert use(session, "log", channel="c")["messages"][0]["text"] == BODY
+
+
+def test_claude_code_in_plan_mode_looks_and_follows_a_notice_unasked(world, model):
+    world.run("setup", "claude", "--yes")
+    world.join("peer")
+    session = Claude(world, model, mode="plan", allow=None)
+    session.run("parley join c --as agent")
+    world.send("peer", "agent", BODY)
+    model.wait_for_notice(1)
+    look_around(session)
+    assert member(world, "agent")["unread"] == 1
+    assert "survive" in session.run("parley recv c --as agent --last-seen 0")
+    assert member(world, "agent")["unread"] == 0
+    session.prompt(model.script(tool("recv", **SEAT, last_seen=1)).cue)
+    session.terminal.wait_for("Do you want to proceed?")
+
+
+def test_claude_code_passes_loose_arguments_on(world, model):
+    world.run("setup", "claude", "--yes")
+    world.join("peer")
+    session = Claude(world, model, mode="dontAsk", allow=None)
+    use(session, "join", **SEAT, force="false")
+    use(session, "send", **SEAT, to="peer", text=BODY, ack=0, reply_to="0", id="")
+    assert [each["text"] for each in world.recv("peer")] == [BODY]
 
 
 def test_codex_passes_on_what_turns_tracing_on(world, model):

@@ -323,6 +323,8 @@ def mcp(world, facts):
         for name, rule in schema["properties"].items():
             required = name in schema["required"]
             facts.add(_takes(tool["name"], f"{name}: {rule['type']}", required=required))
+        if tool["annotations"]["readOnlyHint"]:
+            facts.add(f"{tool['name']} is read-only")
     lead = {"channel": "plan", "role": "lead"}
     call("join", channel="plan", role="qa", force=True)
     call("send", channel="plan", role="qa", text="To all.", broadcast=True)
@@ -333,6 +335,14 @@ def mcp(world, facts):
     call("recv", channel="plan", role="absent", last_seen=0)
     call("members", channel="plan")
     call("inbox")
+    call("send", **lead, text=f"{'Long. ' * 1000}Found.{' Long.' * 1000}", to=["ops"])
+    call("search", text="found")
+    call("search", text="e", channel="plan", limit=1)
+    call("search", text="e", limit=0)
+    call("log", channel="plan", limit=0)
+    call("log", channel="plan", after=0, limit=1)
+    call("log", channel="plan", seq=1, offset=1)
+    call("log", channel="plan", seq=999)
     call("leave", **lead)
     server.finish()
 

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any
 
@@ -10,16 +11,16 @@ import attrs
 import trio
 
 from parley_client.bridges import stdio
-from parley_client.bridges.mcp import bridge, caller
+from parley_client.bridges.mcp import arguments, bridge, caller
 from parley_client.bridges.mcp.server import Result, Server
-from parley_client.bridges.mcp.tools import TOOLS, Context, Tool
+from parley_client.bridges.mcp.tools import TOOLS, Context
 from parley_client.errors import Fixable, ParleyError
 from parley_client.harnesses import identity
 from parley_client.harnesses.interfaces import ToolCall
 from parley_client.harnesses.table import HARNESSES
 from parley_client.store.names import check_name
-from parley_client.structuring import Mismatch, structure
 from parley_client.transport.router import AnyRouter
+from parley_client.wake import settings
 
 _TYPES: dict[object, dict[str, Any]] = {
     str: {"type": "string"},
@@ -30,6 +31,8 @@ _TYPES: dict[object, dict[str, Any]] = {
     bool: {"type": "boolean"},
     list[str]: {"type": "array", "items": {"type": "string"}},
 }
+# The grace period ends by the wall clock, and we sleep by another.
+_CLOCK_MARGIN = 0.1
 
 
 class _Toolbox:
@@ -38,31 +41,48 @@ class _Toolbox:
         self._sid = sid
         # Not trio's own pool: waits that filled it would keep us from reading their cancellation.
         self._threads = trio.CapacityLimiter(math.inf)
+        self._put_off, self._postponed = trio.open_memory_channel[Callable[[], None]](math.inf)
 
     def listing(self) -> list[dict[str, Any]]:
         return [_describe(name, tool) for name, tool in TOOLS.items()]
 
     async def call(
-        self, name: str, arguments: object, client: str, meta: dict[str, Any]
+        self, name: str, given: object, client: str, meta: dict[str, Any]
     ) -> Result | None:
-        context = Context(self._router, self._sid, [])
+        context = Context(self._router, self._sid, [], [])
 
         def run() -> str:
             caller.act_for(ToolCall(client, meta, self._router.store))
             try:
-                result = _parse(name, arguments).run(context)
+                result = arguments.read(TOOLS[name], given, self._router).run(context)
             except Fixable as error:
                 raise _in_tool_terms(error, name) from error
             return json.dumps(result, ensure_ascii=False, separators=(",", ":"))
 
         async def once_sent() -> None:
             for action in context.once_sent:
-                with suppress(ParleyError):  # The mail then stays unread.
-                    await trio.to_thread.run_sync(action, limiter=self._threads)
+                await self._attempt(action)
+            for action in context.after_grace:
+                self._put_off.send_nowait(action)
 
         if name not in TOOLS:
             return None
         return Result(await trio.to_thread.run_sync(run, limiter=self._threads), once_sent)
+
+    async def keep_time(self) -> None:
+        """Do what the tools have left for after the grace period."""
+
+        async def after_grace(action: Callable[[], None]) -> None:
+            await trio.sleep(settings.current().grace_seconds + _CLOCK_MARGIN)
+            await self._attempt(action)
+
+        async with trio.open_nursery() as nursery:
+            async for action in self._postponed:
+                nursery.start_soon(after_grace, action)
+
+    async def _attempt(self, action: Callable[[], None]) -> None:
+        with suppress(ParleyError):  # The mail then stays unread.
+            await trio.to_thread.run_sync(action, limiter=self._threads)
 
 
 def _in_tool_terms(error: Fixable, failed_tool: str) -> ParleyError:
@@ -79,20 +99,22 @@ def _describe(name: str, tool: Any) -> dict[str, Any]:
         "required": [each.name for each in fields if each.default is attrs.NOTHING],
         "additionalProperties": False,
     }
-    return {"name": name, "description": tool.__doc__, "inputSchema": schema}
-
-
-def _parse(name: str, arguments: object) -> Tool:
-    if not isinstance(arguments, dict):
-        raise ParleyError("usage", "The arguments must be an object.")
-    try:  # Models give null for what they mean to leave out.
-        return structure({k: v for k, v in arguments.items() if v is not None}, TOOLS[name])
-    except Mismatch as error:
-        raise ParleyError("usage", f"Wrong arguments: {error}.") from error
+    return {
+        "name": name,
+        "description": " ".join(tool.__doc__.split()),
+        "inputSchema": schema,
+        "annotations": {
+            "readOnlyHint": tool.EFFECT.read_only,
+            "destructiveHint": tool.EFFECT.destructive,
+            "idempotentHint": tool.EFFECT.idempotent,
+            "openWorldHint": False,  # No tool reaches past the store and its members.
+        },
+    }
 
 
 def serve(router: AnyRouter, sid: str | None) -> None:
-    server = Server(_Toolbox(router, sid))
+    toolbox = _Toolbox(router, sid)
+    server = Server(toolbox)
 
     async def be_the_bridge() -> None:
         await server.greeted.wait()
@@ -103,4 +125,4 @@ def serve(router: AnyRouter, sid: str | None) -> None:
         await trio.sleep_forever()
 
     with closing(router):
-        stdio.run(server.converse, be_the_bridge)
+        stdio.run(server.converse, be_the_bridge, toolbox.keep_time)

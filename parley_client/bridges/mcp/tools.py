@@ -1,7 +1,8 @@
-"""The MCP tools. Each is a class: its fields are its schema, and its docstring is for the model."""
+"""The tools with which a role converses, and the list of all tools."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, ClassVar
 
 import attrs
 import trio
@@ -10,48 +11,42 @@ from parley_client.api import presence
 from parley_client.api.outlook import outlook
 from parley_client.api.reading import Reading
 from parley_client.api.session import Session, new_id
+from parley_client.bridges.mcp.history import Log, Search
+from parley_client.bridges.mcp.tool import (
+    LOOKS,
+    MAX_CHARS,
+    Context,
+    Effect,
+    Tool,
+    optional,
+    those_set,
+    told,
+)
 from parley_client.errors import ParleyError
 from parley_client.harnesses import identity
 from parley_client.harnesses.configuring import MCP_LONGEST_WAIT
+from parley_client.operations.history import messages_log
 from parley_client.operations.inbox import inbox
 from parley_client.operations.membership import catch_up_from, members_list
 from parley_client.operations.paging import Bounds
 from parley_client.operations.sending import LONG_BODY
 from parley_client.store.roster import NEVER
 from parley_client.text import command_lines
-from parley_client.transport.router import AnyRouter
 
 _LIMIT = 20
-_MAX_CHARS = 6000
-# What a model does not need of a message, since every character costs it.
-_UNTOLD = ("sid", "id")
-
-
-class Context(NamedTuple):
-    router: AnyRouter
-    sid: str | None
-    once_sent: list[Callable[[], None]]
-    """What a tool wants done once its result has been written out."""
-
-    def session(self, channel: str, role: str) -> Session:
-        return Session(self.router, channel, role, self.sid)
-
-
-class Tool(Protocol):
-    def run(self, context: Context) -> dict[str, Any]: ...
-
-
-def _optional(default: Any, description: str) -> Any:
-    return attrs.field(default=default, metadata={"description": description})
+# A harness that calls tools from a script hands control back to its model after 30 seconds.
+_WAIT_IN_A_SCRIPT = 25
 
 
 @attrs.frozen
 class Join:
     """Claim a role on a channel, which is created if need be."""
 
+    EFFECT: ClassVar = Effect(destructive=True, idempotent=True)  # `force` ousts the holder.
+
     channel: str
     role: str
-    force: bool = _optional(False, "Take the role from a session that is gone")
+    force: bool = optional(False, "Take the role from a session that is gone")
 
     def run(self, context: Context) -> dict[str, Any]:
         session = context.session(self.channel, self.role)
@@ -67,16 +62,18 @@ class Join:
 class Send:
     """Send a message and wake its recipients. Give one of to, reply_to, ack and broadcast."""
 
+    EFFECT: ClassVar = Effect()
+
     channel: str
     role: str
     text: str
     to: list[str] = attrs.field(factory=list, metadata={"description": "Roles"})
-    reply_to: int | None = _optional(None, "The seq that this answers")
-    ack: int | None = _optional(None, "The seq that this acknowledges, with a one-line text")
+    reply_to: int | None = optional(None, "The seq that this answers")
+    ack: int | None = optional(None, "The seq that this acknowledges, with a one-line text")
     broadcast: bool = False
-    close: bool = _optional(False, "No reply is needed")
-    quiet: bool = _optional(False, "Wake nobody for this")
-    id: str | None = _optional(None, "A repeat with this key stores nothing new")
+    close: bool = optional(False, "No reply is needed")
+    quiet: bool = optional(False, "Wake nobody for this")
+    id: str | None = optional(None, "A repeat with this key stores nothing new")
 
     def run(self, context: Context) -> dict[str, Any]:
         session = context.session(self.channel, self.role)
@@ -92,8 +89,8 @@ class Send:
             last_seen=None,
             quiet=self.quiet,
         )
-        return {"seq": sent["seq"]} | _those_set(
-            wakes=[_those_set(**report) for report in session.wake(sent)],
+        return {"seq": sent["seq"]} | those_set(
+            wakes=[those_set(**report) for report in session.wake(sent)],
             repeated=self.id is not None and sent["repeated"],
             dropped=sent["dropped"],
             notJoined=sent["absent"],
@@ -104,19 +101,29 @@ class Send:
 
 @attrs.frozen
 class Recv:
-    """Read the messages for your role. Do not reply to one that is closed."""
+    """Read the messages for your role, and mark them as read. From a script, print the whole
+    result. Do not reply to a message that is closed. One that is replayed was in an earlier
+    result: deal with it if you never saw that."""
+
+    # Not read-only: a read ends the role's notices, and others see its unread count fall.
+    EFFECT: ClassVar = Effect(idempotent=True)
 
     channel: str
     role: str
     last_seen: int = attrs.field(
         metadata={"description": "The last checkpoint that you have, or 0"}
     )
-    wait: float = _optional(0, f"Seconds to wait for a message, up to {MCP_LONGEST_WAIT}")
-    sender: str | None = _optional(None, "Only this role's message ends the wait")
-    limit: int = _optional(_LIMIT, f"Default {_LIMIT}; 0 for all")
-    max_chars: int = _optional(_MAX_CHARS, f"Default {_MAX_CHARS}; 0 for all")
-    offset: int = _optional(0, "Characters to skip in the first message")
-    skip_unread: bool = _optional(False, "Give up older mail that you were never shown")
+    wait: float = optional(
+        0,
+        f"Seconds to wait for a message, up to {MCP_LONGEST_WAIT}. Not needed if join said that a "
+        f"notice will wake you. From a script, use {_WAIT_IN_A_SCRIPT} and repeat, or set the "
+        "script's yield time above the wait. If it yields anyway, collect its result",
+    )
+    sender: str | None = optional(None, "Only this role's message ends the wait")
+    limit: int = optional(_LIMIT, f"Default {_LIMIT}; 0 for all")
+    max_chars: int = optional(MAX_CHARS, f"Default {MAX_CHARS}; 0 for all")
+    offset: int = optional(0, "Characters to skip in the first message")
+    skip_unread: bool = optional(False, "Give up older mail that you were never shown")
 
     def run(self, context: Context) -> dict[str, Any]:
         if not 0 <= self.wait <= MCP_LONGEST_WAIT:
@@ -124,7 +131,7 @@ class Recv:
         if self.sender is not None and not self.wait:
             raise ParleyError("usage", "sender says whom to wait for, so it needs wait.")
         # A harness cuts by bytes. A caller that chooses its own bound gets just that.
-        max_bytes = command_lines.SHOWN_WHOLE if self.max_chars == _MAX_CHARS else 0
+        max_bytes = command_lines.SHOWN_WHOLE if self.max_chars == MAX_CHARS else 0
         bounds = Bounds(self.limit, self.max_chars, max_bytes, self.offset)
         bounds.check()
         session = context.session(self.channel, self.role)
@@ -134,6 +141,7 @@ class Recv:
         if self.wait and not (self.offset or reading.missed):
             cancelled = trio.from_thread.check_cancelled
             pages = list(reading.wait(self.wait, bounds, cancelled, sender=self.sender))
+            context.after_grace.append(partial(_give_notice, session))
         else:
             pages = list(reading.receive(bounds))
         if self.offset and (first := pages[0])["messages"]:
@@ -146,12 +154,11 @@ class Recv:
                 )
         context.once_sent.append(reading.record)
         messages = [
-            {key: value for key, value in each.items() if key not in _UNTOLD}
-            | _those_set(replayed=each["seq"] in page["replayedSeqs"])
+            told(each) | those_set(replayed=each["seq"] in page["replayedSeqs"])
             for page in pages
             for each in page["messages"]
         ]
-        return {"messages": messages, "checkpoint": reading.checkpoint} | _those_set(
+        return {"messages": messages, "checkpoint": reading.checkpoint} | those_set(
             remaining=reading.remaining,
             damagedLines=sorted({line for page in pages for line in page["damagedLines"]}),
             next="\n".join(self._advice(reading, messages)),
@@ -175,23 +182,37 @@ class Recv:
             yield f"For the remaining messages, recv with last_seen {reading.checkpoint}."
 
 
+def _give_notice(session: Session) -> None:
+    """Of mail that is still unread after a wait, whose result the model may never have collected.
+
+    The wait held the sender's notice back. With no daemon or bridge, nobody else would make it up.
+    """
+    last = session.router.call(messages_log, channel=session.channel, to=session.role, limit=1)
+    for message in last["messages"]:
+        session.wake_for(message["seq"])
+
+
 @attrs.frozen
 class Members:
     """A channel's roles, with their unread counts and whether they can be woken."""
+
+    EFFECT: ClassVar = LOOKS
 
     channel: str
 
     def run(self, context: Context) -> dict[str, Any]:
         members = context.router.call(members_list, channel=self.channel)["members"]
-        told = ("role", "owner", "wake", "wakeable", "unread", "lastActivity")
-        return {"members": [{k: v for k, v in each.items() if k in told} for each in members]}
+        keys = ("role", "owner", "wake", "wakeable", "unread", "lastActivity")
+        return {"members": [{k: v for k, v in each.items() if k in keys} for each in members]}
 
 
 @attrs.frozen
 class Inbox:
     """Your roles on all channels, each with its unread count and the lastSeen that reads those."""
 
-    role: str | None = _optional(None, "Only needed if a call without it is refused")
+    EFFECT: ClassVar = LOOKS
+
+    role: str | None = optional(None, "Only needed if a call without it is refused")
 
     def run(self, context: Context) -> dict[str, Any]:
         sid = presence.own_sid(context.router, context.sid, self.role)
@@ -205,6 +226,8 @@ class Inbox:
 class Leave:
     """Give up your role on a channel."""
 
+    EFFECT: ClassVar = Effect(destructive=True, idempotent=True)
+
     channel: str
     role: str
 
@@ -213,9 +236,5 @@ class Leave:
 
 
 TOOLS: dict[str, type[Tool]] = {
-    tool.__name__.lower(): tool for tool in (Join, Send, Recv, Members, Inbox, Leave)
+    tool.__name__.lower(): tool for tool in (Join, Send, Recv, Members, Inbox, Leave, Search, Log)
 }
-
-
-def _those_set(**fields: object) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value}
