@@ -184,8 +184,8 @@ def test_with_no_daemon_or_bridge_mail_that_only_a_wait_returned_gets_its_notice
     configure(world, grace_seconds=0.2)
     world.join("a")
     agent = Claude(world, "s1")
-    client = Client(world, "a-proxy", agent.env)
-    assert client.use("join", **B)["wake"] == "claude"
+    agent.join("b")
+    client = Client(world, env={"PARLEY_ID": "s1"})  # For this client it is no bridge.
     # Stored with no wake, as when the sender finds the notice held back.
     Router(Store(str(world.store))).call(send, **A, sid="a", id="1", text="Hello.", to=["b"])
     assert client.use("recv", **B, last_seen=0, wait=600)["checkpoint"] == 1

@@ -5,9 +5,12 @@ import re
 
 import pytest
 
+from parley_client.store.home import Store
+from parley_client.store.sessions import waiter_lock
 from tests.real.codex import Codex
 from tests.real.protocols import Use
 from tests.real.test_mcp import BODY, SEAT, result_in
+from tests.support import until
 from tests.wake.agents import configure, member
 
 
@@ -16,6 +19,9 @@ def session(world, model):
     world.run("setup", "codex", "--yes")
     world.join("peer")
     session = Codex(world, model, model="gpt-6.2-sol", approvalPolicy="on-request")
+    # A first turn may begin before the MCP server has started.
+    probe = Use("exec", "text(typeof tools.mcp__parley__join)")
+    until(lambda: "function" in session.run(probe), "the tools")
     joined = use(session, "join", **SEAT)
     assert (joined["sid"], joined["wake"], joined["wakeable"]) == (session.id, "codex", True)
     return session
@@ -68,6 +74,7 @@ def test_mail_in_a_result_that_is_never_collected_is_unread_and_wakes(
     if daemon:
         world.start_daemon()
     assert cell_of(session.run(script("recv", 1000, **SEAT, last_seen=0, wait=600)))
+    until(waiter_lock(Store(str(world.store)), "c", "agent").is_shared, "the wait")
     world.send("peer", "agent", "After its turn.")
     model.wait_for_notice(1)
     assert member(world, "agent")["unread"] == 1

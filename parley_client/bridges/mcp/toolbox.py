@@ -13,7 +13,8 @@ import trio
 from parley_client.bridges import stdio
 from parley_client.bridges.mcp import arguments, bridge, caller
 from parley_client.bridges.mcp.server import Result, Server
-from parley_client.bridges.mcp.tools import TOOLS, Context
+from parley_client.bridges.mcp.tool import Context
+from parley_client.bridges.mcp.tools import TOOLS
 from parley_client.errors import Fixable, ParleyError
 from parley_client.harnesses import identity
 from parley_client.harnesses.interfaces import ToolCall
