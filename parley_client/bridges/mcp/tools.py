@@ -111,7 +111,7 @@ class Recv:
     channel: str
     role: str
     last_seen: int = attrs.field(
-        metadata={"description": "The last checkpoint that you have, or 0"}
+        metadata={"description": "The last checkpoint that you have, or 0. Not a seq that you sent"}
     )
     wait: float = optional(
         0,
