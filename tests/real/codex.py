@@ -86,6 +86,10 @@ class Codex:
         configure(world, model)
         self.server = shared_server(world, env)
         self._settings = {"cwd": str(world.project), "approvalPolicy": "never"} | settings
+        config = tomlkit.parse((self.server.home / "config.toml").read_text())
+        if "parley" in config.get("mcp_servers", {}):
+            # Codex starts a turn without a server that takes over a second, unless it is required.
+            self._settings.setdefault("config", {})["mcp_servers.parley.required"] = True
         if not sandboxed:
             self._settings["sandbox"] = "danger-full-access"
         self._stack = ExitStack()
