@@ -9,10 +9,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from parley_client.errors import ParleyError
-from parley_client.harnesses.configuring import Site, files, record, setup_of
+from parley_client.harnesses.configuring import Obstacle, Site, files, record, setup_of
 from parley_client.harnesses.configuring.edits import Edit, edit
+from parley_client.harnesses.configuring.layers import Reader
 from parley_client.harnesses.table import BY_NAME
 from parley_client.store.home import Store
+from parley_client.text.escaping import field
 
 
 class Plan(NamedTuple):
@@ -48,6 +50,20 @@ def edits_for(store: Store, wake: str, *, remove: bool = False) -> list[Edit]:
     known = record.read()
     wanted = setup_of(wake).files(Site(command(), store.path))
     return [edit(file, known.get(file.path, {}), remove=remove) for file in wanted]
+
+
+def obstacles_for(store: Store, wake: str, edits: list[Edit]) -> list[Obstacle]:
+    """What is still in the way in the current directory once `edits` are made."""
+    found = [obstacle for each in edits for obstacle in each.obstacles]
+    if settings := BY_NAME[wake].module("settings"):
+        reader = Reader({each.path: each.content for each in edits if each.changes})
+        found += settings.obstacles(Site(command(), store.path), reader)
+        found += reader.unreadable
+    # A project's files may be anyone's.
+    return [
+        Obstacle(field(each.detail), field(each.fix), each.refuses, field(each.only_with))
+        for each in dict.fromkeys(found)
+    ]
 
 
 def make_plan(store: Store, harnesses: Sequence[str], *, remove: bool) -> Plan:

@@ -7,6 +7,9 @@ from parley_client.harnesses.table import BY_NAME
 from parley_client.store.home import Store
 from parley_client.store.sessions import Endpoint
 
+# A plugin that can change only a tool call's arguments names the session in this one.
+SESSION_ARGUMENT = "_session"
+
 
 class Unreachable(Exception):
     """Why a session cannot be woken: a clause in lower case, with the fix if there is one."""

@@ -4,6 +4,7 @@ A row holds what every command needs to know, and so must be cheap to load. The 
 the row, is loaded late. It has these modules:
 
     setup       what `parley setup` installs (`configuring.Setup`)
+    settings    `obstacles(site, reader)`: the user's settings that are in the way; optional
     waking      how a session is woken with no bridge (`Waker`); left out if only a bridge can
     joining     why a session that can be reached may still miss a notice (`Joining`); optional
     mcp         what our MCP server must know of it (`McpClient`), if the row has `mcp_client`
@@ -109,6 +110,7 @@ HARNESSES = (
         variable_prefix="OPENCODE",
         bridge="frames",
         needs_for_bridge="plugin",
+        mcp_client="opencode",
     ),
 )
 BY_NAME = {harness.name: harness for harness in HARNESSES}

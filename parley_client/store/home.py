@@ -58,9 +58,15 @@ class Store:
             Folder(os.path.dirname(self.path)).sync()
 
     def sandbox_advice(self) -> str:
+        from parley_client.store.granting import is_granted
+
+        cause = f"A sandbox or a read-only mount keeps this command from writing to {self.path}."
+        if not is_granted(self.path):
+            return f"{cause} Run `parley setup` outside the sandbox, then start the session again."
         return (
-            f"A sandbox or a read-only mount keeps this command from writing to {self.path}. "
-            "Run `parley setup` outside the sandbox, then start the session again."
+            f"{cause} Use Parley's MCP tools, or a plain command with no heredoc, pipe or variable "
+            "(quote a body after -m). To mend it, restart a session that is older than set-up, or "
+            "change the setting that `parley doctor` names."
         )
 
     def explain(self, error: OSError) -> ParleyError:

@@ -15,6 +15,7 @@ CONFIG = ".codex/config.toml"
 RULES = ".codex/rules/parley.rules"
 EXTENSION = ".pi/agent/extensions/parley.js"
 PLUGIN = ".config/opencode/plugins/parley.js"
+OPENCODE = ".config/opencode/opencode.json"
 SKILLS = (
     ".claude/skills/parley-build-it-out/SKILL.md",
     ".codex/skills/parley-build-it-out/SKILL.md",

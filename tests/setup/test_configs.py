@@ -8,6 +8,8 @@ import pytest
 from tests.setup.helpers import (
     ALL,
     CONFIG,
+    OPENCODE,
+    PLUGIN,
     SETTINGS,
     STATE,
     load,
@@ -87,7 +89,7 @@ def test_every_way_of_writing_toml(world, text):
     assert roots(world) == [str(world.store)]
     set_up(world, "--remove")
     assert load(world, CONFIG) == before
-    assert "".join(config.read_text().split()) == "".join(text.split())
+    assert config.read_text() == text
 
 
 def test_empty_files_are_filled_and_stay_the_users(world):
@@ -96,7 +98,7 @@ def test_empty_files_are_filled_and_stay_the_users(world):
     set_up(world)
     assert roots(world) == load(world, SETTINGS)["sandbox"]["filesystem"]["allowWrite"]
     set_up(world, "--remove")
-    assert load(world, CONFIG) == load(world, SETTINGS) == {}
+    assert snapshot(world) == {CONFIG: b"", SETTINGS: b"\n"}
 
 
 def test_a_symlink_and_the_mode_are_kept(world):
@@ -138,3 +140,10 @@ def test_a_read_only_config_stops_everything(world):
     result = run_unprivileged(world, "setup", *ALL, "--yes", code=1)
     assert "read-only" in result.notes["bad_harness_config"]["error"]
     assert snapshot(world) == {CONFIG: TOML.encode()}
+
+
+def test_opencode_gets_its_plugin_although_its_config_is_read_only(world):
+    save(world, OPENCODE, "{}").chmod(0o444)
+    note = run_unprivileged(world, "setup", "opencode", "--yes", code=0).notes["obstacle"]["note"]
+    assert "read-only" in note and "+ mcp.parley" in note
+    assert (world.home / PLUGIN).exists() and load(world, OPENCODE) == {}

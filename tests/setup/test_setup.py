@@ -12,6 +12,7 @@ from tests.setup.helpers import (
     ALL,
     CONFIG,
     EXTENSION,
+    OPENCODE,
     PLUGIN,
     RULES,
     SETTINGS,
@@ -44,7 +45,8 @@ def ask(world, answer, meanwhile=lambda: None):
 def test_a_dry_run_shows_the_same_changes_and_makes_none(world):
     dry = world.run("setup", *ALL, "--dry-run", "--json")
     assert list(world.home.iterdir()) == []
-    names = ["store", SETTINGS, STATE, SKILLS[0], CONFIG, RULES, SKILLS[1], PLUGIN, EXTENSION]
+    names = ["store", SETTINGS, STATE, SKILLS[0], CONFIG, RULES, SKILLS[1]]
+    names += [PLUGIN, OPENCODE, EXTENSION]
     assert [each["path"] for each in dry.json] == [str(world.home / name) for name in names]
     assert "outside its sandbox" in dry.notes["about_codex"]["note"]
     assert set_up(world, *ALL).json == dry.json
@@ -71,6 +73,7 @@ def test_it_follows_the_harnesses_own_variables(world):
         "b/config.toml",
         "b/rules/parley.rules",
         "c/extensions/parley.js",
+        "d/opencode/opencode.json",
         "d/opencode/plugins/parley.js",
     }
 

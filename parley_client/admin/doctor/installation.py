@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from parley_client.admin import setup
 from parley_client.admin.doctor.finding import BROKEN, OK, WARNING, Finding
 from parley_client.errors import ParleyError
-from parley_client.harnesses.configuring import setup_of
+from parley_client.harnesses.configuring import COMMANDS, TOOLS, setup_of
 from parley_client.harnesses.table import BY_NAME
 from parley_client.store.home import Store
 
@@ -45,7 +45,7 @@ def harnesses(store: Store) -> Iterator[Finding]:
 def _harness(store: Store, wake: str, version: str | None) -> Iterator[Finding]:
     name = f"{BY_NAME[wake].title} {version or '(version unknown)'}"
     program, oldest = BY_NAME[wake].program, setup_of(wake).OLDEST_TESTED
-    if not version and (path := shutil.which(program)):
+    if version is None and (path := shutil.which(program)):
         detail = f"{path} does not tell its version, so it may not start."
         yield Finding(wake, WARNING, detail, f"See what this says: {program} --version")
     if version and _numbers(version) < _numbers(oldest):
@@ -55,19 +55,32 @@ def _harness(store: Store, wake: str, version: str | None) -> Iterator[Finding]:
     except ParleyError as error:
         yield Finding(wake, BROKEN, error.message, f"Correct that, then run: parley setup {wake}")
         return
-    obstacles = [obstacle for each in edits for obstacle in each.obstacles]
-    yield from (Finding(wake, WARNING, *obstacle) for obstacle in obstacles)
+    found = setup.obstacles_for(store, wake, edits)
+    obstacles = [each for each in found if not each.only_with]
+    no_way_left = {COMMANDS, TOOLS} <= {way for each in obstacles for way in each.refuses}
+    for each in obstacles:
+        status = BROKEN if no_way_left and each.refuses else WARNING
+        yield Finding(wake, status, each.detail, each.fix)
     if behind := [each.path for each in edits if each.changes]:
         detail = f"{name}: set-up is missing or out of date in {' and '.join(behind)}."
         yield Finding(wake, WARNING, detail, f"parley setup {wake}")
     elif not obstacles:
         yield Finding(wake, OK, f"{name} is set up.")
+    # A restricted profile or agent is usually meant to be so.
+    for each in found:
+        if each.only_with:
+            yield Finding(wake, OK, f"Only with {each.only_with}: {each.detail}", each.fix)
 
 
 def _version(wake: str) -> str | None:
+    """None if the program does not tell, and empty if it cannot be asked here."""
     variables = (*setup_of(wake).STATE_VARIABLES, "TMPDIR")
     try:
-        with tempfile.TemporaryDirectory() as scratch:
+        directory = tempfile.TemporaryDirectory()
+    except OSError:  # A read-only sandbox.
+        return ""
+    try:
+        with directory as scratch:
             answer = subprocess.run(
                 [BY_NAME[wake].program, "--version"],
                 env=os.environ | dict.fromkeys(variables, scratch),

@@ -6,14 +6,23 @@ The rules of identity read a shell's variables. So each call gets those of its s
 import os
 from collections.abc import Mapping
 from contextvars import ContextVar
+from typing import Any
 
 from parley_client.harnesses import identity
-from parley_client.harnesses.interfaces import McpClient, ToolCall
+from parley_client.harnesses.interfaces import SESSION_ARGUMENT, McpClient, ToolCall
 from parley_client.harnesses.table import HARNESSES
 
 # Whatever starts us may itself have been started from some agent's shell.
 _INHERITED = [name for each in HARNESSES for name in (*each.sid_variables, each.marker)]
 _SHELL: ContextVar[Mapping[str, str]] = ContextVar("shell", default=os.environ)
+
+
+def separate(arguments: object, meta: dict[str, Any]) -> tuple[object, dict[str, Any]]:
+    """The tool's own arguments, and all that the call says about its caller."""
+    if not isinstance(arguments, dict) or SESSION_ARGUMENT not in arguments:
+        return arguments, meta
+    own = dict(arguments)
+    return own, meta | {SESSION_ARGUMENT: own.pop(SESSION_ARGUMENT)}
 
 
 def act_for(call: ToolCall) -> None:

@@ -1,7 +1,7 @@
 """`parley setup`."""
 
 from parley_client.admin.doctor import installation
-from parley_client.admin.setup import Plan, carry_out, make_plan
+from parley_client.admin.setup import Plan, carry_out, make_plan, obstacles_for
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.parser import Parser
 from parley_client.harnesses.configuring import setup_of
@@ -64,5 +64,9 @@ def _show(run: Invocation, store: Store, plan: Plan) -> None:
         if changed and not run.args.remove:
             for text in setup_of(wake).NOTES:
                 run.output.note(f"about_{wake}", text, harness=wake)
-        for detail, fix in (obstacle for each in edits for obstacle in each.obstacles):
-            run.output.note("obstacle", f"{detail} {fix}", harness=wake)
+        if run.args.remove:
+            obstacles = [obstacle for each in edits for obstacle in each.obstacles]
+        else:
+            obstacles = [each for each in obstacles_for(store, wake, edits) if not each.only_with]
+        for obstacle in obstacles:
+            run.output.note("obstacle", f"{obstacle.detail} {obstacle.fix}", harness=wake)

@@ -8,7 +8,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from parley_client.harnesses.claude.setup import settings_path
+from parley_client.harnesses.claude.settings import managed, own
+from parley_client.harnesses.configuring.layers import Layer, Layers, Reader
 from parley_client.harnesses.processes import arguments_of
 from parley_client.harnesses.table import BY_NAME
 
@@ -26,11 +27,9 @@ def doubt(variables: Mapping[str, str], has_bridge: bool) -> str | None:
     if not variables.get(_ROW.address_variable):
         return "the session has no inbox, and does not show whether it heeds its bridge"
     arguments = arguments_of(_ROW)
-    source, settings = settings_path(), _settings(settings_path())
-    if given := _settings(_value_of("--settings", arguments)):
-        source = "its --settings" if "crossSessionInbound" in given else source
-        settings |= given
-    inbound = settings.get("crossSessionInbound")
+    given = Layer("its --settings", _settings(_value_of("--settings", arguments)))
+    settings = Layers([*own(Reader()).layers, given, *managed(Reader()).layers])
+    inbound, source = settings.get(str, "crossSessionInbound")
     if inbound in ("hold", "refuse"):
         return f'"crossSessionInbound" is "{inbound}" in {source}'
     if inbound != "accept" and not has_bridge and _bypasses_permissions(settings, arguments):
@@ -55,9 +54,8 @@ def _settings(json_or_path: str) -> dict[str, Any]:
     return {}
 
 
-def _bypasses_permissions(settings: dict[str, Any], arguments: list[str]) -> bool:
-    match settings:
-        case {"permissions": {"defaultMode": mode}} if mode == _BYPASS:
-            return True
+def _bypasses_permissions(settings: Layers, arguments: list[str]) -> bool:
+    if settings.get(str, "permissions", "defaultMode").value == _BYPASS:
+        return True
     flags = {_BYPASS, f"--permission-mode={_BYPASS}", "--dangerously-skip-permissions"}
     return not flags.isdisjoint(arguments)

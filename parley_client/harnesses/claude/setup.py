@@ -10,7 +10,6 @@ from parley_client.harnesses.configuring import (
     MCP_TOOLS,
     MESSAGING_COMMANDS,
     Item,
-    Obstacle,
     OwnFile,
     SharedFile,
     Site,
@@ -42,16 +41,16 @@ def files(site: Site) -> list[SharedFile | OwnFile]:
         Item(("sandbox", "filesystem", "allowWrite"), site.store),
     ]
     server = {"type": "stdio", "command": site.command, "args": MCP_ARGUMENTS}
-    state, *ignored = _state_paths()
+    state, *ignored = state_paths()
     return [
-        SharedFile(settings_path(), lambda _: settings, _obstacles),
-        SharedFile(state, lambda _: [Value(("mcpServers", MCP_NAME), server, _is_bridge)]),
+        SharedFile(settings_path(), lambda _: settings),
+        SharedFile(state, lambda _: [Value(("mcpServers", MCP_NAME), server, is_bridge)]),
         *(SharedFile(each, lambda _: []) for each in ignored),  # Takes out what we once added.
         *skill(directory()),
     ]
 
 
-def _state_paths() -> list[str]:
+def state_paths() -> list[str]:
     """Claude Code reads only the first. Where early versions left their file, that one wins."""
     early = os.path.join(directory(), ".config.json")
     usual = os.path.join(located("CLAUDE_CONFIG_DIR", "~"), ".claude.json")
@@ -62,17 +61,5 @@ def settings_path() -> str:
     return os.path.join(directory(), "settings.json")
 
 
-def _is_bridge(server: Any) -> bool:
+def is_bridge(server: Any) -> bool:
     return runs_parley(server, MCP_ARGUMENTS, _BRIDGE)
-
-
-def _obstacles(settings: dict[str, Any]) -> list[Obstacle]:
-    inbound = settings.get("crossSessionInbound")
-    if inbound not in ("hold", "refuse"):
-        return []
-    return [
-        Obstacle(
-            f'"crossSessionInbound" is "{inbound}", so no notice wakes Claude Code.',
-            f"If you want it woken, take that setting out of {settings_path()}.",
-        )
-    ]

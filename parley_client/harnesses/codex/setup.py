@@ -4,20 +4,21 @@ import json
 import os
 from typing import Any
 
-from parley_client.harnesses.codex import home
+from parley_client.harnesses.codex import environment, home
+from parley_client.harnesses.codex.environment import POLICY
 from parley_client.harnesses.configuring import (
     MCP_ARGUMENTS,
     MCP_LONGEST_WAIT,
     MCP_NAME,
     MESSAGING_COMMANDS,
     Item,
-    Obstacle,
     OwnFile,
     SharedFile,
     Site,
     Value,
     runs_parley,
 )
+from parley_client.harnesses.configuring.layers import at, table
 from parley_client.harnesses.configuring.skill import skill
 
 OLDEST_TESTED = "0.147.0"
@@ -43,7 +44,7 @@ def directory() -> str:
 def files(site: Site) -> list[SharedFile | OwnFile]:
     purpose = f"the rules that pre-approve parley {', '.join(MESSAGING_COMMANDS)}"
     return [
-        SharedFile(config_path(), lambda config: _grants(config, site), _obstacles),
+        SharedFile(config_path(), lambda config: _grants(config, site)),
         OwnFile(os.path.join(directory(), "rules", "parley.rules"), _rules(site), purpose),
         *skill(directory()),
     ]
@@ -59,32 +60,38 @@ def _grants(config: dict[str, Any], site: Site) -> list[Item | Value]:
     profile = config.get("default_permissions")
     if isinstance(profile, str) and not profile.startswith(":"):
         grants.append(Value(("permissions", profile, "filesystem", site.store), "write"))
-    return [*grants, _server(site)]
+    policy = table(config, POLICY)
+    # One that a command cannot have is kept from the tools too, or they would use another store.
+    hidden = [name for name in environment.SHARED if environment.hidden_by(policy, name)]
+    fixed = {name: own for name in environment.SHARED if (own := environment.given(policy, name))}
+    for name, value in environment.needed(site, policy).items():
+        key = environment.filtered_by(policy, name)
+        if key == "include_only":
+            grants.append(Item((POLICY, key), name))
+        elif key:
+            grants.append(Value((POLICY, key, name), "include"))
+        if own := at(policy, "set", name):
+            fixed[name] = own
+        elif environment.not_inherited_by(policy, name) or name not in os.environ:
+            grants.append(Value((POLICY, "set", name), value))
+            fixed[name] = value
+        elif key:
+            hidden.remove(name)
+    passed_on = [name for name in _PASSED_ON if name not in hidden and name not in fixed]
+    return [*grants, _server(site, passed_on, fixed)]
 
 
-def _server(site: Site) -> Value:
-    server = {
+def _server(site: Site, passed_on: list[str], fixed: dict[str, str]) -> Value:
+    server: dict[str, Any] = {
         "command": site.command,
         "args": MCP_ARGUMENTS,
-        "env_vars": _PASSED_ON,
+        "env_vars": passed_on,
         "default_tools_approval_mode": "approve",
         "tool_timeout_sec": MCP_LONGEST_WAIT + 60,
     }
+    if fixed:
+        server["env"] = fixed
     return Value(("mcp_servers", MCP_NAME), server, lambda own: runs_parley(own, MCP_ARGUMENTS))
-
-
-def _obstacles(config: dict[str, Any]) -> list[Obstacle]:
-    profile = config.get("default_permissions")
-    if profile not in (":workspace", ":read-only"):
-        return []
-    return [
-        Obstacle(
-            f"Codex's built-in profile {profile} cannot be given the store, "
-            "so a send by heredoc or pipe fails.",
-            f'In {config_path()}, set default_permissions = "mine" and add [permissions.mine] '
-            f'with extends = "{profile}". Then run: parley setup',
-        )
-    ]
 
 
 def _rules(site: Site) -> str:

@@ -1,9 +1,11 @@
 """What a harness's `setup` module says, as data. The rest of this package turns that into edits."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol, cast
+
+from parley_client.store.home import Store
 
 # All that is pre-approved: these read or append, and neither delete nor start anything.
 MESSAGING_COMMANDS = (
@@ -27,6 +29,8 @@ MCP_ARGUMENTS = ["integrations", "mcp"]
 MCP_TOOLS = ("join", "send", "recv", "members", "inbox", "leave")
 # In seconds: the longest that a tool waits. A harness's timeout must be longer.
 MCP_LONGEST_WAIT = 600
+# The two ways in which an agent uses a channel.
+COMMANDS, TOOLS = "commands", "tools"
 
 
 class Site(NamedTuple):
@@ -34,6 +38,11 @@ class Site(NamedTuple):
 
     command: str
     store: str
+
+    def is_store(self, parley_home: str) -> bool:
+        """Whether that value of PARLEY_HOME leads to this store."""
+        path = parley_home.strip() or "~/.parley"
+        return "\0" not in path and Store(path).path == self.store
 
 
 class Item(NamedTuple):
@@ -49,14 +58,19 @@ class Value(NamedTuple):
     keys: tuple[str, ...]
     value: Any
     suffices: Callable[[Any], bool] = lambda _: False
+    widens: bool = False
+    """A word where a table is needed is short for {"*": word}, and is written out so."""
 
 
 class SharedFile(NamedTuple):
-    """The user's JSON or TOML file. `wanted` gets its present content."""
+    """The user's JSON or TOML file. `wanted` gets its content without what set-up has added."""
 
     path: str
     wanted: Callable[[dict[str, Any]], Sequence[Item | Value]]
-    obstacles: Callable[[dict[str, Any]], Sequence["Obstacle"]] = lambda _: ()
+    comments: bool = False
+    """The harness allows comments and trailing commas in this JSON."""
+    optional: bool = False
+    """The harness is woken without it, so set-up goes on if it cannot be changed."""
 
 
 class OwnFile(NamedTuple):
@@ -72,6 +86,15 @@ class Obstacle(NamedTuple):
 
     detail: str
     fix: str
+    refuses: tuple[str, ...] = ()
+    """COMMANDS or TOOLS, if no conversation can be had with them."""
+    only_with: str = ""
+    """The profile or agent in which it applies, if a session does not start with that."""
+
+
+def refused(way: str, names: Collection[str]) -> tuple[str, ...]:
+    """For `Obstacle.refuses`, where these commands or tools are refused."""
+    return (way,) if {"join", "send", "recv"}.intersection(names) else ()
 
 
 class Setup(Protocol):

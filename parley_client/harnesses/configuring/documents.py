@@ -1,4 +1,4 @@
-"""A user's JSON or TOML file as data, and back in the style in which it was saved.
+"""A user's JSON or TOML file as data, and changed in the style in which it was saved.
 
 No error quotes a value from the file, which may hold secrets.
 """
@@ -9,85 +9,124 @@ import tomllib
 from collections.abc import Callable
 from typing import Any
 
-import tomlkit
-from tomlkit.exceptions import TOMLKitError
-
 from parley_client.harnesses.configuring.files import refusal
+from parley_client.harnesses.configuring.splicing import (
+    JSON_COMMENT,
+    JSON_STRING,
+    JsonText,
+    Keys,
+    Text,
+    TomlText,
+)
 
 _BOM = "\ufeff"
 
 
+def decode(path: str, content: bytes | None) -> str:
+    try:
+        return (content or b"").decode()
+    except UnicodeDecodeError as error:
+        raise refusal(path, "it is not UTF-8") from error
+
+
+def parse(
+    path: str,
+    text: str,
+    comments: bool,
+    as_object: Callable[[list[tuple[str, Any]]], dict[str, Any]] = dict,
+) -> dict[str, Any]:
+    """With `comments`, JSON may have those, and trailing commas."""
+    text = text.removeprefix(_BOM)
+    try:
+        if path.endswith(".toml"):
+            return tomllib.loads(text)
+        for extra in (JSON_COMMENT, r",(?=\s*[\]}])") if comments else ():
+            text = re.sub(f"({JSON_STRING})|{extra}", _string_or_blank, text)
+        data = json.loads(text if text.strip() else "{}", object_pairs_hook=as_object)
+    except (ValueError, RecursionError) as error:
+        place = "".join(f" at {each}" for each in re.findall(r"line \d+", str(error))[-1:])
+        kind = "TOML" if path.endswith(".toml") else "JSON"
+        raise refusal(path, f"it is not valid {kind}{place}") from error
+    if not isinstance(data, dict):
+        raise refusal(path, "it does not hold a JSON object")
+    return data
+
+
+def _string_or_blank(match: re.Match[str]) -> str:
+    return match[1] or " " + "\n" * match[0].count("\n")  # An error names the right line.
+
+
 class Document:
-    def __init__(self, path: str, content: bytes | None) -> None:
-        self.path = path
+    def __init__(self, path: str, content: bytes | None, comments: bool) -> None:
+        self._path, self._comments = path, comments
         self._toml = path.endswith(".toml")
-        try:
-            text = (content or b"").decode()
-        except UnicodeDecodeError as error:
-            raise refusal(path, "it is not UTF-8") from error
+        text = "{}\n" if content is None and not self._toml else decode(path, content)
         self._bom = _BOM if text.startswith(_BOM) else ""
         self._newline = "\r\n" if 0 < text.count("\r\n") == text.count("\n") else "\n"
         self._text = text.removeprefix(_BOM).replace(self._newline, "\n")
         self.data = self._parse(self._text)
 
-    def after(self, change: Callable[[Any], object]) -> bytes:
-        """The file's content once `change` has been made to its data."""
-        expected = self._parse(self._text)
-        change(expected)
+    def holding(self, data: dict[str, Any], blanks: dict[Keys, str]) -> bytes:
+        """The content with `data` in place of its own. This keeps `blanks` up: see `Text`."""
+        text = (TomlText if self._toml else JsonText)(self._text, blanks)
         try:
-            text = self._as_toml(change) if self._toml else self._as_json(expected)
-            # tomlkit can misplace a key among dotted keys and inline tables.
-            if self._toml and repr(_sorted(tomllib.loads(text))) != repr(_sorted(expected)):
+            _change(text, (), self.data, data)
+            if repr(_plain(self._parse(text.text))) != repr(_plain(data)):
                 raise ValueError
-        except (TOMLKitError, ValueError) as error:
-            raise refusal(self.path, "it cannot be rewritten without harm") from error
+        except (ValueError, LookupError, RecursionError) as error:
+            raise refusal(self._path, "it cannot be rewritten without harm") from error
         # Half a surrogate pair becomes the JSON escape that it came from.
-        return (self._bom + text.replace("\n", self._newline)).encode("utf-8", "backslashreplace")
+        whole = self._bom + text.text.replace("\n", self._newline)
+        return whole.encode("utf-8", "backslashreplace")
 
     def _parse(self, text: str) -> dict[str, Any]:
-        try:
-            if self._toml:
-                return tomllib.loads(text)
-            data = json.loads(text if text.strip() else "{}", object_pairs_hook=self._object)
-        except (ValueError, RecursionError) as error:
-            place = "".join(f" at {each}" for each in re.findall(r"line \d+", str(error))[-1:])
-            kind = "TOML" if self._toml else "JSON"
-            raise refusal(self.path, f"it is not valid {kind}{place}") from error
-        if not isinstance(data, dict):
-            raise refusal(self.path, "it does not hold a JSON object")
-        return data
+        return parse(self._path, text, self._comments, self._object)
 
     def _object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         data: dict[str, Any] = {}
         for key, value in pairs:
-            if key in data:  # Rewriting the file would lose the first.
-                raise refusal(self.path, f"the key {json.dumps(key):.40} appears twice")
+            if key in data:  # We might add to the one that does not count.
+                raise refusal(self._path, f"the key {json.dumps(key):.40} appears twice")
             data[key] = value
         return data
 
-    def _as_toml(self, change: Callable[[Any], object]) -> str:
-        document = tomlkit.parse(self._text)
-        change(document)
-        text = tomlkit.dumps(document)
-        # tomlkit leaves behind the blank line that it put before a table.
-        return self._framed(text)
 
-    def _as_json(self, data: dict[str, Any]) -> str:
-        indent = re.search(r'^([ \t]+)"', self._text, re.M)
-        text = json.dumps(
-            data, indent=indent[1] if indent else 2, ensure_ascii=False, allow_nan=False
-        )
-        return self._framed(text)
+def _change(text: Text, keys: Keys, old: Any, new: Any) -> None:
+    if repr(old) == repr(new):  # Unlike ==, this holds for NaN.
+        return
+    if isinstance(old, dict) and isinstance(new, dict):
+        # Order can matter, so a key that has moved back is taken out and added again.
+        kept = _in_order(list(old), list(new))
+        for index, key in reversed(list(enumerate(old))):
+            if index not in kept:
+                text.delete((*keys, key))
+        for position, key in enumerate(new):
+            if position < len(kept):
+                _change(text, (*keys, key), old[key], new[key])
+            else:
+                text.add((*keys, key), new[key])
+    elif isinstance(old, list) and isinstance(new, list):
+        kept = _in_order(old, new)
+        for index in reversed(range(len(old))):
+            if index not in kept:
+                text.delete_item(keys, index)
+        for item in new[len(kept) :]:
+            text.append(keys, item)
+    else:
+        text.replace(keys, new)
 
-    def _framed(self, text: str) -> str:
-        """With the blank space that the file had at its start and its end."""
-        if not self._text.strip():
-            return text.strip() + "\n"
-        before, _, after = self._text.partition(self._text.strip())
-        return before + text.strip() + after
+
+def _in_order(old: list[Any], new: list[Any]) -> set[int]:
+    """The positions of those in `old` with which `new` begins."""
+    kept: set[int] = set()
+    for index, each in enumerate(old):
+        if new[len(kept) : len(kept) + 1] == [each]:
+            kept.add(index)
+    return kept
 
 
-def _sorted(data: Any) -> Any:
+def _plain(data: Any) -> Any:
+    """Sorted, and without empty tables: one of dotted keys goes with its last key."""
     if isinstance(data, dict):
-        return {key: _sorted(data[key]) for key in sorted(data)}
-    return list(map(_sorted, data)) if isinstance(data, list) else data
+        return {key: value for key in sorted(data) if (value := _plain(data[key])) != {}}
+    return list(map(_plain, data)) if isinstance(data, list) else data

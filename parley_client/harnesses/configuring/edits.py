@@ -5,12 +5,15 @@ Whatever is not in set-up's record is the user's: it is never replaced, removed 
 
 import json
 import os
+from collections.abc import Sequence
+from copy import deepcopy
 from hashlib import sha256
 from typing import Any, NamedTuple
 
+from parley_client.errors import ParleyError
 from parley_client.harnesses.configuring import Item, Obstacle, OwnFile, SharedFile, Value, files
 from parley_client.harnesses.configuring.documents import Document
-from parley_client.harnesses.configuring.record import Addition, FileRecord
+from parley_client.harnesses.configuring.record import Addition, Blank, FileRecord
 
 
 class Edit(NamedTuple):
@@ -28,7 +31,21 @@ def edit(file: SharedFile | OwnFile, recorded: FileRecord, *, remove: bool) -> E
         return Edit(file.path, [], None, {}, [])
     if isinstance(file, OwnFile):
         return _own(file, recorded, remove)
+    if file.optional and not remove:
+        return _if_possible(file, recorded)
     return _shared(file, recorded, remove)
+
+
+def _if_possible(file: SharedFile, recorded: FileRecord) -> Edit:
+    fix = "Correct that, then run: parley setup"
+    try:
+        done = _shared(file, recorded, remove=False)
+        if done.changes:
+            fix = f"Make these changes where the file comes from: {'; '.join(done.changes)}"
+            files.check_writable(file.path)
+    except ParleyError as error:
+        return Edit(file.path, [], None, recorded, [Obstacle(f"{error.message} It stays.", fix)])
+    return done
 
 
 def _own(file: OwnFile, recorded: FileRecord, remove: bool) -> Edit:
@@ -47,39 +64,42 @@ def _own(file: OwnFile, recorded: FileRecord, remove: bool) -> Edit:
 
 def _shared(file: SharedFile, recorded: FileRecord, remove: bool) -> Edit:
     old = files.read(file.path)
-    document = Document(file.path, old)
-    wanted = [] if remove else list(file.wanted(document.data))
-    obstacles = [] if remove else list(file.obstacles(document.data))
+    document = Document(file.path, old, file.comments)
 
-    def change(data: Any) -> _Editor:
-        editor = _Editor(file.path, data, recorded)
+    def converged(wanted: Sequence[Item | Value]) -> _Editor:
+        editor = _Editor(file.path, deepcopy(document.data), recorded)
         editor.converge(wanted)
         return editor
 
-    done = change(document.data)
+    bare = converged([])
+    done = bare if remove else converged(file.wanted(bare.data))
+    blanks = {tuple(each["keys"]): each["text"] for each in recorded.get("blanks", [])}
+    content = document.holding(done.data, blanks) if done.changes else old
     ours = old is None or [] in recorded.get("containers", [])
     fresh: FileRecord = {}
     if done.additions:
         containers = [[], *done.containers] if ours else done.containers
         fresh = {"additions": done.additions, "containers": containers}
-    content = document.after(change) if done.changes else old
+        if blanks:
+            fresh["blanks"] = [Blank(keys=list(keys), text=text) for keys, text in blanks.items()]
+        if done.widened:
+            fresh["widened"] = done.widened
     if ours and not os.path.islink(file.path) and (content or b"").strip() in (b"", b"{}"):
         content = None
-    return Edit(file.path, done.changes, content, fresh, obstacles + done.obstacles)
+    return Edit(file.path, done.changes, content, fresh, done.obstacles)
 
 
 class _Editor:
-    """Works alike on plain data and on tomlkit's."""
-
     def __init__(self, path: str, data: Any, recorded: FileRecord) -> None:
         self._path = path
-        self._data = data
+        self.data = data
         self.additions = [each for each in recorded.get("additions", []) if self._has(each)]
         self.containers = [keys for keys in recorded.get("containers", []) if keys]
+        self.widened = list(recorded.get("widened", []))
         self.changes: list[str] = []
         self.obstacles: list[Obstacle] = []
 
-    def converge(self, wanted: list[Item | Value]) -> None:
+    def converge(self, wanted: Sequence[Item | Value]) -> None:
         additions = [
             Addition(keys=list(each.keys), value=each.value, in_list=isinstance(each, Item))
             for each in wanted
@@ -91,17 +111,30 @@ class _Editor:
             if self._has(addition):
                 continue
             if isinstance(want, Item) or present is None:
+                if isinstance(want, Value) and want.widens:
+                    self._widen(addition["keys"])
                 self._add(addition)
             elif not want.suffices(present):
                 detail = f"{self._path} has its own {_name(addition['keys'])}, which stays."
                 self.obstacles.append(Obstacle(detail, "Take it out, then run: parley setup"))
-        for keys in sorted(self.containers, key=len, reverse=True):
-            if self._at(keys) in ([], {}):
+        for keys in sorted(self.containers + self.widened, key=len, reverse=True):
+            present = self._at(keys)
+            if keys in self.containers and present in ([], {}):
                 del self._at(keys[:-1])[keys[-1]]
+            elif keys in self.widened and isinstance(present, dict) and list(present) == ["*"]:
+                self._at(keys[:-1])[keys[-1]] = present["*"]
         self.containers = [keys for keys in self.containers if self._at(keys) is not None]
+        self.widened = [keys for keys in self.widened if isinstance(self._at(keys), dict)]
+
+    def _widen(self, keys: list[str]) -> None:
+        for above in (keys[:depth] for depth in range(1, len(keys))):
+            if isinstance(word := self._at(above), str):
+                self._at(above[:-1])[above[-1]] = {"*": word}
+                self.widened.append(above)
+                self.changes.append(f"~ {_name(above)}: written as a table, with the same meaning")
 
     def _at(self, keys: list[str]) -> Any:
-        node = self._data
+        node = self.data
         for key in keys:
             node = node.get(key) if isinstance(node, dict) else None
         return node

@@ -7,9 +7,8 @@ import json
 import os
 from typing import Any, TypedDict
 
-import platformdirs
-
 from parley_client.harnesses.configuring import files
+from parley_client.store.granting import record_path
 from parley_client.structuring import Mismatch, structure
 
 
@@ -19,16 +18,25 @@ class Addition(TypedDict):
     in_list: bool
 
 
+class Blank(TypedDict):
+    keys: list[str]
+    text: str
+
+
 class FileRecord(TypedDict, total=False):
     digest: str
     """Of a file that is all ours."""
     additions: list[Addition]
     containers: list[list[str]]
     """The tables and lists made to hold the additions. No keys stands for the file itself."""
+    blanks: list[Blank]
+    """How the user had written the empty tables and lists that the additions went into."""
+    widened: list[list[str]]
+    """The words that were written out as {"*": word} to make room for the additions."""
 
 
 def path() -> str:
-    return os.path.join(platformdirs.user_state_dir("parley", False), "setup.json")
+    return record_path()
 
 
 def read() -> dict[str, FileRecord]:

@@ -8,6 +8,8 @@ import { promisify } from "node:util";
 
 const PARLEY = "parley";
 const HARNESS = "opencode";
+// OpenCode names an MCP tool after its server.
+const TOOL = /^parley_[a-z]+$/;
 
 // include bridge.js
 
@@ -86,6 +88,12 @@ export const Parley = async ({ client, directory }) => {
     return bridges.get(id);
   }
 
+  /** The session may be about to join, which reports whether it can be woken. */
+  async function beforeUse(id) {
+    latest = id;
+    await serve(id)?.ready;
+  }
+
   async function serveIfMember(id) {
     if (id && !bridges.has(id) && (await holdsRole(id))) serve(id);
   }
@@ -128,9 +136,16 @@ export const Parley = async ({ client, directory }) => {
     "shell.env": async ({ sessionID }, { env }) => {
       // Set even when empty, to hide the id of an OpenCode that started this one.
       env.PARLEY_OPENCODE_SESSION = sessionID ?? "";
-      if (!sessionID) return;
-      latest = sessionID;
-      await serve(sessionID)?.ready;
+      if (sessionID) await beforeUse(sessionID);
+    },
+    // One MCP server serves every session, and OpenCode does not tell it which one calls.
+    "tool.execute.before": async ({ tool, sessionID }, { args }) => {
+      if (!TOOL.test(tool) || !args) return;
+      args._session = sessionID;
+      await beforeUse(sessionID);
+    },
+    "tool.execute.after": async ({ tool, args }) => {
+      if (TOOL.test(tool) && args) delete args._session;
     },
     dispose: async () => {
       disposed = true;

@@ -15,7 +15,10 @@ def directory() -> str:
     return located("PI_CODING_AGENT_DIR", "~/.pi/agent")
 
 
+def extension_path() -> str:
+    return os.path.join(directory(), "extensions", "parley.js")
+
+
 def files(site: Site) -> list[OwnFile]:
     # A copy: Pi silently does without an extension whose path has gone, as in a rebuilt venv.
-    path = os.path.join(directory(), "extensions", "parley.js")
-    return [OwnFile(path, script("pi", site.command), "the extension that wakes Pi")]
+    return [OwnFile(extension_path(), script("pi", site.command), "the extension that wakes Pi")]
