@@ -39,34 +39,39 @@ def texts(world):
     return [each["text"] for each in world.log()]
 
 
-def once(world, model, command, *steps, env=None):
+@pytest.fixture
+def once(world, new_model):
     """A one-shot run, in which nobody answers a question. Returns the steps' outputs."""
-    script = model.script(*steps)
-    world.spawn(*command, script.cue, env=env, cwd=world.project).finish(None)
-    return script.outputs
+
+    def once(harness, *steps, options=()):
+        model = new_model()  # One that a question has stopped would go on with its old script.
+        if harness == "codex":
+            codex.configure(world, model)
+            # Otherwise the first turn may start before the tools have.
+            command, env = ["exec", "--config=mcp_servers.parley.required=true"], None
+        elif harness == "claude":
+            claude.configure(world)
+            command, env = ["-p"], claude.environment(model)
+        elif harness == "opencode":
+            command, env = ["run"], opencode.environment(world, model)
+        else:
+            command, env = [*pi.configure(world, model), "-p"], pi.ENV
+        script = model.script(*steps)
+        words = [harness, *options, *command, script.cue]
+        world.spawn(*words, env=env, cwd=world.project).finish(None)
+        assert model.requests
+        return script.outputs
+
+    return once
 
 
-def codex_runs(world, model, *steps):
-    codex.configure(world, model)
-    return once(world, model, ["codex", "exec"], *steps)
-
-
-def claude_runs(world, model, *steps):
-    claude.configure(world)
-    return once(world, model, ["claude", "-p"], *steps, env=claude.environment(model))
-
-
-def opencode_runs(world, model, *steps):
-    return once(world, model, ["opencode", "run"], *steps, env=opencode.environment(world, model))
-
-
-def test_codex_read_only(world, model):
+def test_codex_read_only(world, once):
     config = save(world, CONFIG, line := 'sandbox_mode = "read-only"')
     set_up(world, "codex")
     [finding] = problems(world, "codex")
     assert f'sandbox_mode is "read-only" in {config}' in finding["detail"]
     tool = Use("mcp__parley__send", SEAT | {"to": ["b"], "text": "By tool."})
-    refusal, *_ = codex_runs(world, model, HEREDOC, PLAIN, Use("mcp__parley__join", SEAT), tool)
+    refusal, *_ = once("codex", HEREDOC, PLAIN, Use("mcp__parley__join", SEAT), tool)
     assert "MCP tools" in refusal and "after -m" in refusal and "parley setup" not in refusal
     assert texts(world) == ["Plain.", "By tool."]
 
@@ -74,7 +79,7 @@ def test_codex_read_only(world, model):
     first, *table = advice.groups()
     config.write_text("\n".join([config.read_text().replace(line, first), *table]))
     assert problems(world, "codex") == []
-    codex_runs(world, model, HEREDOC)
+    once("codex", HEREDOC)
     assert texts(world)[-1] == "By heredoc."
 
 
@@ -108,85 +113,113 @@ def test_codex_that_hides_variables_has_one_store_and_is_woken(world, model, pol
         ("config.toml", 'mcp_servers.parley.tools.join.approval_mode = "prompt"', None, "approval"),
     ],
 )
-def test_a_trusted_codex_project(world, model, name, text, step, said):
+def test_a_trusted_codex_project(world, model, once, name, text, step, said):
     set_up(world, "codex")
     codex.configure(world, model)
     path = save(world, f"project/.codex/{name}", text)
     step = step or Use("mcp__parley__join", SEAT)
     [finding] = problems(world, "codex")
     assert str(path) in finding["detail"]
-    assert said in codex_runs(world, model, step)[0]
+    assert said in once("codex", step)[0]
     assert not texts(world) and not member(world, "agent")
     path.unlink()
     assert problems(world, "codex") == []
-    codex_runs(world, model, step)
+    once("codex", step)
     assert texts(world) or member(world, "agent")
 
 
-@pytest.mark.parametrize("name", [SETTINGS, "project/.claude/settings.local.json"])
-def test_claude_code_that_asks_for_bash_and_denies_the_tools(world, model, name):
-    path = save(world, name, '{"permissions": {"ask": ["Bash"], "deny": ["mcp__*"]}}')
+@pytest.mark.parametrize(
+    ("name", "sandbox"), [(SETTINGS, False), ("project/.claude/settings.local.json", True)]
+)
+def test_claude_code_that_asks_for_bash_and_denies_the_tools(world, once, name, sandbox):
+    rules = {"ask": ["Bash"], "deny": ["mcp__*"]}
+    path = save(world, name, json.dumps({"permissions": rules, "sandbox": {"enabled": sandbox}}))
     set_up(world, "claude")
     commands, tools = problems(world, "claude")
     assert f'permissions.ask has "Bash" in {path}' in commands["detail"]
     assert f'permissions.deny has "mcp__*" in {path}' in tools["detail"]
     steps = (PLAIN, Use("mcp__parley__join", SEAT))
-    assert len(claude_runs(world, model, *steps)) == 2
+    assert len(once("claude", *steps)) == 2
     assert not texts(world) and not member(world, "agent")
 
     narrowed = path.read_text().replace('"Bash"', '"Bash(git *)"').replace("mcp__*", "mcp__x__*")
     path.write_text(narrowed)
     assert problems(world, "claude") == []
-    claude_runs(world, model, *steps)
+    once("claude", *steps)
     assert texts(world) and member(world, "agent")
 
 
-def test_claude_codes_sandbox_stands_in_for_asking(world, model):
-    save(world, SETTINGS, '{"permissions": {"ask": ["Bash"]}, "sandbox": {"enabled": true}}')
+@pytest.mark.parametrize(
+    ("settings", "step"),
+    [
+        ({"permissions": {"deny": ["Bash(parley:*)"]}}, PLAIN),
+        ({"sandbox": {"enabled": True, "filesystem": {"denyWrite": ["~/.parley"]}}}, PLAIN),
+        ({"env": {"PARLEY_HOME": "~/other"}}, PLAIN),
+        ({"deniedMcpServers": [{"serverName": "parley"}]}, Use("mcp__parley__join", SEAT)),
+        ({"allowedMcpServers": [{"serverName": "other"}]}, Use("mcp__parley__join", SEAT)),
+    ],
+)
+def test_a_claude_code_project(world, once, settings, step):
+    path = save(world, "project/.claude/settings.json", json.dumps(settings))
     set_up(world, "claude")
-    assert problems(world, "claude") == []
-    claude_runs(world, model, PLAIN)
-    assert texts(world) == ["Plain."]
+    [finding] = problems(world, "claude")
+    assert str(path) in finding["detail"]
+    assert once("claude", step) and not texts(world) and not member(world, "agent")
 
 
-def test_claude_code_in_plan_mode(world, model):
+def test_claude_code_in_plan_mode(world, once):
     path = save(world, "project/.claude/settings.json", '{"permissions": {"defaultMode": "plan"}}')
     set_up(world, "claude")
     [finding] = problems(world, "claude")
     assert f'defaultMode is "plan" in {path}' in finding["detail"]
     join = Use("mcp__parley__join", SEAT)
-    print(claude_runs(world, model, join, PLAIN), texts(world))
-    assert not member(world, "agent")
-    command = re.search("`(claude .*)`", finding["fix"])[1].split()
-    once(world, model, [*command, "-p"], join, env=claude.environment(model))
+    assert "plan mode" in once("claude", join, PLAIN)[0]
+    assert not member(world, "agent") and texts(world) == ["Plain."]
+    once("claude", join, options=re.search("`claude (.*)`", finding["fix"])[1].split())
     assert member(world, "agent")
 
 
-def test_opencode_that_asks_before_commands(world, model):
+def test_opencode_that_asks_before_commands(world, once):
     before = '{\n  // Careful.\n  "permission": {\n    "bash": "ask", // Always.\n  },\n}\n'
     path = save(world, OPENCODE + "c", before)
     set_up(world, "opencode")
     assert problems(world, "opencode") == []
     # The run ends at the first question.
-    opencode_runs(world, model, "parley join c --as agent", HEREDOC, "parley whoami > written")
+    once("opencode", "parley join c --as agent", HEREDOC, "parley whoami > written")
     assert member(world, "agent")["wake"] == "opencode" and texts(world) == ["By heredoc."]
     assert not (world.project / "written").exists()
-    opencode_runs(world, model, "parley drop c --as a --sid a --yes")
+    once("opencode", "parley drop c --as a --sid a --yes")
     assert texts(world) == ["By heredoc."]
     world.run("setup", "--remove", "--yes")
     assert path.read_text() == before
 
 
-def test_an_opencode_project_that_asks_before_commands(world, model):
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (OPENCODE, '{"permission": {"bash": "allow", "*": "ask"}}'),
+        ("project/.opencode/agents/build.md", "---\npermission:\n  bash: ask\n---\nBuild."),
+    ],
+)
+def test_an_opencode_rule_that_comes_later_wins(world, once, name, text):
+    path = save(world, name, text)
+    set_up(world, "opencode")
+    [finding] = problems(world, "opencode")
+    assert str(path) in finding["detail"]
+    once("opencode", Use("parley_join", SEAT), PLAIN)
+    assert member(world, "agent") and texts(world) == []
+
+
+def test_an_opencode_project_that_asks_before_commands(world, once):
     path = save(world, "project/opencode.json", '{"permission": {"bash": "ask"}}')
     set_up(world, "opencode")
     [finding] = problems(world, "opencode")
     assert f"permission.bash in {path}" in finding["detail"]
-    opencode_runs(world, model, PLAIN)
-    assert model.requests and texts(world) == []
+    once("opencode", PLAIN)
+    assert texts(world) == []
     path.write_text('{"permission": {' + finding["fix"].partition("there: ")[2] + "}}")
     assert problems(world, "opencode") == []
-    opencode_runs(world, model, PLAIN)
+    once("opencode", PLAIN)
     assert texts(world) == ["Plain."]
 
 
@@ -201,7 +234,6 @@ def test_opencode_with_no_shell_uses_the_tools_as_each_session_and_is_woken(worl
     assert (joined["sid"], joined["wake"], joined["wakeable"]) == (first, "opencode", True)
     assert "a notice will wake you" in joined["next"]
     assert "bash" not in [each["function"]["name"] for each in model.requests[0].body["tools"]]
-    assert "_session" not in json.dumps(model.requests[-1].body)
 
     session.new()
     assert json.loads(session.run(Use("parley_inbox", {"_session": first}))) == {"roles": []}
@@ -218,10 +250,9 @@ def test_opencode_with_no_shell_uses_the_tools_as_each_session_and_is_woken(worl
         ({"extensions": ["-extensions/parley.js"]}, {"extensions": []}),
     ],
 )
-def test_pi_without_its_shell_or_the_extension(world, model, settings, mended):
+def test_pi_without_its_shell_or_the_extension(world, once, settings, mended):
     def works():
-        command = ["pi", *pi.configure(world, model), "-p"]
-        [output] = once(world, model, command, "echo is-${PARLEY_PI_SESSION:+loaded}", env=pi.ENV)
+        [output] = once("pi", "echo is-${PARLEY_PI_SESSION:+loaded}")
         return "is-loaded" in output
 
     path = save(world, ".pi/agent/settings.json", json.dumps(settings))

@@ -112,7 +112,6 @@ IN_THE_WAY = [
 HARMLESS = [
     ("claude", {SETTINGS: rules(deny=["Bash(rm *)", "Read(.env)", "mcp__x"], ask=["Bash(git:*)"])}),
     ("claude", {SETTINGS: rules(defaultMode="plan"), LOCAL: rules(defaultMode="acceptEdits")}),
-    ("claude", {SETTINGS: rules(ask=["Bash"]) | {"sandbox": {"enabled": True}}}),
     ("claude", {PROJECT: {"permissions": {"deny": [1, None], "ask": "Bash"}, "env": []}}),
     ("codex", {CODEX_PROJECT: 'sandbox_mode = "read-only"'}),  # The project is not trusted.
     ("codex", {CONFIG: 'approval_policy = "never"\nsandbox_mode = "danger-full-access"'}),

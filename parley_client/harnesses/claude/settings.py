@@ -80,20 +80,15 @@ def _permissions(settings: Layers, policy: Layers) -> Iterator[Obstacle]:
         yield Obstacle(
             f'permissions.defaultMode is "plan" in {path}. In plan mode only the tools that look '
             "work: Claude Code refuses those that join, send or leave.",
-            "Leave plan mode with Shift+Tab, start with `claude --permission-mode manual`, or "
-            "take that setting out.",
+            "Have the agent use the `parley` commands, which still run. Or start with "
+            "`claude --permission-mode manual`, or take that setting out.",
         )
     only_managed = policy.get(bool, "allowManagedPermissionRulesOnly")
     rules = policy if only_managed.value else settings
-    # In the sandbox, commands run unasked in spite of a rule for the whole tool.
-    unasked = settings.get(bool, "sandbox", "enabled").value and (
-        settings.get(bool, "sandbox", "autoAllowBashIfSandboxed").value is not False
-    )
 
     def first(kind: str, matches: Callable[[str, str], bool], name: str) -> Setting | None:
         found = (each for each in rules.strings("permissions", kind) if matches(each.value, name))
-        skipped = ("Bash", "Bash(*)") if kind == "ask" and unasked else ()
-        return next((each for each in found if each.value not in skipped), None)
+        return next(found, None)
 
     for way, names, matches, worded in (
         (COMMANDS, MESSAGING_COMMANDS, _names_command, some_commands),

@@ -116,11 +116,10 @@ def _commands(settings: Layers, rules: list[_Rule]) -> Iterator[Obstacle]:
     causes = []
     for command in MESSAGING_COMMANDS:
         matching = [rule for rule in rules if _matches(rule, ["parley", *command.split()])]
-        # The strictest rule wins.
-        strict = [r for kind in ("forbidden", "prompt") for r in matching if r.decision == kind]
-        causes += [
-            ((quoted(rule.pattern), rule.decision, rule.path), command) for rule in strict[:1]
-        ]
+        forbidding = [rule for rule in matching if rule.decision == "forbidden"]
+        if strictest := forbidding or [rule for rule in matching if rule.decision == "prompt"]:
+            rule = strictest[0]
+            causes.append(((quoted(rule.pattern), rule.decision, rule.path), command))
     for (pattern, decision, path), hit in grouped(causes).items():
         refuses = decision == "forbidden" or never_asks
         yield Obstacle(

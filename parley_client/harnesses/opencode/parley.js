@@ -141,11 +141,8 @@ export const Parley = async ({ client, directory }) => {
     // One MCP server serves every session, and OpenCode does not tell it which one calls.
     "tool.execute.before": async ({ tool, sessionID }, { args }) => {
       if (!TOOL.test(tool) || !args) return;
-      args._session = sessionID;
+      args._session = sessionID; // Also over one that the model copied from an earlier call.
       await beforeUse(sessionID);
-    },
-    "tool.execute.after": async ({ tool, args }) => {
-      if (TOOL.test(tool) && args) delete args._session;
     },
     dispose: async () => {
       disposed = true;
