@@ -221,3 +221,11 @@ def test_opencodes_approvals_do_not_replace_the_word_of_an_earlier_file(world):
     set_up(world, "opencode")
     shell = load(world, OPENCODE + "c")["permission"]["bash"]
     assert next(iter(shell.items())) == ("*", "ask") and shell["parley send *"] == "allow"
+
+
+def test_a_sandboxs_refusal_advises_set_up_only_until_that_is_done(world, monkeypatch):
+    monkeypatch.setattr("os.environ", world.env)
+    assert "Run `parley setup`" in Store().sandbox_advice()
+    set_up(world, "codex")
+    advice = Store().sandbox_advice()
+    assert "parley setup" not in advice and "-m" in advice and "parley doctor" in advice
