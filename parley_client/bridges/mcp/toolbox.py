@@ -51,6 +51,7 @@ class _Toolbox:
         self, name: str, given: object, client: str, meta: dict[str, Any]
     ) -> Result | None:
         context = Context(self._router, self._sid, [], [])
+        given, meta = caller.separate(given, meta)
 
         def run() -> str:
             caller.act_for(ToolCall(client, meta, self._router.store))

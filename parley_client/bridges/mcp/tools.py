@@ -116,8 +116,8 @@ class Recv:
     wait: float = optional(
         0,
         f"Seconds to wait for a message, up to {MCP_LONGEST_WAIT}. Not needed if join said that a "
-        f"notice will wake you. From a script, use {_WAIT_IN_A_SCRIPT} and repeat, or set the "
-        "script's yield time above the wait. If it yields anyway, collect its result",
+        f"notice will wake you. From a script, use {_WAIT_IN_A_SCRIPT} and repeat in a new script, "
+        "or set its yield time above the wait. If it yields anyway, collect its result",
     )
     sender: str | None = optional(None, "Only this role's message ends the wait")
     limit: int = optional(_LIMIT, f"Default {_LIMIT}; 0 for all")
