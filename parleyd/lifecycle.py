@@ -64,21 +64,39 @@ async def _serve(store: Store, lock: Lock, listener: Listener, changes: Changes)
             log.info("Stopping on %s", signal.Signals(number).name)
             stop()
 
+    def keep_listening() -> None:
+        """Cleaners empty the directory of the socket. Until it is back, clients go direct."""
+        nonlocal record
+        if stopping.is_set():
+            return
+        try:
+            if not listener.is_in_place():
+                listener.restore()
+                log.warning("The socket was deleted. Listening again on %s", listener.address)
+            if record.socket != listener.address:
+                daemon_record.publish(store, record._replace(socket=listener.address))
+                record = record._replace(socket=listener.address)
+        except (OSError, ParleyError) as error:
+            log.debug("Cannot listen again yet: %s", error)
+
     async def stop_if_displaced() -> None:
         # Once the lock file is gone a second daemon could start, and clients no longer find us.
         with suppress(OSError):
-            while all(part.is_in_place() for part in (lock, changes, listener)):
+            while lock.is_in_place() and changes.is_in_place():
+                keep_listening()
                 await trio.sleep(_CHECK_INTERVAL)
                 # A store that was moved may have left a symlink, which clients see through.
                 if not daemon_record.exists(store) or os.path.realpath(store.path) != store.path:
                     break
-        log.warning("Stopping: the store, its lock, its record or the socket was moved or deleted")
+        log.warning("Stopping: the store, its lock or its record was moved or deleted")
         stop(End.DISPLACED)
 
     def send_clients_direct() -> None:
+        nonlocal record
+        record = record._replace(outdated=True)
         with suppress(OSError, ParleyError):
             if lock.is_in_place() and not stopping.is_set():
-                daemon_record.publish(store, record._replace(outdated=True))
+                daemon_record.publish(store, record)
 
     async def stop_if_upgraded() -> None:
         await upgrades.wait_for_upgrade(code, send_clients_direct)

@@ -50,6 +50,9 @@ class Listener:
     def is_in_place(self) -> bool:
         return True  # A pipe cannot be deleted.
 
+    def restore(self) -> None:
+        """Never needed, for that reason."""
+
     async def serve(self, handler: Callable[[Peer], Awaitable[None]]) -> None:
         admission = Admission(handler)
 

@@ -10,7 +10,7 @@ import struct
 import sys
 import warnings
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Self
 
@@ -34,27 +34,40 @@ _MAX_ADDRESS = 103  # macOS's limit; Linux allows 107.
 
 class Listener:
     def __init__(self, store: Store) -> None:
-        self.address = _address(f"{PREFIX}{store.key()}.sock")
+        self._name = f"{PREFIX}{store.key()}.sock"
+        self._accepting = trio.CancelScope()
 
     def __enter__(self) -> Self:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         most = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
+        self._listen()
+        return self
+
+    def _listen(self) -> None:
+        address = _address(self._name)
         try:
-            self._socket = socket.socket(socket.AF_UNIX)
-            with suppress(FileNotFoundError):
-                os.unlink(self.address)  # We hold the store's lock, so it is a dead daemon's.
-            self._socket.bind(self.address)
-            os.chmod(self.address, 0o600)
-            self._socket.listen(socket.SOMAXCONN)
+            with ExitStack() as on_failure:
+                listening = on_failure.enter_context(socket.socket(socket.AF_UNIX))
+                with suppress(FileNotFoundError):
+                    os.unlink(address)  # We hold the store's lock, so it is a dead daemon's.
+                listening.bind(address)
+                os.chmod(address, 0o600)
+                listening.listen(socket.SOMAXCONN)
+                self._file = os.stat(address)
+                on_failure.pop_all()
         except OSError as error:
             raise ParleyError(
                 "daemon_failed",
-                f"Cannot listen on {self.address}: {error.strerror}. In a sandbox, start the "
+                f"Cannot listen on {address}: {error.strerror}. In a sandbox, start the "
                 "daemon from outside it.",
             ) from error
-        self._file = os.stat(self.address)
-        return self
+        self.address, self._socket = address, listening
+
+    def restore(self) -> None:
+        """Listen anew, perhaps at another address. Those who are connected stay so."""
+        self._listen()
+        self._accepting.cancel()
 
     def __exit__(self, *exception: object) -> None:
         if self.is_in_place():
@@ -77,8 +90,11 @@ class Listener:
             else:
                 log.warning("Refused another user's connection")
 
-        listener = trio.SocketListener(trio.socket.from_stdlib_socket(self._socket))
-        await trio.serve_listeners(admit, [listener])
+        async with trio.open_nursery() as connections:
+            while True:
+                listener = trio.SocketListener(trio.socket.from_stdlib_socket(self._socket))
+                with trio.CancelScope() as self._accepting:  # Its end closes that socket.
+                    await trio.serve_listeners(admit, [listener], handler_nursery=connections)
 
 
 def _most_connections() -> int:

@@ -30,7 +30,9 @@ def look() -> Stamps:
             top = os.path.join(_ROOT, package)
             for directory, children, names in os.walk(top, onerror=_raise_unless_gone):
                 children[:] = [child for child in children if child != "__pycache__"]
-                paths += [os.path.join(directory, name) for name in names if name.endswith(".py")]
+                # Not the `._NAME.py` in which macOS keeps a file's attributes.
+                modules = (name for name in names if name.endswith(".py") and name[0] != ".")
+                paths += [os.path.join(directory, name) for name in modules]
     return {path: daemon_record.stamp(path) for path in paths}
 
 

@@ -40,9 +40,15 @@ MUTANTS = {
     ),
     "fsync": Mutant(
         "store/folder.py",
-        "os.fsync(fd)\n            return",
+        "sync(fd)\n            return",
         "return",
         [POWER_CUT + "[send]"],
+    ),
+    "full-fsync": Mutant(
+        "store/syncing.py",
+        'hasattr(fcntl, "F_FULLFSYNC")',
+        "False",
+        [POWER_CUT + "_on_a_mac[send]"],
     ),
     "id-check": Mutant(
         "operations/sending.py",
@@ -62,7 +68,7 @@ MUTANTS = {
     ),
     "drop-fsync": Mutant(
         "store/transcript.py",
-        "write_at(fd, *overwrite)\n            os.fsync(fd)",
+        "write_at(fd, *overwrite)\n            sync(fd)",
         "write_at(fd, *overwrite)",
         [POWER_CUT + "[drop of the last]"],
     ),

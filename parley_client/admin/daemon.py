@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any, TypedDict
 
 from parley_client.admin.service import manager_for, process
@@ -174,22 +175,23 @@ def _ask(record: daemon_record.DaemonRecord, method: str) -> Any:
 
 def _kill(store: Store, pid: int) -> None:
     """End a daemon that does not answer. Its pid comes from the store, so it needs proof."""
-    import psutil
+    from parley_client.process_table import Process, ask, find
 
     lock = daemon_record.daemon_lock(store)
-    try:
-        daemon = psutil.Process(pid)
-        if os.path.join(store.path, lock.name) not in [file.path for file in daemon.open_files()]:
-            raise psutil.NoSuchProcess(pid)
+
+    def terminate(daemon: Process) -> bool:
+        paths = (os.path.split(file.path) for file in daemon.open_files())
+        if not any(name == lock.name and store.is_at(at) for at, name in paths):
+            return False
         daemon.terminate()
         daemon.resume()  # A stopped process cannot act on SIGTERM.
-    except (psutil.Error, ValueError) as error:
-        if lock.is_taken():
-            raise ParleyError(
-                "daemon_unavailable",
-                "The daemon cannot be reached from here. Run this outside the sandbox.",
-            ) from error
-        return
-    if not until(lambda: not lock.is_taken(), _STOP_TIMEOUT):
-        with suppress(psutil.Error):
-            daemon.kill()
+        return True
+
+    if (daemon := find(pid)) and ask(partial(terminate, daemon)):
+        if not until(lambda: not lock.is_taken(), _STOP_TIMEOUT):
+            ask(daemon.kill)
+    elif lock.is_taken():
+        raise ParleyError(
+            "daemon_unavailable",
+            "The daemon cannot be reached from here. Run this outside the sandbox.",
+        )

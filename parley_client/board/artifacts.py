@@ -25,6 +25,7 @@ from parley_client.repo.process_trees import end_recorded
 from parley_client.store.folder import Folder
 from parley_client.store.lock import Lock
 from parley_client.store.names import is_name
+from parley_client.store.syncing import sync
 
 LEDGER = "ledger.json"
 # `status` holds a lock for an instant, to see whether anyone else does.
@@ -78,14 +79,20 @@ def run_names() -> list[str]:
     return [path.parent.name for path in home().glob(f"*/{LEDGER}")]
 
 
+def spelling_of(run: str) -> str | None:
+    """The run that this name leads to. Where letter case is ignored, it may be spelt otherwise."""
+    if not (home() / run / LEDGER).exists():
+        return None
+    alike = [name for name in os.listdir(home()) if name.lower() == run.lower()]
+    return run if run in alike else alike[0]
+
+
 class Artifacts:
     def __init__(self, run: str) -> None:
         self.run = run
         self.path = home() / run
         self.scratch = self.path / "scratch"
         """Indexes and the like: needed to go on, but not evidence."""
-        self.worktrees = home() / ".worktrees" / run
-        """Workers write here, so it is outside `path`."""
         self._folder = Folder(str(self.path))
         self._saved = b""
         self._ledger: dict[str, Any] = {"version": record_formats.VERSION, "entries": []}
@@ -93,7 +100,7 @@ class Artifacts:
 
     @classmethod
     def existing(cls, run: str) -> "Artifacts":
-        if not is_name(run) or not (home() / run / LEDGER).exists():
+        if not is_name(run) or spelling_of(run) != run:
             raise ParleyError("no_such_run", f"No run {run!r:.60}. See: parley board status")
         return cls(run)
 
@@ -116,7 +123,7 @@ class Artifacts:
         with open(fd, "wb") as file:
             file.write(data)
             file.flush()
-            os.fsync(fd)
+            sync(fd)
         return {name: sha256(data)}
 
     def read(self, evidence: Mapping[str, str], suffix: str = ".json") -> bytes:

@@ -28,8 +28,10 @@ async def assign(run: Run, step: Step) -> None:
 
 async def _new_worktree(run: Run, step: Step) -> Snapshot:
     tree = run.state.units[step.unit].base
-    Folder(str(run.artifacts.worktrees)).create()
-    path = run.artifacts.worktrees / step.unit
+    if (earlier := workspaces.unit_path(run, step.unit)).exists():
+        await blocking(worktrees.remove, run.project, earlier)
+    path = workspaces.unit_path(run, step.unit)  # With that one gone, it may be elsewhere.
+    Folder(str(path.parent)).create()
     await blocking(worktrees.create, run.project, path, head=run.baseline.head, tree=tree)
     if run.settings.worktree_setup:
         await _set_up(run, step, path, run.settings.worktree_setup)
@@ -86,7 +88,7 @@ async def merge(run: Run, step: Step) -> None:
         step.entry.tree = step.entry.left = step.evidence["tree"] = kept
         await workspaces.require_tree(run, step, merged)
         with suppress(ParleyError):  # The end of the run tries again, and reports it.
-            await blocking(worktrees.remove, run.project, run.artifacts.worktrees / step.unit)
+            await blocking(worktrees.remove, run.project, workspaces.unit_path(run, step.unit))
     step.end("ok")
 
 

@@ -15,7 +15,7 @@ import attrs
 from parley_client.board import scope, workspaces
 from parley_client.board.artifacts import encode, sha256
 from parley_client.board.run import Run, Step, blocking
-from parley_client.repo import differences, git, patches
+from parley_client.repo import clutter, differences, git, patches
 from parley_client.repo.checks import Check
 from parley_client.repo.snapshots import Snapshot, WorkTree
 from parley_client.text.lists import named
@@ -67,7 +67,10 @@ async def _judge(
     problems = problems or _outside(run.contract.scope, changed, "contract")
     step.evidence |= {"problems": problems, "commands": []}
     if not problems:  # Or the commands themselves may have been tampered with.
-        problems += await _verify(run, step, place.root, texts)
+        # No tree holds these, so no pass may rest on them.
+        new = [path for path, _ in now.clutter.items() - run.baseline.clutter.items()]
+        with clutter.set_aside(place.root, new, run.artifacts.scratch / f"clutter-{step.claim}"):
+            problems += await _verify(run, step, place.root, texts)
         after = await blocking(place.snapshot, sealed=now, fresh=not step.unit)
         if mutated := await blocking(differences.between, place.root, now, after):
             if place.root == run.project:
@@ -95,7 +98,7 @@ async def _describe(run: Run, step: Step, root: Path, now: Snapshot) -> list[str
         "stateSha256": now.digest,
         "diffSha256": sha256(step.files["diff"]),
         "changed": [change.path for change in changes],
-        "untracked": git.names(untracked),
+        "untracked": [path for path in git.names(untracked) if path not in now.clutter],
         "fingerprints": [attrs.asdict(change) for change in changes],
     }
     return [change.path for change in changes]

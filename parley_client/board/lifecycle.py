@@ -17,7 +17,7 @@ from parley_client.board.settings import WORKER
 from parley_client.board.summary import Summary, summarise
 from parley_client.errors import ParleyError
 from parley_client.harnesses.one_shot import Capability
-from parley_client.repo import differences, git, signals
+from parley_client.repo import differences, git, places, signals
 from parley_client.text.command_lines import command
 from parley_client.text.lists import named
 
@@ -30,6 +30,8 @@ def start(request: preflight.Request, observer: Observer) -> Summary:
         with preflight.naming_sandbox():
             held.enter_context(holding_project(project))
             held.enter_context(artifacts.holding())
+            if request.brief.settings.worktrees:
+                places.prepared("board")
         preflight.check_unused(request.run)
         try:
             begin = _beginning(request, artifacts)
@@ -47,7 +49,7 @@ def _beginning(request: preflight.Request, artifacts: Artifacts) -> Entry:
     # A start that was killed before it had a ledger may have left these.
     shutil.rmtree(artifacts.scratch)
     for stale in artifacts.path.glob("*.json"):
-        stale.unlink()
+        stale.unlink(missing_ok=True)  # A `._` file goes with the file that it describes.
     work = workspaces.project_tree(artifacts, Path(brief.project))
     baseline, _ = preflight.baseline(work, chosen)
     evidence = artifacts.write("run.json", encode(attrs.asdict(brief)))

@@ -16,7 +16,7 @@ import trio
 from parley_client.board import artifacts, contract, settings
 from parley_client.board.run import Brief
 from parley_client.errors import Fix, Fixable, ParleyError
-from parley_client.repo import commands, differences, git
+from parley_client.repo import commands, differences, git, places
 from parley_client.repo.snapshots import Snapshot, WorkTree
 from parley_client.store.home import Store
 from parley_client.text.command_lines import Blank, command
@@ -55,9 +55,9 @@ def request(
 
 
 def check_unused(run: str) -> None:
-    if run in artifacts.run_names():
-        advice = f"Choose another `run_id`, or: {command('board resume', run)}"
-        raise ParleyError("run_exists", f"There is already a run {run}. {advice}")
+    if taken := artifacts.spelling_of(run):
+        advice = f"Choose another `run_id`, or: {command('board resume', taken)}"
+        raise ParleyError("run_exists", f"There is already a run {taken}. {advice}")
 
 
 def check_project(project: Path) -> None:
@@ -69,7 +69,11 @@ def check_project(project: Path) -> None:
     if top != project:
         fix = Fix("Give the top of the repository:", {"project": str(top)})
         raise Fixable("usage", f"{project} is a subdirectory.", fix)
-    for place, variable in ((artifacts.home(), "XDG_STATE_HOME"), (Store().path, "PARLEY_HOME")):
+    for place, variable in (
+        (artifacts.home(), "XDG_STATE_HOME"),
+        (places.chosen("board"), "XDG_STATE_HOME"),
+        (Store().path, "PARLEY_HOME"),
+    ):
         if Path(place).resolve().is_relative_to(project):
             raise ParleyError(
                 "inside_project",

@@ -14,6 +14,7 @@ from parley_client.board.run import Run, Step
 from parley_client.board.schemas import Invalid
 from parley_client.board.settings import READER, WORKER
 from parley_client.harnesses.one_shot import Outcome, Question
+from parley_client.repo import places
 
 # A harness has already retried a rate limit by the time that it reports one.
 _STOPS: dict[str, tuple[Result, str]] = {
@@ -57,7 +58,7 @@ async def work(run: Run, step: Step, directory: Path, prompt: str) -> Outcome:
         run.settings.worker_model,
         directory,
         writes=True,
-        guarded=[str(artifacts.home())],
+        guarded=[str(artifacts.home()), str(places.chosen("board"))],
         thread=run.state.units[step.unit].thread or None,
     )
     outcome = await _call(run, step, WORKER, question)

@@ -1,12 +1,13 @@
 """Where a run builds: the project's own work tree, or a worktree for each unit."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
 from parley_client.board.artifacts import Artifacts
 from parley_client.board.run import Run, Step, blocking
 from parley_client.errors import ParleyError
-from parley_client.repo import differences, git, worktrees
+from parley_client.repo import clutter, differences, git, places, worktrees
 from parley_client.repo.snapshots import Snapshot, WorkTree
 from parley_client.text.lists import named
 
@@ -19,7 +20,13 @@ def unit_tree(run: Run, unit: str, assignment: int) -> WorkTree:
     """`assignment` is the claim that made the worktree, which needs a new index each time."""
     if not run.settings.worktrees:
         return project_tree(run.artifacts, run.project)
-    return WorkTree(run.artifacts.worktrees / unit, run.artifacts.scratch / f"unit-{assignment}")
+    return WorkTree(unit_path(run, unit), run.artifacts.scratch / f"unit-{assignment}")
+
+
+def unit_path(run: Run, unit: str) -> Path:
+    """One that a release made in the usual place is not moved, since builds record their path."""
+    released = places.usual("board") / run.artifacts.run / unit
+    return released if released.exists() else places.prepared("board") / run.artifacts.run / unit
 
 
 def assigned(run: Run, unit: str) -> tuple[WorkTree, Snapshot]:
@@ -62,14 +69,18 @@ def changes_in_words(found: differences.Differences) -> str:
 def remove_worktrees(artifacts: Artifacts, project: Path) -> list[str]:
     """What they held at their last look is kept as a tree. Returns why any had to stay."""
     problems = []
-    for path in artifacts.worktrees.glob("*"):
-        try:
-            _rescue_commit(artifacts, project, path)
-            worktrees.remove(project, path)
-        except ParleyError as error:
-            problems.append(error.message)
-    with suppress(OSError):
-        artifacts.worktrees.rmdir()
+    for home in dict.fromkeys([places.usual("board"), places.chosen("board")]):
+        folder = home / artifacts.run
+        for path in filter(os.path.isdir, folder.glob("*")):
+            try:
+                if home != places.usual("board"):
+                    places.prepared("board")  # Refuses a place that is somebody else's.
+                _rescue_commit(artifacts, project, path)
+                worktrees.remove(project, path)
+            except ParleyError as error:
+                problems.append(error.message)
+        with suppress(OSError):
+            clutter.remove_if_empty(folder)
     return problems
 
 

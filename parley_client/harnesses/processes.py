@@ -2,11 +2,9 @@
 
 import os
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-
-import psutil
 
 from parley_client.harnesses.table import Harness
+from parley_client.process_table import Process, ancestors, ask, environment, find
 
 # Start times are derived from a boot time that is only known to the second.
 _CLOCK_SLACK = 1.0
@@ -14,18 +12,22 @@ _CLOCK_SLACK = 1.0
 
 def started_by(pid: int, moment: float) -> bool | None:
     """Whether the process that has `pid` now had it at `moment`. None if none is visible."""
-    try:
-        return psutil.Process(pid).create_time() <= moment + _CLOCK_SLACK
-    except (psutil.Error, ValueError, OverflowError):
-        return None
+    process = find(pid)
+    started = ask(process.create_time) if process else None
+    return None if started is None else started <= moment + _CLOCK_SLACK
+
+
+def _runs(process: Process, harness: Harness) -> bool:
+    # macOS names a process after the file behind a link, such as `node` or a version number.
+    names = [ask(process.name) or "", *(ask(process.cmdline) or [])[:1]]
+    return harness.program in (os.path.basename(n).strip(".").removesuffix(".exe") for n in names)
 
 
 def arguments_of(harness: Harness) -> list[str]:
     """Of our nearest ancestor that is this harness. Empty if there is none that we can see."""
-    with suppress(psutil.Error):
-        for process in psutil.Process().parents():
-            if process.name().strip(".").removesuffix(".exe") == harness.program:
-                return process.cmdline()
+    for process in ancestors():
+        if _runs(process, harness):
+            return ask(process.cmdline) or []
     return []
 
 
@@ -37,19 +39,11 @@ def innermost(
     def variables(harness: Harness, env: Mapping[str, str]) -> object:
         return session_of(harness, env), env.get(harness.marker)
 
-    try:
-        ancestors = psutil.Process().parents()
-    except psutil.Error:
-        ancestors = []
-    for process in ancestors:
-        try:
-            try:
-                env = process.environ()
-                changed = [h for h in candidates if variables(h, env) != variables(h, os.environ)]
-            except psutil.AccessDenied:  # A harness may hide its own.
-                changed = [h for h in candidates if process.name() == h.program]
-        except psutil.Error:
-            continue
+    for process in ancestors():
+        if env := environment(process):
+            changed = [h for h in candidates if variables(h, env) != variables(h, os.environ)]
+        else:  # A harness may hide its own, and macOS hides its shells'.
+            changed = [h for h in candidates if _runs(process, h)]
         if len(changed) == 1:
             return changed[0]
         if changed:

@@ -15,6 +15,7 @@ from parley_client.lane.git import branches, merges, remote
 from parley_client.lane.policy import FILE, Policy
 from parley_client.lane.records import Records
 from parley_client.repo import worktrees
+from parley_client.repo.differences import work_in
 from parley_client.repo.git import common_dir, git, line
 
 
@@ -121,9 +122,8 @@ def _worktrees(root: Path, history: set[str]) -> list[Worktree]:
         if "bare" in fields or fields.get("locked") == worktrees.MARK:
             continue
         head, present = fields["HEAD"], (path / ".git").exists()
-        status = ("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none")
         facts = {
-            "dirty": present and git(path, *status),
+            "dirty": present and work_in(path),
             "detached": "detached" in fields,
             "unmerged": head.strip("0") and head not in history,
             "missing": not present,

@@ -13,12 +13,12 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import attrs
-import platformdirs
 
 from parley_client import record_formats
 from parley_client.errors import ParleyError
@@ -27,6 +27,7 @@ from parley_client.lane.policy import FILE, Policy
 from parley_client.lane.records import Records
 from parley_client.repo import (
     commands,
+    places,
     process_trees,
     signals,
     worktrees,
@@ -34,6 +35,7 @@ from parley_client.repo import (
 from parley_client.repo.checks import Check, Checks, Unsound
 from parley_client.repo.differences import changes
 from parley_client.repo.git import git, line, names
+from parley_client.store.folder import Folder
 from parley_client.text.lists import named
 
 # Beyond a full release suite; a gate that takes longer is stuck, and holds up everyone.
@@ -117,8 +119,7 @@ def run(
     output = work.log
     digest = hashlib.sha256(output).hexdigest()
     log = state / "logs" / f"{digest}.log"
-    log.parent.mkdir(parents=True, exist_ok=True)
-    log.write_bytes(output)
+    Folder(str(log.parent)).replace(log.name, output, durably=True)  # Records will cite it.
     text = output.decode(errors="replace")
     return Receipt(
         commit=commit,
@@ -138,7 +139,7 @@ def run(
 def worktree(state: Path, purpose: str = "land") -> Path:
     """Outside the project, whose settings and dependencies a tool would find by looking up."""
     key = hashlib.sha256(os.fsencode(state.resolve())).hexdigest()[:16]
-    return platformdirs.user_cache_path("parley").resolve() / "lane" / key / purpose
+    return places.prepared("lane") / key / purpose
 
 
 @attrs.define
@@ -175,6 +176,11 @@ class _Worktree:
 
     def switch(self, commit: str, setup: Sequence[str]) -> None:
         place = self._place
+        released = places.usual("lane") / place.parent.name / place.name
+        if released != place and released.exists():
+            process_trees.end_recorded(released.with_suffix(".processes"))
+            with suppress(ParleyError):  # It is in nobody's way.
+                worktrees.remove(self._root, released)
         self._processes.mkdir(parents=True, exist_ok=True)
         process_trees.end_recorded(self._processes)  # A killed lane's gate may still be running.
         try:

@@ -11,8 +11,6 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-import platformdirs
-
 from parley_client.agents import calls, fences
 from parley_client.agents.choice import choose
 from parley_client.errors import ParleyError
@@ -23,7 +21,7 @@ from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Verdict
 from parley_client.lane.records import Records
 from parley_client.lane.recovery import recovered
-from parley_client.repo import (
+from parley_client.repo import places, (
     process_trees,
     signals,
     worktrees,
@@ -105,28 +103,27 @@ def _no_verdict(why: str) -> ParleyError:
 @contextmanager
 def _workplace(records: Records, delivery: Delivery) -> Iterator[Path]:
     """Its place is fixed, so that the next review clears up after one that was killed."""
-    home = Path(platformdirs.user_state_dir("parley", False)).resolve() / "reviews"
-    home.mkdir(parents=True, exist_ok=True)
-    place = home / f"{records.channel}-{delivery.id}"
+    place = places.prepared("reviews") / f"{records.channel}-{delivery.id}"
     lock = Lock(records.folder, f"review-{delivery.id}.lock")
     if not lock.acquire(0):
         raise ParleyError("busy", f"An agent is already reviewing {delivery.branch}.")
 
-    def clear() -> None:
+    def clear(place: Path) -> None:
         process_trees.end_recorded(place / "processes")
         moves.recover(records.root, place)
         worktrees.remove(records.root, place / "tree")
         shutil.rmtree(place)
 
     try:
-        if place.exists():
-            clear()
+        for left in (places.usual("reviews") / place.name, place):
+            if left.exists():
+                clear(left)
         (place / "processes").mkdir(parents=True)
         try:
             worktrees.create(records.root, place / "tree", head=delivery.tip, tree=delivery.tip)
             yield place
         finally:
-            clear()
+            clear(place)
     finally:
         lock.release()
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import attrs
 
+from parley_client.repo.clutter import is_clutter
 from parley_client.repo.git import git, git_dir, line, listing, names, scratch_index
 from parley_client.repo.snapshots import Snapshot, changed_keys
 
@@ -95,9 +96,25 @@ def uncommitted(root: Path, snapshot: Snapshot) -> list[str]:
     paths = {change.path for change in changes(root, head, snapshot.tree)}
     paths.update(names(git(root, "diff-index", "--cached", *options, head)))
     if snapshot.nested:
-        status = ("status", "--porcelain", *options[1:], "--", *snapshot.nested)
-        paths.update(entry[3:].rstrip("/") for entry in names(git(root, *status)))
+        paths.update(work_in(root, *snapshot.nested))
     return sorted(paths)
+
+
+def work_in(root: Path, *only: str) -> list[str]:
+    """What `git status` lists, without untracked clutter, also that inside a submodule."""
+    options = ("-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=none")
+    found = []
+    for entry in names(git(root, "status", "--porcelain=2", *options, "--", *only)):
+        path = entry.split(" ", {"?": 1, "1": 8, "u": 10}.get(entry[0], 0))[-1].rstrip("/")
+        if entry.startswith("?"):
+            counts = not is_clutter(root / path)
+        elif entry.startswith("1 .M S."):  # A submodule at its commit, whose files differ.
+            counts = bool(work_in(root / path))
+        else:
+            counts = not entry.startswith("#")
+        if counts:
+            found.append(path)
+    return found
 
 
 def text_diff(root: Path, old_tree: str, new_tree: str) -> str:

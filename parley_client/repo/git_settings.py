@@ -4,6 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
+from parley_client.repo.clutter import is_clutter
 from parley_client.repo.git import common_dir, git, names
 from parley_client.repo.ignored_files import fingerprint
 
@@ -16,7 +17,8 @@ def seal(root: Path) -> dict[str, str]:
     common = common_dir(root)
     configuration = git(root, "config", "--list", "-z")
     files = {f".git/info/{name}": common / "info" / name for name in _SEALED}
-    files |= {f".git/hooks/{hook.name}": hook for hook in (common / "hooks").glob("*")}
+    hooks = (each for each in (common / "hooks").glob("*") if not is_clutter(each))
+    files |= {f".git/hooks/{hook.name}": hook for hook in hooks}
     personal = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
     chosen = dict(entry.partition("\n")[::2] for entry in names(configuration))
     for key, default in (("core.excludesfile", "ignore"), ("core.attributesfile", "attributes")):

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
+from parley_client.repo.clutter import is_clutter
 from parley_client.repo.git import git, names
 
 # Tools fill these as they run, and some make them ignore themselves.
@@ -68,4 +69,5 @@ def protected(root: Path, ignored_paths: list[str]) -> dict[str, str]:
         for path in (files_under(root, entry) if entry.endswith("/") else [entry])
         if (_PROTECTED.fullmatch(path) or _PROTECTED.fullmatch(os.path.basename(path)))
         and not path.endswith(_COMPILED)
+        and not is_clutter(root / path)
     }

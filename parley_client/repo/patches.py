@@ -45,12 +45,14 @@ def restore(
     them and nothing is touched. Other paths, and those in `spare`, are left alone. It is safe to
     repeat after a crash.
     """
-    root, now = work.root, work.snapshot(fresh=True).tree
+    snapshot = work.snapshot(fresh=True)
+    root, now = work.root, snapshot.tree
     concerned = {change.path for change in changes(root, expected, wanted)} - spare
     drifted = {change.path for change in changes(root, expected, now)}
     todo = [change for change in changes(root, now, wanted) if change.path in concerned]
     leaving = {change.path for change in todo if change.new_mode == ABSENT}
-    blocked = [c.path for c in todo if c.path in drifted or _obstructed(root, c, leaving)]
+    expendable = leaving | snapshot.clutter.keys()
+    blocked = [c.path for c in todo if c.path in drifted or _obstructed(root, c, expendable)]
     if blocked:
         raise ParleyError(
             "changed_since",
@@ -79,6 +81,6 @@ def _obstructed(root: Path, change: Change, leaving: set[str]) -> bool:
             return os.path.lexists(root / parent) and str(parent) not in leaving
     place = root / change.path
     if place.is_symlink() or not place.is_dir():
-        return os.path.lexists(place)
+        return os.path.lexists(place) and change.path not in leaving
     inside = (each for each in place.rglob("*") if each.is_symlink() or not each.is_dir())
     return any(str(each.relative_to(root)) not in leaving for each in inside)

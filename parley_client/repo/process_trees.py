@@ -1,94 +1,143 @@
 """Finds and ends everything that one command started, even after our own death.
 
-A process belongs to the tree if it inherited the tree's variable, is in the command's session,
-or was seen to descend from a member. Each test covers a way to slip the other two.
+A process belongs to the tree if it inherited the tree's variable, is in a session that a member
+began, or was seen to descend from a member. Each test covers a way to slip the other two. macOS
+hides the variables of its own programs, so those are also known by their circumstances: see
+`_is_stray`.
 """
 
 import json
+import math
 import os
 import secrets
+import signal
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
+from parley_client import process_table
 from parley_client.errors import ParleyError
+from parley_client.process_table import Process, ask
 
 # Time to flush and exit after TERM.
 GRACE = 2.0
+# Between two calls of `members` while a command runs. Each reads the whole process table.
+LOOK_INTERVAL = 1.0
 # A process that outlasts KILL for this long is stuck in the kernel, or is not ours to end.
 _KILL_TIMEOUT = 10.0
 # Short against a process start, long enough not to spin.
 _PAUSE = 0.02
+# Linux derives start times from a boot time that is only known to the second.
+_CLOCK_SLACK = 1.0 if sys.platform == "linux" else 0.0
 
 
-def _start_time(process: psutil.Process) -> float:
+def _start_time(process: Process) -> float | None:
     # Linux counts from boot; psutil adds a boot time that moves whenever the clock is set.
-    return process.create_time() - (psutil.boot_time() if sys.platform == "linux" else 0)
+    origin = process_table.boot_time() if sys.platform == "linux" else 0
+    started = ask(process.create_time)
+    return None if started is None or origin is None else started - origin
 
 
-def _session(pid: int) -> int:
+def _session(pid: int) -> int | None:
     if sys.platform != "win32":
-        return os.getsid(pid)
-    raise NotImplementedError
+        with suppress(OSError):
+            return os.getsid(pid)
+    return None
 
 
 class ProcessTree:
-    def __init__(self, records: Path | None, variable: str | None = None) -> None:
+    def __init__(
+        self, records: Path | None, directory: Path | None = None, variable: str | None = None
+    ) -> None:
         self.variable = variable or f"PARLEY_TREE_{secrets.token_hex(8).upper()}"
         self._record = records and records / f"{self.variable}.json"
         self._seen: dict[int, float] = {}
+        self._sessions: set[int] = set()
         self._leader: int | None = None
+        # Where and when the command may have left strays.
+        self._directory = directory and str(directory.resolve())
+        self._began = time.time() - _CLOCK_SLACK
+        self._until: float | None = None
 
     def save(self) -> None:
         """Call before the start too, so that no moment is without a record."""
         if self._record:
             self._record.parent.mkdir(parents=True, exist_ok=True)
             draft = self._record.with_suffix(".new")
-            draft.write_text(json.dumps(list(self._seen.items())))
+            until = self._until or time.time() + LOOK_INTERVAL
+            strays = self._directory, self._began, until
+            draft.write_text(json.dumps({"seen": list(self._seen.items()), "strays": strays}))
             draft.replace(self._record)
 
+    def load(self) -> None:
+        """Take over from the dead owner of the record."""
+        assert self._record
+        with suppress(ValueError):  # Torn by a power cut, which ended the processes too.
+            match json.loads(self._record.read_text()):
+                case {"seen": seen, "strays": strays}:
+                    self._seen = dict(seen)
+                    self._directory, self._began, self._until = strays
+                case list(seen):  # The first release's form.
+                    self._seen = dict(seen)
+
     def adopt(self, leader: int) -> None:
+        """`leader` has just been started, in a session of its own."""
         self._leader = leader
-        with suppress(psutil.Error):
-            self._seen[leader] = _start_time(psutil.Process(leader))
+        if (process := process_table.find(leader)) and (started := _start_time(process)):
+            self._seen[leader] = started
         self.save()
 
-    def members(self) -> list[psutil.Process]:
+    def members(self) -> list[Process]:
         """Those alive now. They are remembered, in case they leave their parent later."""
-        found: list[psutil.Process] = []
-        children: dict[int, list[psutil.Process]] = {}
-        for pid in psutil.pids():
-            with suppress(psutil.Error, OSError):
-                process = psutil.Process(pid)
-                if pid == os.getpid() or process.status() == psutil.STATUS_ZOMBIE:
-                    continue
-                if self._claims(process):
-                    found.append(process)
-                else:
-                    children.setdefault(process.ppid(), []).append(process)
+        found: list[Process] = []
+        others: dict[int | None, list[Process]] = {}
         seen = {}
+        for pid in process_table.pids() or list(self._seen):
+            process = process_table.find(pid)
+            if pid == os.getpid() or not (process and process_table.is_alive(process)):
+                if pid in self._seen and _session(pid):  # It may answer the next time.
+                    seen[pid] = self._seen[pid]
+            elif self._claims(process):
+                found.append(process)
+            else:
+                for elder in {ask(process.ppid), _session(pid)} - {pid}:
+                    others.setdefault(elder, []).append(process)
         for process in found:
-            found.extend(children.pop(process.pid, ()))
-            seen[process.pid] = _start_time(process)
-        if seen != self._seen:
-            self._seen = seen
+            found.extend([each for each in others.pop(process.pid, ()) if each not in found])
+            if started := _start_time(process):
+                seen[process.pid] = started
+        # The number of a session that has ended may be given to a stranger.
+        begun = self._sessions.union(process.pid for process in found)
+        self._sessions = begun.intersection(_session(process.pid) for process in found)
+        self._seen = seen
+        with suppress(OSError):  # A full disk must not keep us from ending them.
             self.save()
         return found
 
-    def _claims(self, process: psutil.Process) -> bool:
-        started = self._seen.get(process.pid)
+    def _claims(self, process: Process) -> bool:
+        known = self._seen.get(process.pid)
         # Start times are in ticks of a hundredth of a second.
-        if started is not None and abs(started - _start_time(process)) < 0.005:
+        if known and (started := _start_time(process)) and abs(known - started) < 0.005:
             return True
-        if _session(process.pid) == self._leader:
+        if (session := _session(process.pid)) and session in (self._leader, *self._sessions):
             return True
-        try:
-            return self.variable in process.environ()
-        except psutil.AccessDenied:
+        if env := process_table.environment(process):
+            return self.variable in env
+        return self._is_stray(process)
+
+    def _is_stray(self, process: Process) -> bool:
+        """Whether it is an orphan that began in the command's directory while that ran.
+
+        One with a terminal or a connection may be the user's, such as ssh's shared connection.
+        """
+        if not (self._directory and ask(process.ppid) == 1):
             return False
+        return (
+            self._began <= (ask(process.create_time) or 0) <= (self._until or math.inf)
+            and Path(ask(process.cwd) or "").is_relative_to(self._directory)
+            and not ask(lambda: process.terminal() or process.net_connections())
+        )
 
     def end(self, grace: float = GRACE) -> int:
         """TERM, then KILL, until none is left. Returns how many there were."""
@@ -100,13 +149,15 @@ class ProcessTree:
                 pids = " ".join(str(process.pid) for process in members)
                 raise ParleyError("process_survived", f"Could not end these processes: {pids}.")
             for process in members:
-                with suppress(psutil.Error):
-                    if late >= 0:
-                        process.kill()
-                    elif process.pid not in ended:
-                        process.terminate()
+                if late >= 0:
+                    ask(process.kill)
+                elif process.pid not in ended:
+                    ask(process.terminate)
                 ended.add(process.pid)
             time.sleep(_PAUSE)
+        if self._leader and sys.platform != "win32":
+            with suppress(OSError):  # All that can be done about those that we cannot see.
+                os.killpg(self._leader, signal.SIGKILL)
         if self._record:
             self._record.unlink(missing_ok=True)
         return len(ended)
@@ -119,8 +170,7 @@ def end_recorded(records: Path, grace: float = GRACE) -> int:
     """
     count = 0
     for record in records.glob("PARLEY_TREE_*.json"):
-        tree = ProcessTree(records, record.stem)
-        with suppress(ValueError):  # Torn by a power cut, which ended the processes too.
-            tree._seen = dict(json.loads(record.read_text()))
+        tree = ProcessTree(records, variable=record.stem)
+        tree.load()
         count += tree.end(grace)
     return count

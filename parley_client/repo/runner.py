@@ -9,14 +9,12 @@ from typing import Any
 import attrs
 import trio
 
-from parley_client.repo.process_trees import GRACE, ProcessTree
+from parley_client.repo.process_trees import GRACE, LOOK_INTERVAL, ProcessTree
 
 # Per stream: enough for a failing test's report, little enough to quote in a prompt.
 OUTPUT_LIMIT = 64 * 1024
 # A shell's codes for a program that is missing, and for one that cannot be run.
 NOT_FOUND, NOT_RUNNABLE = 127, 126
-# Each look reads the whole process table.
-_LOOK_INTERVAL = 1.0
 # Once the tree is gone its pipes are at their end, unless a stranger was handed one.
 _DRAIN_TIMEOUT = 5.0
 # Keeps the terminal and its Ctrl+C away. Untyped, since Windows has no such option.
@@ -78,7 +76,7 @@ async def run(
     holds what `process_trees.end_recorded` needs should we be killed.
     """
     began = trio.current_time()
-    tree = ProcessTree(records)
+    tree = ProcessTree(records, cwd)
     out, err = _Capture(limit), _Capture(limit)
     tree.save()
     try:
@@ -124,7 +122,7 @@ async def _supervise(process: trio.Process, tree: ProcessTree, limit: float, gra
         tree.adopt(process.pid)
         with trio.move_on_after(limit):
             while process.returncode is None:
-                with trio.move_on_after(_LOOK_INTERVAL):
+                with trio.move_on_after(LOOK_INTERVAL):
                     await process.wait()
                     break
                 await trio.to_thread.run_sync(tree.members)

@@ -7,12 +7,15 @@ HEAD, the user's index, git's settings, protected ignored files, submodules and 
 
 It does not see empty directories, special files, permission bits other than the executable one,
 ignored files that are not protected, or writes through a link that already left the tree.
+Untracked `clutter` is listed, but is no part of the state.
 """
 
 import hashlib
 import json
 import os
+import re
 import threading
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -20,9 +23,12 @@ from typing import Any
 import attrs
 
 from parley_client.errors import ParleyError
-from parley_client.repo import git_settings, ignored_files
+from parley_client.repo import clutter, git_settings, ignored_files
 from parley_client.repo.git import GITLINK, LINK, git, line, listing, names, top_level
 from parley_client.structuring import structure
+
+# The end of an entry of `ls-files --stage -z`.
+_CLUTTER_NAME = re.compile(rb"[\t/]%b\x00" % clutter.NAME.encode())
 
 
 @attrs.frozen
@@ -46,6 +52,8 @@ class Snapshot:
     ignored: list[str]
     ignored_rules: dict[str, str]
     """The text of each .gitignore that is itself ignored, and so is not in `tree`."""
+    clutter: dict[str, str] = attrs.Factory(dict)
+    """What was left out as clutter, with fingerprints."""
 
     def to_json(self) -> dict[str, Any]:
         """Dump it with `ensure_ascii` on: names that are not UTF-8 hold surrogates."""
@@ -59,6 +67,7 @@ class Snapshot:
     def digest(self) -> str:
         """A SHA-256 of the state, which build products in ignored places do not change."""
         state = self.to_json() | {"ignored": None, "ignored_rules": None}
+        del state["clutter"]
         return hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()
 
 
@@ -72,6 +81,8 @@ class WorkTree:
         self.root = root.resolve()
         self._cache = cache.absolute()
         self._index = self._cache / "index"
+        # The files named as clutter that count all the same: those that git or we already had.
+        self._counted = self._cache / "counted"
         self._lock = threading.Lock()
 
     def snapshot(self, *, fresh: bool = False, sealed: Snapshot | None = None) -> Snapshot:
@@ -98,11 +109,12 @@ class WorkTree:
         branch = pool.submit(git, root, "symbolic-ref", "-q", "HEAD", ok=(0, 1))
         head = line(git(root, "rev-parse", "-q", "--verify", "HEAD", ok=(0, 1))) or None
         self._update_index(head, fresh)
+        entries, left_out = self._without_clutter()
         ignoring = pool.submit(ignored_files.ignored, root, index)
         tree = pool.submit(git, root, "write-tree", index=index)
-        entries = git(root, "ls-files", "--stage", "-z", index=index)
         targets = {path: Path(os.path.realpath(root / path)) for path in _with_mode(entries, LINK)}
-        ignored = ignoring.result()
+        ignored = self._sift(ignoring.result(), left_out)
+        nested = {p: self._nested(p, fresh, left_out) for p in _with_mode(entries, GITLINK)}
         return Snapshot(
             head=head,
             branch=line(branch.result()) or None,
@@ -110,7 +122,7 @@ class WorkTree:
             staged=hashlib.sha256(staged.result()).hexdigest(),
             seal=seal,
             protected=ignored_files.protected(root, ignored),
-            nested={path: self._nested(path, fresh) for path in _with_mode(entries, GITLINK)},
+            nested=nested,
             escaping={
                 path: str(target)
                 for path, target in targets.items()
@@ -122,6 +134,7 @@ class WorkTree:
                 for path in ignored
                 if os.path.basename(path) == ".gitignore" and (root / path).is_file()
             },
+            clutter={path: ignored_files.fingerprint(root / path) for path in left_out},
         )
 
     def _update_index(self, head: str | None, fresh: bool) -> None:
@@ -136,6 +149,9 @@ class WorkTree:
             self._seed(head or "--empty")
         elif fresh:
             self._seed(line(git(root, "write-tree", index=index)))
+        if not self._counted.exists():
+            known = (git(root, "ls-files", "--stage", "-z", index=each) for each in (None, index))
+            self._counted.write_bytes(listing(_named_as_clutter(b"".join(known))))
         git(root, "add", "--all", "--sparse", index=index)
         if (root / ".gitmodules").exists():  # Newer gits skip a submodule with `ignore = all`.
             entries = git(root, "ls-files", "--stage", "-z", index=index)
@@ -144,6 +160,24 @@ class WorkTree:
         # Once such a file has been deleted, `add` would never see it come back.
         if present := [path for path in names(forced.read_bytes()) if (root / path).is_file()]:
             git(root, "update-index", "--add", "-z", "--stdin", stdin=listing(present), index=index)
+
+    def _without_clutter(self) -> tuple[bytes, list[str]]:
+        """Takes it out of our index again. Returns the entries that stay, and the paths that go."""
+        root, index = self.root, self._index
+        entries, found = git(root, "ls-files", "--stage", "-z", index=index), list[str]()
+        self._sift(_named_as_clutter(entries) - set(names(self._counted.read_bytes())), found)
+        if found:
+            remove = ("update-index", "--force-remove", "-z", "--stdin")
+            git(root, *remove, stdin=listing(found), index=index)
+            entries = git(root, "ls-files", "--stage", "-z", index=index)
+        return entries, found
+
+    def _sift(self, paths: Iterable[str], left_out: list[str]) -> list[str]:
+        """Those that are not clutter, in order. The others are added to `left_out`."""
+        kept: list[str] = []
+        for path in sorted(paths):
+            (left_out if clutter.is_clutter(self.root / path) else kept).append(path)
+        return kept
 
     def _seed(self, tree: str) -> None:
         """An index with no file times, so that `add` reads everything."""
@@ -159,18 +193,28 @@ class WorkTree:
             git(root, "update-index", "--skip-worktree", "-z", "--stdin", stdin=absent, index=draft)
         draft.replace(self._index)
 
-    def _nested(self, path: str, fresh: bool) -> str:
+    def _nested(self, path: str, fresh: bool, left_out: list[str]) -> str:
         if os.path.lexists(self.root / path / ".git"):
             cache = self._cache / hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
-            return WorkTree(self.root / path, cache).snapshot(fresh=fresh).digest
+            inner = WorkTree(self.root / path, cache).snapshot(fresh=fresh)
+            left_out += [f"{path}/{each}" for each in inner.clutter]
+            return inner.digest
         # git does not look into a submodule that is not checked out.
-        files = sorted(ignored_files.files_under(self.root, path))
+        files = self._sift(ignored_files.files_under(self.root, path), left_out)
         state = [(file, ignored_files.fingerprint(self.root / file)) for file in files]
         return hashlib.sha256(json.dumps(state).encode()).hexdigest()
 
 
 def changed_keys(before: dict[str, str], after: dict[str, str]) -> list[str]:
-    return sorted({key for key, _ in before.items() ^ after.items()})
+    changed = {key for key, _ in before.items() ^ after.items()}
+    # A snapshot that a release stored may list clutter.
+    return sorted(key for key in changed if key in after or not clutter.has_its_name(key))
+
+
+def _named_as_clutter(entries: bytes) -> set[str]:
+    ends = (found.end() - 1 for found in _CLUTTER_NAME.finditer(entries))
+    whole = (entries[entries.rfind(b"\0", 0, end) + 1 : end] for end in ends)
+    return {os.fsdecode(entry.partition(b"\t")[2]) for entry in whole}
 
 
 def _with_mode(entries: bytes, mode: str) -> list[str]:

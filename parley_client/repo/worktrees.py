@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 
 from parley_client.errors import ParleyError
+from parley_client.repo import clutter
 from parley_client.repo.git import common_dir, git, line
 
 # The reason on git's lock, which also keeps `git worktree prune` away.
@@ -37,9 +38,9 @@ def remove(root: Path, path: Path) -> None:
     with _REGISTRY:
         known = listed(root).get(place)
         ours = known.get("locked") == MARK if known else _is_forgotten(root, place)
-        if place.is_symlink() or (not ours and place.exists() and os.listdir(place)):
+        if place.is_symlink() or (not ours and place.exists() and not _is_vacant(place)):
             raise ParleyError("not_ours", f"Parley did not make {path}, and leaves it alone.")
-        if ours and place.exists():
+        if place.exists() and (ours or os.listdir(place)):
             try:
                 shutil.rmtree(place)  # git will not remove one that is damaged or half made.
             except OSError as error:
@@ -57,6 +58,10 @@ def listed(root: Path) -> dict[Path, dict[str, str]]:
 
 def is_ours(root: Path, place: Path) -> bool:
     return listed(root).get(place, {}).get("locked") == MARK and not place.is_symlink()
+
+
+def _is_vacant(place: Path) -> bool:
+    return place.is_dir() and clutter.is_empty(place)
 
 
 def _is_forgotten(root: Path, place: Path) -> bool:

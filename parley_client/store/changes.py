@@ -2,18 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Self
 
 import trio
 
 from parley_client import filewatch
+from parley_client.errors import ParleyError
 from parley_client.filewatch.polling import Poller
 from parley_client.store.home import Store, channel_of
 
 
 class Changes:
     def __init__(self, store: Store) -> None:
+        self._store = store
         self._folder = store.channels
         # By lower-case name: on Windows and macOS, a file may be spelt unlike its channel.
         self._subscribers: dict[str, set[trio.Event]] = {}
@@ -90,6 +92,8 @@ class Changes:
             self._followers.remove(follower)
 
     def announce(self, channel: str) -> None:
+        with suppress(OSError, ParleyError):
+            channel = self._store.spelling_of(channel)  # Followers keep state by its name.
         for follower in self._followers:
             follower(channel)
         for event in self._subscribers.get(channel.lower(), ()):

@@ -54,6 +54,7 @@ class ChannelFiles:
         elif access == "write":
             join = Fix("Run:", {"channel": self.name, "role": "ROLE"}, "join")
             raise Fixable("not_joined", f"Nobody has joined {self.name}.", join)
+        self.store.check_spelling(self.name)  # Under the lock, which both spellings share.
         self.transcript.open()
         # Read after the transcript, so that no reader pairs a new message with an old holder.
         if not (hasattr(self, "roster") and self.roster.is_current()):

@@ -53,7 +53,7 @@ def read(store: Store) -> DaemonRecord | None:
     """The record, which only means something while `daemon_lock` is taken."""
     record = store.root.read_json(_RECORD)
     # A store that was moved or hard-linked brings along a held lock, but not the daemon.
-    if record.get("store", store.path) != store.path:
+    if not store.is_at(str(record.get("store", store.path))):
         return None
     match record:
         case {"pid": int(pid), "socket": str(socket), "version": str(number)}:

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from parley_client.errors import ParleyError
 from parley_client.store.records import decode_object
+from parley_client.store.syncing import sync
 
 if sys.platform == "win32":
     from parley_client.store import windows as system
@@ -92,7 +93,7 @@ class Folder:
     def read_json(self, name: str) -> dict[str, Any]:
         """A side file's object."""
         # Most are absent, which this learns much sooner than an open that fails.
-        if not os.access(self._path_of(name), os.F_OK):
+        if not self.has(name):
             return {}
         return decode_object(self.read_side_file(name)) or {}
 
@@ -103,7 +104,7 @@ class Folder:
             with self.opened(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as fd:
                 write_at(fd, 0, data)
                 if durably:
-                    os.fsync(fd)
+                    sync(fd)
             self._inside(name, system.replace, scratch, name)
         except BaseException:
             with suppress(OSError, ParleyError):
@@ -138,7 +139,7 @@ class Folder:
             # One write: a writer that takes no lock could land between two.
             if os.write(fd, data) < len(data):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self._path_of(name))
-            os.fsync(fd)
+            sync(fd)
             return os.lseek(fd, 0, os.SEEK_CUR) - len(line)
         finally:
             os.close(fd)
@@ -156,6 +157,9 @@ class Folder:
             return self._inside("", system.list_directory)
         except FileNotFoundError:
             return []
+
+    def has(self, name: str) -> bool:
+        return os.access(self._path_of(name), os.F_OK)
 
     def stat(self, name: str) -> os.stat_result | None:
         try:

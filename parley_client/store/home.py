@@ -33,6 +33,16 @@ class Store:
         self.sessions = Folder(os.path.join(self.path, "sessions"))
         self.remembered: deque[ChannelFiles] = deque(maxlen=_REMEMBERED)
         """For `open_channel`: channels that this process has opened and closed, newest first."""
+        self._listing: tuple[object, dict[str, set[str]]] = None, {}
+
+    def is_at(self, path: str) -> bool:
+        """Whether this real path is the store's, in any letter case that leads there."""
+        if path == self.path:
+            return True
+        try:
+            return path.casefold() == self.path.casefold() and os.path.samefile(path, self.path)
+        except (OSError, ValueError):
+            return False
 
     def key(self) -> str:
         """A short name for this store, for files that are kept outside it."""
@@ -44,6 +54,30 @@ class Store:
         """The channels that have a file of this kind."""
         files = [name for name in self.channels.names() if name.endswith(suffix)]
         return sorted(filter(is_name, (name.removesuffix(suffix) for name in files)))
+
+    def spelling_of(self, channel: str) -> str:
+        """`channel`, unless letter case is ignored here and its files bear another spelling."""
+        # We make no such files, so they are only found where the file system ignores case.
+        shouted = [channel + suffix.upper() for suffix in (ROSTER, TRANSCRIPT)]
+        if not any(map(self.channels.has, shouted)):
+            return channel
+        # The last listing serves while the directory is unchanged, but never to refuse a name.
+        stamp, (listed_at, spellings) = self.root.fingerprint("channels"), self._listing
+        if stamp != listed_at or channel not in spellings.get(channel.lower(), ()):
+            spellings = {}
+            for name in filter(None, map(channel_of, self.channels.names())):
+                spellings.setdefault(name.lower(), set()).add(name)
+            self._listing = stamp, spellings
+        known = spellings.get(channel.lower(), {channel})
+        return channel if channel in known else min(known)
+
+    def check_spelling(self, channel: str) -> None:
+        if (stored := self.spelling_of(channel)) != channel:
+            raise ParleyError(
+                "invalid_name",
+                f"There is a channel {stored}, and this file system cannot tell {channel} from it. "
+                f"Write {stored} if you mean that one, or choose another name.",
+            )
 
     def fingerprint(self, channel: str) -> list[tuple[int, int, int] | None]:
         """A value that changes whenever the channel's messages or members do."""

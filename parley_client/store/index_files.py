@@ -16,6 +16,7 @@ from typing import Any
 
 from parley_client.errors import ParleyError
 from parley_client.store.folder import Folder, read_at, write_at
+from parley_client.store.syncing import sync
 
 WORDS = 4  # seq, offset, length, and the id's hash above the link to its chain's previous entry
 _ENTRY_SIZE = WORDS * 8
@@ -151,10 +152,10 @@ class IndexFiles:
         # Synced in this order because a chain that a power cut had shortened would let a
         # repeated send be stored twice.
         for fd in self._fds:
-            os.fsync(fd)
+            sync(fd)
         if self._heads is not None:
             write_at(self._fds[0], _TOKEN_SIZE, self._heads.tobytes())
-            os.fsync(self._fds[0])
+            sync(self._fds[0])
         written = [_changed_at(os.fstat(fd)) for fd in self._fds]
         token = self._token.hex()
         own = {"layout": _LAYOUT, "token": token, "count": self.count, "written": written}

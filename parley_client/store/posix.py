@@ -8,6 +8,8 @@ import fcntl
 import os
 import sys
 
+from parley_client.store.syncing import sync
+
 assert sys.platform != "win32"
 
 # What flock gives on a file system or in a sandbox that has no locking at all.
@@ -30,7 +32,7 @@ def list_directory(directory: int, path: str) -> list[str]:
 
 
 def sync_directory(directory: int, path: str) -> None:
-    os.fsync(directory)
+    sync(directory)
 
 
 def open_file(directory: int, path: str, name: str, flags: int) -> int:

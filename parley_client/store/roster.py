@@ -36,6 +36,7 @@ class Roster:
     def __init__(self, store: Store, channel: str) -> None:
         self._store = store
         self.channel = check_name("channel", channel)
+        store.check_spelling(channel)
         self._fingerprint = self._lasting_fingerprint()
         self._history: History | None = None
         data = self._read()

@@ -81,9 +81,12 @@ def sign_bridge_lock(store: Store, lock: Lock) -> None:
 def bridge_serves_elsewhere(store: Store, key: str) -> bool:
     """A store that was moved brings along a held lock, but not the bridge."""
     path = bridge_lock(store, key).read(_LONGEST_PATH).partition(b"\0")[0]
-    return bool(path) and os.path.realpath(path) != os.fsencode(store.path)
+    return bool(path) and not store.is_at(os.fsdecode(os.path.realpath(path)))
 
 
 def waiter_lock(store: Store, channel: str, role: str) -> Lock:
     """Shared by the commands that are waiting for this role's mail."""
-    return Lock(store.locks, f"{channel}.{role}.wait")
+    # Says which letters are capitals, or `B` and `b` would share a file where case is ignored.
+    capitals = sum(letter.isupper() << place for place, letter in enumerate(role))
+    mark = f".{capitals:x}" if capitals else ""
+    return Lock(store.locks, f"{channel}.{role}{mark}.wait")

@@ -40,6 +40,7 @@ from parley_client.store.index import EnvelopeFilter, Index
 from parley_client.store.index_files import IndexFiles
 from parley_client.store.lock import Lock
 from parley_client.store.records import Message, Record
+from parley_client.store.syncing import sync
 
 _CHUNK = 1 << 18
 
@@ -248,7 +249,7 @@ class Transcript:
             if os.fstat(fd).st_ino != self._inode:  # Rewritten, so another line is at this offset.
                 raise StaleIndex(self._channel)
             write_at(fd, *overwrite)
-            os.fsync(fd)
+            sync(fd)
         journal.finish(self._store.state, self._channel)
 
     def _reload_and_unlock(self, *, writing: bool) -> None:

@@ -55,7 +55,7 @@ class LogonTask(Manager):
 
 
 def _user() -> str:
-    """With its domain, and whatever the environment says."""
-    import psutil
+    """With its domain if that can be had, and whatever the environment says."""
+    from parley_client.process_table import Process, ask
 
-    return psutil.Process().username()
+    return ask(lambda: Process().username()) or os.getlogin()

@@ -48,12 +48,10 @@ def handover_lock(store: Store) -> Lock:
 
 def runs_as(child: "subprocess.Popen[bytes]", pid: int) -> bool:
     if sys.platform == "win32":  # A virtual environment's python.exe only launches the real one.
-        from contextlib import suppress
+        from parley_client.process_table import ask, find
 
-        import psutil
-
-        with suppress(psutil.Error):
-            return child.pid in (pid, psutil.Process(pid).ppid())
+        if (daemon := find(pid)) and ask(daemon.ppid) == child.pid:
+            return True
     return child.pid == pid
 
 

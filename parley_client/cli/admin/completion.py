@@ -13,7 +13,7 @@ _SCRIPTS = {
     COMPREPLY=()
     while IFS=$'\t' read -r word rest; do
         if [[ $word == {FILES} ]]; then
-            compopt -o default
+            compopt -o default 2>/dev/null
         elif [[ $COMP_WORDBREAKS == *=* ]]; then
             COMPREPLY+=("${{word#*=}}")
         else
@@ -21,7 +21,11 @@ _SCRIPTS = {
         fi
     done < <(command parley completion bash --line="${{COMP_LINE:0:COMP_POINT}}" 2>/dev/null)
 }}
-complete -F _parley parley""",
+if type compopt >/dev/null 2>&1; then
+    complete -F _parley parley
+else  # bash 3.2 cannot ask for files case by case, so they are offered when nothing else fits.
+    complete -o default -F _parley parley
+fi""",
     "zsh": rf"""#compdef parley
 _parley() {{
     local word rest typed="${{(j: :)words[1,CURRENT-1]}} $PREFIX"

@@ -3,13 +3,12 @@
 import json
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from typing import Any
-
-import psutil
 
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.output import Output
@@ -83,7 +82,7 @@ class _Stage:
         if status["pid"] is None:
             raise ParleyError("demo_failed", "The demo's daemon stopped by itself.")
         self._output.result({"command": f"kill -9 {status['pid']}"}, f"$ kill -9 {status['pid']}")
-        psutil.Process(status["pid"]).kill()
+        os.kill(status["pid"], signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL)
         while self._status()["pid"]:
             time.sleep(0.05)
         if sys.platform != "win32":  # A pipe ends with its process.

@@ -7,6 +7,7 @@ import tempfile
 from contextlib import suppress
 
 from parley_client.errors import ParleyError
+from parley_client.store.syncing import sync
 
 
 def refusal(path: str, cause: str) -> ParleyError:
@@ -51,7 +52,7 @@ def write(path: str, content: bytes) -> None:
                     os.fchmod(fd, stat.S_IMODE(old.st_mode))
             file.write(content)
             file.flush()
-            os.fsync(fd)
+            sync(fd)
         os.replace(scratch, target)
     except BaseException:
         with suppress(OSError):

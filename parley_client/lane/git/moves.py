@@ -25,7 +25,7 @@ import attrs
 from parley_client import record_formats
 from parley_client.errors import ParleyError
 from parley_client.lane.git import branches, merges
-from parley_client.repo import worktrees
+from parley_client.repo import clutter, worktrees
 from parley_client.repo.differences import Change, changes
 from parley_client.repo.git import (
     ABSENT,
@@ -238,6 +238,8 @@ class _Checkout:
         self.place = place
         self._git_dir = git_dir
         self._draft = git_dir / "index.parley"
+        self._clutter: set[str] = set()
+        """What `check` found where the move writes. git would stop at it."""
         # Where the file system keeps no modes or links, every file would pass for uncommitted work.
         self._settings = [
             word
@@ -262,7 +264,12 @@ class _Checkout:
         leaving = {change.path for change in changed if change.status == "D"}
         found = dirty.intersection(change.path for change in changed)
         for change in changed:
-            found.update(self._strangers(change, leaving))
+            strangers = set(self._strangers(change, leaving))
+            expendable = {path for path in strangers if clutter.is_clutter(self.place / path)}
+            self._clutter |= expendable - dirty
+            if others := strangers - (expendable - dirty):
+                inside = all(path.startswith(f"{change.path}/") for path in others)
+                found |= {change.path} if inside else others
         if found:
             shown = named([repr(path) for path in sorted(found)])
             raise Blocked(
@@ -272,6 +279,8 @@ class _Checkout:
 
     def advance(self, old: str, new: str) -> None:
         """After `check`. If it raises, call `retreat`."""
+        for path in self._clutter:
+            (self.place / path).unlink(missing_ok=True)
         try:
             self._git("read-tree", "-m", "-u", old, new)
         except ParleyError as error:
@@ -328,8 +337,7 @@ class _Checkout:
         target = self.place / change.path
         if _is_directory(target):
             inside = (each for each in target.rglob("*") if not _is_directory(each))
-            if any(str(each.relative_to(self.place)) not in leaving for each in inside):
-                yield change.path
+            yield from {str(each.relative_to(self.place)) for each in inside} - leaving
         elif change.old_mode == ABSENT and self._present(change.path):
             # Where letter case is ignored, a file that is being renamed answers to both names.
             twins = (self.place / p for p in leaving if p.lower() == change.path.lower())
