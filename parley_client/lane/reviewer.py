@@ -21,7 +21,8 @@ from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Verdict
 from parley_client.lane.records import Records
 from parley_client.lane.recovery import recovered
-from parley_client.repo import places, (
+from parley_client.repo import (
+    places,
     process_trees,
     signals,
     worktrees,

@@ -21,6 +21,12 @@ from tests.support import until
 RECORD = """parley() { printf '%s\\n' "$*" >> typed; }"""
 SHELLS = {
     "bash": ("bash --norc -i", f'eval "$(parley completion bash)"; {RECORD}'),
+    # macOS's bash is 3.2, which lacks these.
+    "bash-3.2": (
+        "bash --norc -i",
+        "BASH_COMPAT=32; enable -n compopt mapfile readarray; "
+        f'eval "$(parley completion bash)"; {RECORD}',
+    ),
     "zsh": ("zsh -f", f'autoload compinit; compinit -u; eval "$(parley completion zsh)"; {RECORD}'),
     "zsh-fpath": (
         "zsh -f",
@@ -106,6 +112,7 @@ def test_tab_in_a_real_shell(stocked, shell):
     try:
         assert enter(f"{set_up}; parley ready") == "ready"
         assert {line: enter(f"parley {line}") for line in TYPED} == TYPED, screen
+        assert b"not found" not in screen
     finally:
         os.close(ours)
         os.close(theirs)

@@ -65,6 +65,20 @@ def test_it_exits_when_its_files_are_deleted(world, name):
     assert not path.exists()
 
 
+def test_it_listens_again_when_a_cleaner_deletes_its_socket(world):
+    daemon = world.start_daemon(fork=True)
+    world.env["PARLEY_DAEMON"] = "require"
+    world.join("a", "b")
+    waiter = world.start("recv", "c", "--as", "b", "--last-seen", 0, "--wait")
+    until(lambda: world.status()["waiters"])
+    shutil.rmtree(os.path.dirname(world.socket))
+    until(lambda: daemon.poll() is not None or not world.status()["problem"])
+    assert (world.status()["pid"], world.status()["waiters"]) == (daemon.pid, 1)
+    world.send("a", "b", "Still there")
+    assert "Still there" in waiter.finish().out
+    assert world.stop_daemon() == 0 and not os.path.exists(world.socket)
+
+
 def test_a_displaced_daemon_leaves_its_successor_alone(world):
     old = world.start_daemon()
     old.send_signal(signal.SIGSTOP)

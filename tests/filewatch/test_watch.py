@@ -1,4 +1,5 @@
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -41,6 +42,35 @@ def test_a_write_that_overflowed_the_queue_is_seen(tmp_path):
             b.write(b"x")
         (tmp_path / "late").touch()
         assert "late" in watching.read(0)
+
+
+def test_a_write_whose_event_watchdog_dropped_is_seen(tmp_path, monkeypatch):
+    monkeypatch.setattr(observer.Watcher, "on_any_event", lambda self, event: None)
+    monkeypatch.setattr(observer, "_SWEEP_INTERVAL", 0)
+    with closing(observer.Watcher(str(tmp_path))) as watching:
+        (tmp_path / "c.jsonl").touch()
+        assert watching.read(TIMEOUT) == {"c.jsonl"}
+
+
+def test_a_stream_that_macos_will_not_start_is_an_ordinary_failure(tmp_path, monkeypatch):
+    def fail(self):
+        raise SystemError("Cannot start fsevents stream")
+
+    monkeypatch.setattr("watchdog.observers.api.EventEmitter.start", fail)
+    threads = threading.active_count()
+    with pytest.raises(OSError, match="fsevents"):
+        observer.Watcher(str(tmp_path))
+    assert threading.active_count() <= threads
+
+
+def test_one_directory_can_be_watched_twice(tmp_path, monkeypatch):
+    monkeypatch.setattr(observer, "_SWEEP_INTERVAL", 2 * TIMEOUT)
+    with closing(observer.Watcher(str(tmp_path))) as first:
+        with closing(observer.Watcher(str(tmp_path))) as second:
+            (tmp_path / "both").touch()
+            assert "both" in first.read(TIMEOUT) & second.read(TIMEOUT)
+        (tmp_path / "later").touch()
+        until(lambda: "later" in first.read(0.1))
 
 
 def test_an_append_ends_a_sleep(tmp_path):

@@ -1,6 +1,7 @@
 """A disk under the store that can fail, and a power cut that takes back what was never synced."""
 
 import errno
+import fcntl
 import json
 import os
 import signal
@@ -18,11 +19,19 @@ _REAL = {name: getattr(os, name) for name in CALLS}
 FAULTS = ("fails", "killed")
 WRITE_FAULTS = ("half fails", "half killed", "all but a byte fails")
 
+F_FULLFSYNC = 51
+
+
+def _full_sync(sync, other, fd, command, *more):
+    return sync(fd) if command == F_FULLFSYNC else other(fd, command, *more)
+
 
 class Disk:
     """Holds a store in `root`. What is synced is noted in files, which outlast a kill."""
 
-    def __init__(self, root, notes):
+    def __init__(self, root, notes, *, mac=False):
+        """On a Mac's disk, only F_FULLFSYNC counts as a sync."""
+        self._mac = mac or hasattr(fcntl, "F_FULLFSYNC")
         self.root, self._notes = Path(root), Path(notes)
         self._notes.mkdir()
         self.changes = []
@@ -45,6 +54,10 @@ class Disk:
         with pytest.MonkeyPatch.context() as patch:
             for name in CALLS:
                 patch.setattr(os, name, partial(self._call, at, fault, name))
+            if self._mac:
+                patch.setattr(fcntl, "F_FULLFSYNC", F_FULLFSYNC, raising=False)
+                patch.setattr(fcntl, "fcntl", partial(_full_sync, os.fsync, fcntl.fcntl))
+                patch.setattr(os, "fsync", lambda fd: None)
             # Whole seconds, since the length of a stored time decides how its file is written.
             patch.setattr(time, "time", lambda: time.time_ns() // 10**9 + 1.0)
             result = job()

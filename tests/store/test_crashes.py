@@ -35,10 +35,10 @@ def scenes(quick=()):
 class Trial:
     """One scene on a disk of its own."""
 
-    def __init__(self, directory, scene):
+    def __init__(self, directory, scene, mac=False):
         self.home, self.scene = directory / "home", scene
         self.home.mkdir(parents=True)
-        self.disk = Disk(self.home, directory / "notes")
+        self.disk = Disk(self.home, directory / "notes", mac=mac)
         self.disk.run(lambda: scene.prepare(channel(self.home)))
         self.lasting = channel(self.home)
         self.disk.run(self.lasting.log)
@@ -155,6 +155,15 @@ def test_what_was_confirmed_survives_a_power_cut(tmp_path, name):
         trial.disk.cut_power(luck)
         trial.check(confirmed=True)
         trial.carry_on()
+
+
+@pytest.mark.parametrize("name", scenes(QUICK))
+def test_what_was_confirmed_survives_a_power_cut_on_a_mac(tmp_path, name):
+    trial = Trial(tmp_path, SCENES[name], mac=True)
+    assert trial.step()
+    trial.disk.cut_power()
+    trial.check(confirmed=True)
+    trial.carry_on()
 
 
 @pytest.mark.parametrize(

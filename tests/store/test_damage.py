@@ -103,6 +103,8 @@ def test_a_send_whose_fsync_failed_is_synced_by_its_repeat(c, monkeypatch):
         raise OSError(errno.EIO, "Input/output error")
 
     monkeypatch.setattr(os, "fsync", fail)
+    if os.name == "posix":  # test_syncing.py makes a Mac's own call fail.
+        monkeypatch.delattr("fcntl.F_FULLFSYNC", raising=False)
     for _ in range(2):
         with pytest.raises(ParleyError, match="Input/output"):
             c.send("two", id="k")
