@@ -131,6 +131,8 @@ class ProcessTree:
 
         One with a terminal or a connection may be the user's, such as ssh's shared connection.
         """
+        if sys.platform == "win32":
+            return False
         if not (self._directory and ask(process.ppid) == 1):
             return False
         return (

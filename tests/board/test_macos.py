@@ -29,7 +29,7 @@ def test_a_build_that_cannot_take_a_space_passes(board, agents, project, state):
     assert not Path(agents.calls("worker")[0].cwd).parent.exists()
 
 
-@pytest.mark.parametrize("ending", ["resume", "undo"])
+@pytest.mark.parametrize("ending", ["resume", pytest.param("undo", marks=pytest.mark.faults)])
 def test_a_worktree_that_the_release_made_is_used_and_removed(
     board, agents, project, state, monkeypatch, ending
 ):
@@ -61,7 +61,7 @@ def test_finder_may_look_at_any_folder_at_any_time(board, agents, project, state
     assert project.changes().keys() == {".DS_Store", "src/.DS_Store"}
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", ["shared", pytest.param("worktrees", marks=pytest.mark.faults)])
 def test_no_pass_rests_on_a_file_named_as_clutter(board, agents, project, mode):
     project.write("check", "#!/bin/sh\n. src/a.txt\n")
     project.commit()
@@ -71,6 +71,7 @@ def test_no_pass_rests_on_a_file_named_as_clutter(board, agents, project, mode):
     assert ending["result"] == "BLOCKED" and "./check a" in ending["reason"]
 
 
+@pytest.mark.faults
 def test_a_run_is_not_taken_for_one_in_another_letter_case(board, project, world, monkeypatch):
     board.plan("a")
     board.run()

@@ -1,11 +1,14 @@
 """The lane under directories with a space, and with Finder's files."""
 
+import pytest
+
 from parley_client.repo import places
 from tests.board.conftest import agents  # noqa: F401
 from tests.board.fakes import answer
 from tests.repo.test_clutter import ATTRIBUTES, FINDER
 
 
+@pytest.mark.faults
 def test_no_worktree_has_a_space_and_the_releases_is_removed(repo, agents, monkeypatch):  # noqa: F811
     library = str(repo.world.home / "My Library")
     repo.world.env |= {"XDG_STATE_HOME": library, "XDG_CACHE_HOME": library}

@@ -25,6 +25,7 @@ COMMANDS = [
     "members list Review",
     "members wait Review a",
     "messages log Review",
+    "search one --channel Review",
     "drop Review --as a --yes",
 ]
 

@@ -82,7 +82,10 @@ class _Stage:
         if status["pid"] is None:
             raise ParleyError("demo_failed", "The demo's daemon stopped by itself.")
         self._output.result({"command": f"kill -9 {status['pid']}"}, f"$ kill -9 {status['pid']}")
-        os.kill(status["pid"], signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL)
+        if sys.platform == "win32":
+            os.kill(status["pid"], signal.SIGTERM)  # It cannot be caught there.
+        else:
+            os.kill(status["pid"], signal.SIGKILL)
         while self._status()["pid"]:
             time.sleep(0.05)
         if sys.platform != "win32":  # A pipe ends with its process.
