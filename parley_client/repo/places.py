@@ -21,7 +21,7 @@ Kind = Literal["board", "reviews", "lane"]
 
 # Quotes, brackets and the like do what a space does, and a colon splits PATH.
 _PLAIN = re.compile(r"[\w/.+@,-]+")
-# Unlike /tmp, it outlasts a restart, and Codex's sandbox does not open it to every worker.
+# Unlike /tmp, it outlasts a restart, and a worker's sandbox does not make it writable.
 SHARED = "/var/tmp"
 
 

@@ -1,4 +1,3 @@
-import os
 import signal
 
 import trio
@@ -76,5 +75,6 @@ async def test_it_waits_until_the_installer_has_finished(monkeypatch, autojump_c
 
 def test_a_displaced_service_asks_for_a_restart(world):
     daemon = world.spawn(world.programs / "parleyd", "--manager", "systemd")
-    os.unlink(until(lambda: world.status()["socket"]))
+    until(lambda: world.status()["socket"])
+    (world.store / "daemon.lock").unlink()
     daemon.finish(75)

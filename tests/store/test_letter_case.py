@@ -25,7 +25,7 @@ COMMANDS = [
     "members list Review",
     "members wait Review a",
     "messages log Review",
-    "search one --channel Review",
+    "messages search one Review",
     "drop Review --as a --yes",
 ]
 
