@@ -9,6 +9,7 @@ import errno
 import fcntl
 import os
 import sys
+import time
 from importlib.machinery import PathFinder
 from types import ModuleType
 
@@ -53,6 +54,10 @@ def _imitate_psutil(psutil):
 
         return call
 
+    # Linux gives its boot time in whole seconds, and starts in hundredths. A Mac's are exact.
+    lag = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) - psutil.boot_time() + 0.01
+    real_start = psutil.Process.create_time
+    psutil.Process.create_time = lambda process: real_start(process) + lag
     psutil.Process.environ = environ
     psutil.pids = denied_by_seatbelt(real_pids)
     psutil.Process.parent = denied_by_seatbelt(real_parent)  # It lists the processes too.

@@ -1,5 +1,6 @@
 """Which session holds a role: ids that change, and harnesses inside harnesses."""
 
+import sys
 import pytest
 
 from tests.support import BIN
@@ -54,7 +55,9 @@ def test_a_borrowed_sid_is_not_renamed_by_a_clear(world):
 def inside(world, outer, inner, *arguments):
     """The inner harness is a process that has the outer's variables and adds its own."""
     added = [f"{name}={value}" for name, value in inner.items()]
-    harness = ("sh", "-c", '"$@"; exit $?', "sh", "env", *added)
+    # Not a shell, whose variables a Mac hides.
+    start = "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))"
+    harness = (sys.executable, "-S", "-c", start, "env", *added)
     return world.spawn(*harness, BIN / "parley", *arguments, env=outer).finish()
 
 
