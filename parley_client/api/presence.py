@@ -42,6 +42,25 @@ def wake_type(router: AnyRouter, asked: str, harness: Harness | None, sid: str |
     return NEVER
 
 
+def wake_to_name(router: AnyRouter, channel: str, role: str) -> str | None:
+    """The wake type that a join from this shell must give. None if it would be detected."""
+    if router.store is None or identity.present():
+        return None
+    former = perform(Roster, router.store, {"channel": channel}).latest(role)
+    return former.wake if former else NEVER
+
+
+def own_problem(wake: str) -> str | None:
+    """Why the calling session, which cannot have ended, is not woken without its bridge."""
+    from parley_client.harnesses.interfaces import Unreachable, waker_of
+
+    try:
+        waker_of(wake)
+    except Unreachable as error:
+        return str(error)
+    return None
+
+
 def show_waiting(router: AnyRouter, channel: str, role: str) -> Callable[[], None]:
     """Hold back the role's notices. Returns the function that ends that."""
     if router.store is None:

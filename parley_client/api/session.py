@@ -75,6 +75,7 @@ class Session:
         self.choice = identity.choose(preferred_wake)
         detected = identity.session_id(self.explicit_sid, self.choice.harness)
         self.sid = check_name("session id", self.role if detected is None else detected)
+        trace(f"session id: {self.sid}{', as the role stands in' if detected is None else ''}")
 
     def join(self, wake: str, force: bool) -> "Joined":
         from parley_client.operations.membership import join
@@ -83,9 +84,14 @@ class Session:
         wake = presence.wake_type(self.router, wake.lower(), self.choice.harness, self.explicit_sid)
         if wake != NEVER:
             presence.announce(self.router, self.sid, self.choice.harness, joining=True)
-        return self.router.call(
+        joined = self.router.call(
             join, channel=self.channel, role=self.role, sid=self.sid, wake=wake, force=force
         )
+        if joined["wakeProblem"] and wake != NEVER and self.choice.harness:
+            joined["wakeProblem"] = presence.own_problem(wake) or joined["wakeProblem"]
+        # Here too, since the probe may have been the daemon's.
+        trace(f"join: wake type {wake}, endpoint probe: {joined['wakeProblem'] or 'live'}")
+        return joined
 
     def leave(self) -> "Seat":
         from parley_client.operations.membership import leave

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
@@ -10,6 +9,7 @@ import trio
 
 from parley_client.errors import ParleyError
 from parley_client.operations.sending import MAX_BODY
+from parley_client.repo.signals import heeded
 
 # Past the largest body, also if JSON makes six characters of each of its bytes.
 _MAX_LINE = 8 * MAX_BODY
@@ -72,7 +72,7 @@ def run(*tasks: Callable[[], Awaitable[None]]) -> None:
     """Run `tasks` until one of them returns, the harness goes away, or we are told to stop."""
 
     async def until_signalled() -> None:
-        with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        with trio.open_signal_receiver(*heeded()) as signals:
             await anext(signals)
 
     async def main() -> None:

@@ -22,6 +22,8 @@ class Command(NamedTuple):
     local: bool = False
     """It works on this machine's files, and so is refused under PARLEY_SOCKET."""
     on_windows: bool = True
+    allows_missing_channel: bool = False
+    """It takes a channel that does not exist for an empty one, so a note must say which it is."""
 
     def declare(self, parser: "Parser") -> None:
         module, name = self._load()
@@ -59,15 +61,22 @@ COMMANDS = {
         "review-xyzab --as reviewer --last-seen 0",
     ),
     "drop": Command(
-        "messaging.deleting.drop", "Retract a message", "review-xyzab --as author --seq 4 --yes"
+        "messaging.deleting.drop",
+        "Retract a message",
+        "review-xyzab --as author --seq 4 --yes",
+        allows_missing_channel=True,
     ),
     "members list": Command(
-        "messaging.membership.members_list", "List a channel's roles", "review-xyzab"
+        "messaging.membership.members_list",
+        "List a channel's roles",
+        "review-xyzab",
+        allows_missing_channel=True,
     ),
     "members wait": Command(
         "messaging.membership.members_wait",
         "Wait until roles have joined",
         "review-xyzab reviewer --timeout 60",
+        allows_missing_channel=True,
     ),
     "members remove": Command(
         "messaging.membership.members_remove",
@@ -75,18 +84,25 @@ COMMANDS = {
         "review-xyzab tester --as author",
     ),
     "messages log": Command(
-        "messaging.history.messages_log", "Preview recent messages", "review-xyzab --limit 20"
+        "messaging.history.messages_log",
+        "Preview recent messages",
+        "review-xyzab --limit 20",
+        allows_missing_channel=True,
     ),
     "messages show": Command(
         "messaging.history.messages_show", "Print one message in full", "review-xyzab 12"
     ),
     "messages search": Command(
-        "messaging.search.messages_search", "Find messages by their text", '"timed out" --limit 5'
+        "messaging.search.messages_search",
+        "Find messages by their text",
+        '"timed out" --limit 5',
+        allows_missing_channel=True,
     ),
     "messages export": Command(
         "messaging.export.messages_export",
         "Print a channel as Markdown",
         "review-xyzab > review.md",
+        allows_missing_channel=True,
     ),
     "channels list": Command(
         "messaging.channels.channels_list", "List the channels, with unread counts", "--json"

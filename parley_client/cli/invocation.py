@@ -1,7 +1,10 @@
 """One run of one command: its parsed arguments, and what follows from the global ones."""
 
+import errno
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 from parley_client import trace
 from parley_client.api import presence
@@ -9,7 +12,7 @@ from parley_client.api.session import Session
 from parley_client.cli.output import Output, is_terminal
 from parley_client.cli.parser import parser_for
 from parley_client.errors import Fix, Fixable, ParleyError
-from parley_client.store.names import check_name
+from parley_client.store.names import check_name, is_name
 from parley_client.text import command_lines
 from parley_client.text.command_lines import Blank
 from parley_client.transport.router import AnyRouter, open_router
@@ -18,8 +21,9 @@ from parley_client.transport.router import AnyRouter, open_router
 SEEN = Blank("<highest seq you have seen>")
 
 
-class Invocation:
+class Invocation(ExitStack):
     def __init__(self, words: str, arguments: list[str], output: Output) -> None:
+        super().__init__()
         self.words = words
         self.output = output
         self._parser = parser_for(words, output)
@@ -65,7 +69,29 @@ class Invocation:
             self._parser.error(
                 f"this session holds {', '.join(roles)} there; choose with --as ROLE"
             )
+        if not roles:
+            self.mention_missing_channel()
         return roles[0] if roles else None
+
+    def mention_missing_channel(self) -> None:
+        from parley_client.api.stores import about_missing
+
+        if is_name(channel := self.args.channel):
+            with closing(self.router()) as router:
+                if text := about_missing(router, channel):
+                    self.output.note("no_such_channel", text)
+
+    def mention_doubts(
+        self,
+        fix: str = 'To give the content of a file: "$(cat FILE)"',
+        *,
+        reads_stdin: bool = False,
+    ) -> None:
+        """About where the command's texts came from."""
+        from parley_client.cli.texts import mention_doubts
+
+        flags = [flag for each in self._parser.declared for flag in each.option_strings]
+        mention_doubts(self.output, self.args.texts, flags, reads_stdin=reads_stdin, fix=fix)
 
     def check_sender(self) -> None:
         if self.args.sender is not None:
@@ -74,12 +100,22 @@ class Invocation:
                 self._parser.error("--from needs --wait")
 
     def expect_to_wait(self) -> None:
-        """Harnesses end a command with SIGTERM; that is an interruption like Ctrl+C."""
-        import signal
+        """From here on, SIGTERM and a closed terminal or pipe are interruptions like Ctrl+C."""
+        from parley_client.cli import hangup
 
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        if sys.platform == "win32":
-            signal.signal(signal.SIGBREAK, signal.default_int_handler)
+        self.enter_context(hangup.interrupting(follows=getattr(self.args, "follow", False)))
+
+    @contextmanager
+    def reading_terminal(self) -> Iterator[None]:
+        """A terminal that closes ends its input, but what was typed so far is no answer."""
+        try:
+            yield
+        except OSError as error:
+            if error.errno == errno.EIO:
+                raise KeyboardInterrupt from None
+            raise
+        if not is_terminal(sys.stdin):
+            raise KeyboardInterrupt
 
     def confirm(self, question: str) -> bool:
         if self.args.yes:
@@ -87,7 +123,9 @@ class Invocation:
         if not is_terminal(sys.stdin):
             raise ParleyError("confirmation_required", f"{question} Add --yes to confirm.")
         self.output.note("question", f"{question} [y/N]")
-        if sys.stdin.buffer.readline().strip().lower() in (b"y", b"yes"):
+        with self.reading_terminal():
+            answer = sys.stdin.buffer.readline()
+        if answer.strip().lower() in (b"y", b"yes"):
             return True
         self.output.note("declined", "Nothing was changed.")
         return False
@@ -95,6 +133,13 @@ class Invocation:
     def recv_line(self, last_seen: int | Blank, **more: object) -> str:
         args = self.args
         return command_lines.recv(args.channel, args.role, args.sid, last_seen, **more)
+
+    def join_line(self, channel: str, role: str, **more: object) -> str:
+        """A `join` that works in this shell, also if it is a person's."""
+        if "wake" not in more:
+            with suppress(ParleyError):  # Such as a roster that cannot be read, as `join` will say.
+                more = {"wake": presence.wake_to_name(self.router(), channel, role), **more}
+        return command_lines.command("join", channel, role=role, **more, sid=self.args.sid)
 
     def explain(self, error: ParleyError) -> ParleyError:
         """An error from below, in the command line's terms. See `parley_client.errors`."""
@@ -112,6 +157,11 @@ class Invocation:
         arguments = dict(fix.arguments)
         if not fix.call:
             return f"{fix.lead} {command_lines.flags(**arguments)}"
+        if fix.call == "join":
+            name, role = str(arguments.pop("channel")), str(arguments.pop("role"))
+            if role == "ROLE":  # The error came before any role was looked at.
+                role = self.args.role or role
+            return f"{fix.lead} {self.join_line(name, role, **arguments)}"
         channel = [arguments.pop("channel")] if "channel" in arguments else []
         # Only a seat on a channel belongs to a session, and the advice must act as the same one.
         if channel and "role" in arguments and self.args.sid is not None:

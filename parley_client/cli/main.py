@@ -1,5 +1,6 @@
 """The `parley` command: finds the command, runs it, and turns its end into an exit code."""
 
+import errno
 import sys
 
 from parley_client.cli.commands import COMMANDS
@@ -18,8 +19,8 @@ def main() -> int:
     output = Output(json="--json" in arguments)
     try:
         _run(words, arguments, output)
-    except BrokenPipeError:
-        pass  # Whoever was reading has seen enough.
+    except BrokenPipeError as error:  # Of a pipe, it means that the reader has seen enough.
+        return _EXIT_CODES["interrupted"] if error.errno == errno.EIO else 0
     except KeyboardInterrupt:
         return _fail(output, ParleyError("interrupted", "Interrupted."))
     except ParleyError as error:
@@ -74,6 +75,9 @@ def _run_command(run: Invocation) -> None:
     if sys.platform == "win32" and not command.on_windows:
         raise ParleyError("unsupported", f"{name} needs Linux or macOS. On Windows, use WSL.")
     try:
-        command.run(run)
+        with run:
+            if command.allows_missing_channel:
+                run.mention_missing_channel()
+            command.run(run)
     except ParleyError as error:
         raise run.explain(error) from error

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import stat
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,6 +11,10 @@ from typing import TextIO
 
 from parley_client.errors import ParleyError
 from parley_client.text.escaping import visible
+
+
+class OutputClosed(BrokenPipeError):
+    """Nobody is left to read. Its `errno` is EPIPE for a pipe, and EIO for a terminal."""
 
 
 class Output:
@@ -65,6 +70,12 @@ def _write(stream: TextIO | None, text: str) -> None:
             import select
 
             select.select([], [stream], [])
+        except BrokenPipeError:
+            raise OutputClosed(errno.EPIPE, "The output was closed") from None
+        except OSError as error:
+            if error.errno == errno.EIO and stat.S_ISCHR(os.fstat(stream.fileno()).st_mode):
+                raise OutputClosed(errno.EIO, "The terminal was closed") from None
+            raise
 
 
 def _write_some(stream: TextIO, data: memoryview) -> int:

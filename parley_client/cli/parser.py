@@ -26,6 +26,16 @@ def parser_for(words: str, output: Output) -> "Parser":
     return parser
 
 
+class _Text(argparse.Action):
+    """Also lists each value in `texts`, with its argument's name."""
+
+    def __call__(self, parser: object, args: argparse.Namespace, value: Any, *_: Any) -> None:
+        setattr(args, self.dest, value)
+        if value is not None:
+            name = self.option_strings[0] if self.option_strings else self.dest.upper()
+            args.texts = (*args.texts, (name, value))
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, words: str, output: Output) -> None:
         super().__init__(
@@ -36,6 +46,7 @@ class Parser(argparse.ArgumentParser):
             allow_abbrev=False,
         )
         self.register("type", int, _integer)
+        self.set_defaults(texts=())
         self.declared: list[argparse.Action] = []
         self._output = output
         self._required_later: list[argparse.Action] = []
@@ -52,12 +63,14 @@ class Parser(argparse.ArgumentParser):
         self.add(*names, **options)
         self._required_later.append(self.declared[-1])
 
-    def add_text(self, short: str, long: str, *, help: str) -> None:
-        """An option whose value is taken as it is, even if it looks like a flag."""
+    def add_text(self, *names: str, **options: Any) -> None:
+        """Free text. Its command calls `Invocation.mention_doubts`."""
+        self.add(*names, action=_Text, **{"metavar": "TEXT", **options})
+
+    def add_body(self, short: str, long: str, *, help: str) -> None:
+        """A text that is taken as it is, even if it looks like a flag."""
         self._text_flags = short, long
-        self.add(
-            short, long, metavar="TEXT", type=lambda text: text.removeprefix(_GUARD), help=help
-        )
+        self.add_text(short, long, type=lambda text: text.removeprefix(_GUARD), help=help)
 
     def add_channel(self) -> None:
         self.add("channel", help="the channel's name (after --, if it begins with -)")
@@ -92,10 +105,13 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         if message.endswith("required: channel"):  # As it is for a name that passed for a flag.
             message += " (put it last, after --, if it begins with -)"
-        message = message.replace(_GUARD, "")
-        raise ParleyError(
-            "usage", f"{message[:1].upper()}{message[1:200]}. See: {self.prog} --help"
-        )
+        message = message.replace(_GUARD, "")[:200]
+        stray = message.removeprefix("unrecognized arguments: ")
+        if stray != message and self._text_flags:
+            message += f". Give the body on stdin, or in quotes after {self._text_flags[0]}"
+        elif stray != message and any(isinstance(each, _Text) for each in self.declared):
+            message += ". A text must be one argument, in quotes"
+        raise ParleyError("usage", f"{message[:1].upper()}{message[1:]}. See: {self.prog} --help")
 
 
 def roles_in(lists: list[str]) -> list[str]:

@@ -1,10 +1,11 @@
 """Which session is calling, judged from the variables that harnesses give their commands."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from parley_client import trace
 from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.harnesses.table import HARNESSES, WAKE_TYPES, Harness
 from parley_client.store.roster import NEVER
@@ -49,6 +50,26 @@ def present() -> list[Harness]:
 
 
 def choose(preferred_wake: str | None = None) -> Choice:
+    choice = _choose(preferred_wake)
+    if trace.listeners:
+        for line in _grounds(choice):
+            trace.trace(f"harness detection: {line}")
+    return choice
+
+
+def _grounds(choice: Choice) -> Iterator[str]:
+    """Only the names of variables: a harness keeps credentials in its own."""
+    for harness in HARNESSES:
+        names = (*harness.sid_variables, harness.marker, harness.address_variable)
+        states = (f"{n} {'set' if _variables().get(n) else 'unset'}" for n in names if n)
+        yield f"{harness.name}: {', '.join(states)}"
+    if choice.harness is None:
+        yield "no harness found"
+    else:
+        yield f"{'guessed' if choice.passed_over else 'chose'} {choice.harness.name}"
+
+
+def _choose(preferred_wake: str | None) -> Choice:
     candidates = present()
     chosen = [harness for harness in candidates if harness.name == preferred_wake] or candidates
     if len(chosen) < 2:

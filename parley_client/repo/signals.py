@@ -25,11 +25,14 @@ def run(work: Callable[[], Awaitable[T]]) -> T:
         raise _first(group) from None
 
 
+def heeded() -> list[signal.Signals]:
+    """The signals that end a command: not those that `nohup` or a shell has turned off."""
+    return [each for each in _SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
+
+
 async def _until_signalled(work: Callable[[], Awaitable[T]]) -> T:
-    # Not those that `nohup` or a shell has turned off.
-    heeded = [each for each in _SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
     received = []
-    with trio.open_signal_receiver(*heeded) as signals:
+    with trio.open_signal_receiver(*heeded()) as signals:
 
         async def listen() -> None:
             received.append(await anext(signals))

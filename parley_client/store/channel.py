@@ -155,11 +155,22 @@ def open_channel(store: Store, name: str, access: Access = "read") -> Iterator[C
     try:
         files.open(access)
         yield files
+    except ParleyError as error:
+        if error.code not in ("not_joined", "no_such_message") or any(store.fingerprint(name)):
+            raise
+        cause = no_such_channel(store.path, name)
+        if isinstance(error, Fixable):
+            raise Fixable(error.code, cause, error.fix._replace(lead="To start it:")) from None
+        raise ParleyError(error.code, cause) from None
     finally:
         files.close()
     # Not after a failure, which may have left it half changed.
     if files.transcript.index.unsaved <= _MOST_REMEMBERED:
         store.remembered.appendleft(files)
+
+
+def no_such_channel(place: str, name: str, variable: str = "PARLEY_HOME") -> str:
+    return f"The store {place} has no channel {name}. Check the name, and {variable}."
 
 
 def _recall(store: Store, name: str) -> ChannelFiles | None:

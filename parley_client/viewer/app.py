@@ -10,6 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.widgets import Footer, OptionList, Static
 
+from parley_client.api.stores import about_missing
 from parley_client.errors import ParleyError, without_fix
 from parley_client.operations.channels import Summary
 from parley_client.operations.membership import Member, members_list
@@ -169,10 +170,13 @@ class Viewer(App[None]):
             return
         async with self._opening:
             window = await asyncio.to_thread(read_window, self.router, channel, centre)
+        missing = None
+        if not window.messages:
+            missing = await asyncio.to_thread(about_missing, self.router, channel)
         await self._look_at_members()  # First, since the roster decides the colours.
         if (channel, centre) == (self.channel, self.transcript.centre):
             self._read = state
-            self.transcript.show(window, "No messages yet.")
+            self.transcript.show(window, wording.inert(missing or "No messages yet."))
             self._draw_position()
             self._pacers["channels"].hurry()
 

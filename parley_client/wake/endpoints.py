@@ -10,13 +10,14 @@ from typing import TypedDict
 
 from parley_client.errors import ParleyError
 from parley_client.harnesses.interfaces import Ended, Unreachable, waker_of
-from parley_client.harnesses.table import HARNESSES
+from parley_client.harnesses.table import BY_NAME, HARNESSES
 from parley_client.store import daemon_record, records, sessions
 from parley_client.store.channel import open_channel
 from parley_client.store.home import ROSTER, Store
 from parley_client.store.names import check_name
 from parley_client.store.roster import NEVER, Claim, Roster
 from parley_client.store.sessions import Endpoint
+from parley_client.trace import trace
 from parley_client.wake.couriers import has_bridge
 from parley_client.wake.policy import ENDED
 
@@ -37,7 +38,13 @@ def reach(store: Store, claim: Claim) -> Reach:
     endpoint = sessions.endpoint_of(store, claim.sid, claim.wake)
     if claim.wake == NEVER:
         problem = "its wake type is never"
-    elif not has_bridge(store, endpoint):
+    elif has_bridge(store, endpoint):
+        trace(f"probe of {claim.role} ({claim.wake}): its bridge is running")
+    else:
+        place = endpoint.address or "no recorded address"
+        trace(
+            f"probe of {claim.role} ({claim.wake}): no bridge; session {endpoint.session}, {place}"
+        )
         try:
             waker_of(claim.wake).probe(endpoint)
         except PermissionError as error:
@@ -45,7 +52,8 @@ def reach(store: Store, claim: Claim) -> Reach:
             if not daemon_record.serving(store):
                 problem = explain(error)
         except (Unreachable, OSError) as error:
-            problem = explain(error)
+            problem = ended_with_bridge(store, endpoint) or explain(error)
+        trace(f"probe of {claim.role} ({claim.wake}): {problem or 'no problem found'}")
     return {"wakeable": problem is None, "wakeProblem": problem}
 
 
@@ -62,7 +70,24 @@ def why_ended(store: Store, endpoint: Endpoint) -> str | None:
                 waker.run_of(endpoint)
         except Ended as error:
             return explain(error)
-    return None
+        else:
+            return None
+    return ended_with_bridge(store, endpoint)
+
+
+def ended_with_bridge(store: Store, endpoint: Endpoint) -> str | None:
+    """The reason to give, if the session's one way in was a bridge, and that has gone.
+
+    A harness keeps its bridge running while the session is open, and the lock's file outlasts both.
+    """
+    harness, lock = BY_NAME.get(endpoint.wake), sessions.bridge_lock(store, endpoint.key)
+    if not (harness and harness.bridge) or endpoint.address:
+        return None
+    if not lock.read(1) or lock.is_taken():
+        return None
+    if endpoint.pid and _had_pid_at(endpoint.pid, endpoint.at):
+        return None
+    return f"its {harness.title} session has ended; it is noticed once the session is resumed"
 
 
 def run_of(store: Store, endpoint: Endpoint, known: str) -> str:

@@ -129,6 +129,8 @@ def _status(
     if last.seq >= seq and last.state == policy.FAILED:
         if daemon and last.carrier == SENDER:  # It is outside any sandbox, and tries at once.
             return "left_to_daemon", None
+        if ended := endpoints.ended_with_bridge(store, standing.endpoint):
+            return "unreachable", ended
         # From the store, and shown to the sending agent: it must not pass for lines of our own.
         return "unreachable", " ".join(last.error[: endpoints.LONGEST_ERROR].split())
     if last.seq >= seq and last.state == policy.DELIVERED:

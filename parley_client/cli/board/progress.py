@@ -2,18 +2,22 @@
 
 import shutil
 import time
+from contextlib import suppress
 
 from parley_client.board.ledger import State
 from parley_client.board.mirror import OPERATOR
 from parley_client.board.summary import steps
 from parley_client.board.wording import DOING, describe, with_flags
 from parley_client.cli.board.reports import worded
-from parley_client.cli.output import Output
+from parley_client.cli.output import Output, OutputClosed
+from parley_client.store.roster import NEVER
 from parley_client.text.command_lines import Blank, command
 from parley_client.text.escaping import field
 
 
 class Progress:
+    """A closed output fails no step here. It interrupts the run, which then ends in good order."""
+
     def __init__(self, output: Output, *, live: bool) -> None:
         self._output = output
         self._live = live
@@ -22,8 +26,8 @@ class Progress:
         self._since: dict[int, float] = {}
 
     def opened(self, run: str, artifacts: str, channel: str) -> None:
-        join = command("join", channel, role=OPERATOR)
-        send = command("send", channel, role=OPERATOR, to="coordinator", text=Blank("TEXT"))
+        join = command("join", channel, role=OPERATOR, wake=NEVER)
+        send = command("send", channel, role=OPERATOR, to="coordinator", text=Blank("'TEXT'"))
         self._output.note(
             "run_started",
             f"Run {run}. To advise it: {join}, then {send}",
@@ -36,7 +40,8 @@ class Progress:
         start = len(state.entries) - 1 if self._shown is None else self._shown
         self._shown = len(state.entries)
         if self._output.json:
-            self._output.data(*map(worded, steps(state)[start:]))
+            with suppress(OutputClosed):
+                self._output.data(*map(worded, steps(state)[start:]))
             return
         lines = [
             field(describe(entry))
@@ -58,7 +63,8 @@ class Progress:
             text = f"\r\x1b[{self._rows}A\x1b[J" + (text or "\x1b[A")
         self._rows = len(rows)
         if text:
-            self._output.text(text)
+            with suppress(OutputClosed):
+                self._output.text(text)
 
     def _table(self, state: State) -> list[str]:
         if state.ended:

@@ -15,6 +15,7 @@ from parley_client.cli.board.reports import ending_text, preview_text, worded
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.output import is_terminal
 from parley_client.cli.parser import Parser
+from parley_client.cli.texts import STDIN_NAMES
 from parley_client.errors import ParleyError
 from parley_client.text.command_lines import command, flag
 from parley_client.text.escaping import field
@@ -23,7 +24,9 @@ _BLOCKED = 3
 
 
 def declare_board_run(parser: Parser) -> None:
-    parser.add("task", nargs="?", help="what to build (default: the task of --contract)")
+    parser.add_text(
+        "task", nargs="?", metavar=None, help="what to build (default: the task of --contract)"
+    )
     parser.add("--project", metavar="DIR", default=".", help="the git repository (default: here)")
     parser.flag("--trusted-task", help="accept that agents read this project and run its code")
     parser.flag("--dry-run", help="check everything and show the run, but start no agent")
@@ -50,6 +53,7 @@ def declare_board_run(parser: Parser) -> None:
 
 def board_run(run: Invocation) -> None:
     args = run.args
+    run.mention_doubts(reads_stdin=args.contract in STDIN_NAMES)
     chosen = settings.resolve(vars(args), os.environ)
     if args.allow_non_git and not args.dry_run:
         raise ParleyError("usage", "--allow-non-git is for --dry-run: only git can prove a scope.")

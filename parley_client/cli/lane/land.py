@@ -1,12 +1,17 @@
 """`parley lane land`."""
 
+from contextlib import suppress
 from functools import partial
 
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.lane.queue import records_here, show
+from parley_client.cli.output import OutputClosed
 from parley_client.cli.parser import Parser
 from parley_client.errors import ParleyError
 from parley_client.lane import landing
+from parley_client.lane.policy import Policy
+from parley_client.lane.queue import Delivery
+from parley_client.lane.records import Records
 from parley_client.repo.git import check_version
 
 # The exit code of a `land` that sent a delivery back.
@@ -22,7 +27,7 @@ def lane_land(run: Invocation) -> None:
     check_version(records.root)
     run.expect_to_wait()
     with records.lane():
-        lander = landing.Lander(records, partial(show, run, records), run.output.note)
+        lander = landing.Lander(records, partial(_show, run, records), run.output.note)
         if args.watch:
             run.output.note("watching", f"Holding the lane. Its channel is {records.channel}.")
             landing.keep_landing(lander, partial(_note, run))
@@ -36,6 +41,11 @@ def lane_land(run: Invocation) -> None:
         raise SystemExit(_WENT_BACK)
     if not lander.landed:
         run.output.note("nothing_ready", "Nothing is ready to land. See: parley lane status")
+
+
+def _show(run: Invocation, records: Records, rules: Policy, delivery: Delivery) -> None:
+    with suppress(OutputClosed):  # It interrupts the landing, which exit 0 would call complete.
+        show(run, records, rules, delivery)
 
 
 def _note(run: Invocation, error: ParleyError) -> None:

@@ -13,26 +13,26 @@ from parley_client.lane.queue import Delivery, Verdict
 from parley_client.lane.records import Book, Records, announce
 from parley_client.lane.reservations import Reservation
 from parley_client.repo.git import top_level
-from parley_client.text import command_lines
 from parley_client.text.escaping import field
 
 
 def declare_lane_submit(parser: Parser) -> None:
     _add_branch(parser)
-    parser.add("--brief", default="", metavar="TEXT", help="what you were asked to do")
-    parser.add("--report", default="", metavar="TEXT", help="what you did, and how you checked it")
+    parser.add_text("--brief", default="", help="what you were asked to do")
+    parser.add_text("--report", default="", help="what you did, and how you checked it")
 
 
 def lane_submit(run: Invocation) -> None:
     args, records = run.args, records_here()
+    run.mention_doubts()
     rules = policy.load(records.root)
     delivery, reserved = submissions.submit(
         records, rules, args.branch, run.role(), brief=args.brief, report=args.report
     )
     mention_reserved(run, reserved)
     finish(run, records, rules, delivery)
-    join = command_lines.command("join", records.channel, role=args.role)
-    run.output.note("channel", f"To be woken if it comes back: {join}", channel=records.channel)
+    join = run.join_line(records.channel, args.role)
+    run.output.note("channel", f"To be told if it comes back: {join}", channel=records.channel)
 
 
 def declare_lane_cancel(parser: Parser) -> None:
@@ -48,14 +48,15 @@ def lane_cancel(run: Invocation) -> None:
 def declare_lane_review(parser: Parser) -> None:
     _add_branch(parser)
     parser.flag("--approve", help="the submitted tip may land")
-    parser.add("--changed", metavar="TEXT", help="it may land with your own commits on top")
-    parser.add("--reject", metavar="TEXT", help="it goes back, for this reason")
+    parser.add_text("--changed", help="it may land with your own commits on top")
+    parser.add_text("--reject", help="it goes back, for this reason")
     parser.flag("--auto", help="let an agent review the branch, and improve it")
     parser.add("--model", help="with --auto: the agent's model (default: the board's workers')")
 
 
 def lane_review(run: Invocation) -> None:
     args, records = run.args, records_here()
+    run.mention_doubts()
     given: dict[Verdict, str | None] = {
         "approve": "" if args.approve else None,
         "changed": args.changed,
@@ -82,11 +83,12 @@ def lane_review(run: Invocation) -> None:
 
 def declare_lane_respin(parser: Parser) -> None:
     _add_branch(parser)
-    parser.add("--why", required=True, metavar="TEXT", help="why a rewake will not do")
+    parser.add_text("--why", required=True, help="why a rewake will not do")
 
 
 def lane_respin(run: Invocation) -> None:
     args, records = run.args, records_here()
+    run.mention_doubts()
     rules, role = policy.load(records.root), args.role or setbacks.COORDINATOR
     finish(run, records, rules, submissions.respin(records, rules, args.branch, args.why, role))
 

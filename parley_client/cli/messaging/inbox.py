@@ -1,7 +1,7 @@
 """`parley inbox`."""
 
 from parley_client.cli.invocation import Invocation
-from parley_client.cli.messaging.membership import own_session
+from parley_client.cli.messaging.membership import about_no_roles, own_session
 from parley_client.cli.rendering import report_unreadable
 from parley_client.operations import inbox as operation
 from parley_client.text import command_lines
@@ -19,4 +19,4 @@ def inbox(run: Invocation) -> None:
         run.output.result({**box, "recv": recv}, "  ·  ".join(parts))
     report_unreadable(run.output, found["unreadable"])
     if not any(found.values()):
-        run.output.note("no_roles", f"Session {sid} holds no role.")
+        run.output.note("no_roles", about_no_roles(router, sid))

@@ -1,6 +1,6 @@
 """`parley join`, `leave`, `whoami` and `members`."""
 
-from parley_client.api import presence
+from parley_client.api import presence, stores
 from parley_client.api.outlook import outlook
 from parley_client.cli.invocation import SEEN, Invocation
 from parley_client.cli.parser import Parser
@@ -26,6 +26,8 @@ def declare_join(parser: Parser) -> None:
 def join(run: Invocation) -> None:
     args = run.args
     session = run.session()
+    if args.force:  # It expects to find the role there.
+        run.mention_missing_channel()
     joined = session.join(args.wake, args.force)
     run.output.result(joined)
     note, wake = run.output.note, joined["wake"]
@@ -71,13 +73,17 @@ def own_session(run: Invocation) -> tuple[AnyRouter, str]:
     return router, sid
 
 
+def about_no_roles(router: AnyRouter, sid: str) -> str:
+    return f"Session {sid} holds no role in the store {stores.place_of(router)}."
+
+
 def whoami(run: Invocation) -> None:
     router, sid = own_session(run)
     seats = router.call(membership.whoami, sid=sid)
     for seat in seats:
         run.output.result(seat, f"{seat['channel']}\t{seat['role']}\twake={seat['wake']}")
     if not seats:
-        run.output.note("no_roles", f"Session {sid} holds no role.")
+        run.output.note("no_roles", about_no_roles(router, sid))
 
 
 def declare_members_list(parser: Parser) -> None:
@@ -114,12 +120,20 @@ def declare_members_wait(parser: Parser) -> None:
 def members_wait(run: Invocation) -> None:
     args = run.args
     run.expect_to_wait()
-    seats = run.router().wait(
-        args.timeout, membership.members_wait, channel=args.channel, roles=args.roles
-    )
-    if seats is None:
-        roles = ", ".join(dict.fromkeys(args.roles))
-        raise ParleyError("timeout", f"Not all of {roles} joined within {args.timeout:g} s.")
+    router, roles = run.router(), list(dict.fromkeys(args.roles))
+
+    def wait(timeout: float | None, roles: list[str]) -> list[membership.Seat]:
+        return (
+            router.wait(timeout, membership.members_wait, channel=args.channel, roles=roles) or []
+        )
+
+    if not (seats := wait(args.timeout, roles)):
+        seats = [seat for role in roles for seat in wait(0, [role])]
+    held = {seat["role"] for seat in seats}
+    if missing := [role for role in roles if role not in held]:
+        text = f"Still missing after {args.timeout:g} s: {', '.join(missing)}."
+        why = None if held else stores.about_missing(router, args.channel)
+        raise ParleyError("timeout", f"{text} {why}" if why else text)
     for seat in seats:
         run.output.result(seat, f"{seat['role']}\tsid={seat['sid']}\twake={seat['wake']}")
 

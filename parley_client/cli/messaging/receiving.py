@@ -95,6 +95,8 @@ def _needs_last_seen(run: Invocation, session: Session) -> ParleyError:
     from parley_client.operations.inbox import inbox
 
     boxes = session.router.call(inbox, sid=session.sid, channel=session.channel)["roles"]
+    if not boxes:
+        run.mention_missing_channel()
     read = next((box["lastSeen"] for box in boxes if box["role"] == session.role), 0)
     line = run.recv_line(read, sender=run.args.sender, wait=run.args.wait)
     return ParleyError(

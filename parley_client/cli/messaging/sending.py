@@ -7,6 +7,7 @@ from parley_client.api.session import Session, new_id, unconfirmed
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.output import is_terminal
 from parley_client.cli.parser import Parser, roles_in
+from parley_client.cli.texts import stdin_holds_data
 from parley_client.errors import ParleyError
 from parley_client.operations.sending import (
     LONG_BODY,
@@ -16,6 +17,10 @@ from parley_client.operations.sending import (
     check_addressing,
 )
 from parley_client.store.records import refuse_utf16
+
+# Seconds of silence on stdin, after which a caller may have forgotten to give a body.
+_SILENCE = 2.0
+_BODY_FROM_STDIN = "To send stdin or a file (< FILE), leave -m out."
 
 _WAKE_STATUSES = {
     "notified": "notified.",
@@ -38,7 +43,7 @@ def declare_send(parser: Parser) -> None:
     parser.flag("--broadcast", help="send to every other role")
     parser.add("--ack", type=int, metavar="SEQ", help="acknowledge SEQ with a one-line -m status")
     parser.add("--reply-to", type=int, metavar="SEQ", help="answer SEQ; by default to its sender")
-    parser.add_text("-m", "--message", help="the body (default: stdin)")
+    parser.add_body("-m", "--message", help="the body (default: stdin)")
     parser.flag("--close", help="mark the message as needing no reply")
     parser.flag("--quiet", help="raise no notice; it is read with the next message that does")
     parser.flag("--expect-new", help="refuse if the channel is already in use")
@@ -88,6 +93,8 @@ def send(run: Invocation) -> None:
         ) from error
     finally:
         _report_wakes(run, session, sent)
+    # Only now, so that a pipe's writer has had time to begin.
+    run.mention_doubts(_BODY_FROM_STDIN, reads_stdin=args.message is None)
     _report(run, sent)
     if args.wait:
         from parley_client.cli.messaging.receiving import await_reply
@@ -101,24 +108,40 @@ def _body(run: Invocation) -> str:
     elif sys.stdin is None:
         data = b""
     else:
-        typed = is_terminal(sys.stdin)
-        if typed:
-            end = "Ctrl+Z and Enter" if sys.platform == "win32" else "Ctrl+D"
-            run.output.note("reading_stdin", f"Type the message, then {end}.")
         most = MAX_BODY + len(b"\r\n")
-        if typed and sys.platform == "win32":  # Only Python's own reader gets UTF-8 from a console.
-            data = sys.stdin.buffer.read(most + 1)
-        else:
-            data = _read(sys.stdin.fileno(), most + 1)
+        data = _typed(run, most + 1) if is_terminal(sys.stdin) else _piped(run, most + 1)
         if len(data) > most:
             raise body_too_large()
     if not data.strip():
-        raise ParleyError("empty_body", "The message is empty. Give it with -m TEXT or on stdin.")
+        why = "stdin held no text. Give it there, or with -m TEXT."
+        if run.args.message is not None:
+            why = f"-m has no text, and stdin was not read. {_BODY_FROM_STDIN}"
+        raise ParleyError("empty_body", f"The message is empty: {why}")
     refuse_utf16(data, "The body")
     text = data.decode("utf-8", "replace")
     if "\ufffd" in text and text.encode() != data:  # Not refused: a cut log may end mid-character.
         run.output.note("not_utf8", "The body is not UTF-8, so some characters became U+FFFD.")
     return text
+
+
+def _typed(run: Invocation, limit: int) -> bytes:
+    end = "Ctrl+Z and Enter" if sys.platform == "win32" else "Ctrl+D"
+    run.output.note("reading_stdin", f"Type the message, then {end}.")
+    with run.reading_terminal():
+        if sys.platform == "win32":  # Only Python's own reader gets UTF-8 from a console.
+            return sys.stdin.buffer.read(limit)
+        return _read(sys.stdin.fileno(), limit)
+
+
+def _piped(run: Invocation, limit: int) -> bytes:
+    """A slow writer cannot be told from an idle pipe, so we wait, but say what for."""
+    if sys.platform != "win32" and not stdin_holds_data():
+        import select
+
+        if not select.select([sys.stdin], [], [], _SILENCE)[0]:
+            text = "Waiting for the body on stdin. If none is coming, interrupt, and use -m TEXT."
+            run.output.note("reading_stdin", text)
+    return _read(sys.stdin.fileno(), limit)
 
 
 def _read(fd: int, limit: int) -> bytes:

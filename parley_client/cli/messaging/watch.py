@@ -1,9 +1,11 @@
 """`parley watch`."""
 
+import os
 import sys
 from contextlib import closing
 from pathlib import Path
 
+from parley_client.cli import hangup
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.output import is_terminal
 from parley_client.cli.parser import Parser
@@ -31,8 +33,19 @@ def watch(run: Invocation) -> None:
         )
     from parley_client.viewer.app import Viewer  # Late: help and completion need no Textual.
 
-    with closing(run.router()) as router:
+    terminal = [sys.stdin.fileno(), sys.stdout.fileno()]
+    with closing(run.router()) as router, hangup.watching(terminal, _abandon):
         viewer = Viewer(router, channel, role, Path.cwd())
         viewer.run()
+    if any(map(hangup.is_closed, terminal)):
+        _abandon()
     if viewer.return_code:
         raise ParleyError("internal", "The viewer failed. No message was lost.")
+
+
+def _abandon() -> None:
+    """Textual's own way out can wait for ever to write to a terminal that has closed.
+
+    There is no screen left to restore, and the store is safe whenever a process ends.
+    """
+    os._exit(130)
