@@ -1,5 +1,6 @@
 """A bridge's life on stdin and stdout: one JSON value per line, until EOF or a signal."""
 
+import errno
 import json
 import os
 from collections.abc import Awaitable, Callable
@@ -38,7 +39,7 @@ class Stdio:
     async def read_each(self, handle: Callable[[object], Awaitable[None]]) -> None:
         line = bytearray()
         while True:
-            data = await trio.to_thread.run_sync(os.read, 0, 1 << 16, abandon_on_cancel=True)
+            data = await trio.to_thread.run_sync(_read, abandon_on_cancel=True)
             *ends, rest = (data or b"\n").split(b"\n")  # The last line may lack its newline.
             for end in ends:
                 line += end
@@ -49,6 +50,15 @@ class Stdio:
                 return
             if len(line) <= _MAX_LINE:
                 line += rest
+
+
+def _read() -> bytes:
+    try:
+        return os.read(0, 1 << 16)
+    except OSError as error:
+        if error.errno != errno.EIO:  # That is how a terminal's input ends when it closes.
+            raise
+        return b""
 
 
 def _parse(line: bytearray) -> object:

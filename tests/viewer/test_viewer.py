@@ -45,6 +45,14 @@ async def test_a_person_follows_and_answers_and_no_agent_has_read_anything(route
 
 
 @on_asyncio
+async def test_a_channel_that_the_store_lacks_is_not_shown_as_empty(world):
+    async with Person(world) as person:
+        await person.sees("The store", "PARLEY_HOME")
+        world.join("a")
+        await person.sees("No messages yet")
+
+
+@on_asyncio
 async def test_bodies_are_text_in_the_transcript_in_full_and_in_search(world):
     world.join("a", "b")
     world.send("a", "b", "[b]x[/] [/y] \x1b[2J\u202e" + "\nline" * 20 + "\nthe end")

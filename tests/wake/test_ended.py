@@ -1,9 +1,11 @@
 """A session that has ended is told from one that never had its bridge."""
 
+import subprocess
+
 import pytest
 
 from tests.support import posix_only, until
-from tests.wake.agents import Agent, Claude, Mcp, Pi, member
+from tests.wake.agents import Agent, Claude, Pi, member
 
 pytestmark = [pytest.mark.in_process, posix_only("forked bridges")]
 
@@ -16,9 +18,9 @@ def session(world, harness):
     return agent
 
 
-def kill(bridge):
-    bridge.process.kill()
-    bridge.process.wait()
+def kill(running):
+    running.process.kill()
+    running.process.wait()
 
 
 def reason(world):
@@ -57,12 +59,16 @@ def test_also_if_it_had_no_notice_yet_but_not_while_it_runs_a_command(routed):
 
 def test_a_claude_code_that_had_only_its_bridge(world):
     world.join("a")
-    agent = Agent(world, "s1", {"CLAUDE_CODE_SESSION_ID": "s1"})
+    env = {"CLAUDE_CODE_SESSION_ID": "s1"}
+    script = "parley integrations claude; exit"
+    harness = world.spawn("sh", "-c", script, env=env, stdin=subprocess.PIPE, bufsize=0)
+    agent = Agent(world, "s1", env | {"CLAUDE_PID": harness.process.pid})
     agent.join("b")
     assert "no inbox is known" in member(world, "b")["wakeProblem"]
-    bridge = Mcp(world, agent.env)
+    harness.process.stdin.write(b'{"jsonrpc":"2.0","method":"notifications/initialized"}\n')
     until(lambda: [lock for lock in world.store.glob("locks/*.bridge") if lock.stat().st_size])
-    kill(bridge)
+    kill(harness)
+    harness.finish(None)  # That closes the bridge's input, and waits for the end of its output.
     assert "Claude Code session has ended" in reason(world)
 
 
@@ -79,4 +85,4 @@ def test_detection_and_the_probe_are_traced(routed):
     assert "probe: its Claude Code session has ended" in traces
     assert "secret" not in said
     if routed.route == "direct":
-        assert agent.env["CLAUDE_CODE_MESSAGING_SOCKET"] in traces
+        assert str(agent.env["CLAUDE_CODE_MESSAGING_SOCKET"]) in traces

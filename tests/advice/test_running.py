@@ -1,0 +1,153 @@
+"""Every command that Parley advises runs, in a person's shell, which has no harness's variables."""
+
+import re
+import shlex
+
+import pytest
+
+from parley_client.cli.main import split
+from parley_client.cli.output import Output
+from parley_client.cli.parser import parser_for
+from tests.advice.finding import advice, advice_in
+from tests.board import sample
+from tests.support import until
+from tests.terminals import terminal
+
+ADVICE = advice()
+# In place of a person's answer, and of a change to this machine's services.
+ADDED = {"setup": ["--yes"], "daemon install": ["--dry-run"]}
+SLOW = ("board", "daemon start", "daemon restart", "doctor", "watch", "setup")
+
+
+def prepare(request, line):
+    """A scene in which the advice could have been given. Returns the directory to run it in."""
+    world = request.getfixturevalue("world")
+    world.join("a", "b")
+    world.send("a", "b", "Hello")
+    if line.startswith("board"):
+        board = request.getfixturevalue("board")
+        board.plan("a")
+        board.run()
+    elif line.startswith("lane"):
+        project = request.getfixturevalue("project")
+        if "--gate" not in line:
+            world.run("lane", "init", "--gate", "true", cwd=project.path)
+            project.commit()
+            project.git("switch", "-c", "fix")
+            project.write("new", "work")
+            project.git("add", ".")
+            project.git("commit", "-m", "Work\n\nProvenance: a test")
+            project.git("switch", "main")
+            world.run("lane", "reserve", "new", "--as", "b", cwd=project.path)
+        return project.path
+    return world.home
+
+
+def follow(request, line, env=None):
+    world, cwd = request.getfixturevalue("world"), prepare(request, line)
+    words = shlex.split(line)
+    words += next((more for start, more in ADDED.items() if line.startswith(start)), [])
+    if words[0] == "watch":
+        with terminal(world, "parley", *words) as window:
+            window.expect("Hello")
+            window.type("q")
+            until(lambda: window.process.poll() is not None)
+            assert window.process.returncode == 0
+    elif "--follow" in words:
+        assert b"#1" in world.start(*words).process.stdout.readline()
+    elif words[0] in ("setup", "doctor"):  # They look at how they were started.
+        world.start(*words).finish()
+    else:
+        world.run(*words, cwd=cwd, env=env)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        pytest.param(line, marks=[pytest.mark.faults] if line.startswith(SLOW) else [])
+        for line in ADVICE
+    ],
+)
+def test_it_runs(request, line):
+    print("Advised in", *ADVICE[line])
+    is_for_agents = line.startswith("join") and ADVICE[line] == ["cli/messaging/prompt.py"]
+    if is_for_agents:  # That text is pasted into an agent, whose role is then new.
+        follow(request, line.replace("--as b", "--as new"), {"PI_SESSION_ID": "s1"})
+    else:
+        follow(request, line)
+
+
+def test_the_slow_ones_parse_also_in_the_plain_suite():
+    slow = [line for line in ADVICE if line.startswith(SLOW)]
+    assert "board resume r" in slow
+    for words, arguments in map(split, map(shlex.split, slow)):
+        parser_for(words, Output(json=False)).parse(arguments)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'note("Try `parley deamon start`.")',
+        'note(f"See: parley messages log {channel} --tail")',
+        'note(f"See: parley messages show {channel} {unheard_of}")',
+        'note("Run: parley join CHANNEL --as ROLE")',
+        'command("join", channel, role=OPERATOR)',
+        'command_lines.command("members list")',
+        "run.recv_line(0, forever=True)",
+        'Fix("Run:", {"channel": name, "everyone": True}, "leave")',
+    ],
+)
+def test_new_advice_that_does_not_run_is_caught(request, source):
+    [line] = advice_in("new.py", source)
+    with pytest.raises(AssertionError, match="exit 1"):
+        follow(request, line)
+
+
+def run_printed(world, text, **options):
+    """Run each command in `text`, exactly as it stands there."""
+    lines = re.findall(r"parley (.+?)(?:, then |$)", text, re.M)
+    assert lines, text
+    for line in lines:
+        world.run(*shlex.split(line), **options)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "recv new --as b --last-seen 0",
+        "send new --as b --to a -m x",
+        "recv c --as b --last-seen 0",
+        "recv c --as a --sid other --last-seen 0",
+        "recv c --as agent --last-seen 0",
+        "members remove c a --as a",
+    ],
+)
+def test_the_fix_for_a_refusal_works_as_printed(world, line):
+    world.join("a")
+    world.run("join", "c", "--as", "agent", env={"PI_SESSION_ID": "s1"})
+    error = world.run(*line.split(), code=1).err
+    assert "ROLE" not in error
+    run_printed(world, error)
+
+
+def test_an_agent_is_not_advised_to_give_up_its_notices(world):
+    env = {"PI_SESSION_ID": "s1"}
+    error = world.run("recv", "c", "--as", "b", "--last-seen", 0, env=env, code=1).err
+    assert error.endswith(": parley join c --as b\n")
+
+
+def test_an_empty_store_says_how_to_begin(world):
+    run_printed(world, world.run("channels", "list").err)
+
+
+def test_a_producer_can_join_the_lanes_channel(request, world):
+    cwd = prepare(request, "lane")
+    run_printed(world, world.run("lane", "submit", "fix", "--as", "b", cwd=cwd).err)
+
+
+@pytest.mark.faults
+def test_an_operator_can_advise_a_run(board, world):
+    board.plan("a")
+    flags = ("--project", board.project, "--trusted-task", "--run-id", "r")
+    run_printed(world, world.run("board", "run", sample.TASK, *flags).err)
+    assert world.log("board-r")[-1]["from"] == "operator"
