@@ -16,7 +16,7 @@ from tests.terminals import terminal
 ADVICE = advice()
 # In place of a person's answer, and of a change to this machine's services.
 ADDED = {"setup": ["--yes"], "daemon install": ["--dry-run"]}
-SLOW = ("board", "daemon start", "daemon restart", "doctor", "watch", "setup")
+SLOW = ("board", "lane", "daemon start", "daemon restart", "doctor", "watch", "setup")
 
 
 def prepare(request, line):

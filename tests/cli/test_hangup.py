@@ -59,7 +59,8 @@ def test_the_daemon_is_rid_of_a_wait_that_ended_so(scene):
     until(lambda: not scene.status()["waiters"])
 
 
-@pytest.mark.parametrize("line", long_unless("messages log c --follow", *WAITS))
+@pytest.mark.parametrize("line", WAITS)
+@pytest.mark.faults
 def test_a_wait_ends_with_its_pipe(scene, line):
     process = scene.spawn(*command(scene, line), bufsize=0).process
     said = process.stdout if line.startswith("daemon") else process.stderr
@@ -103,7 +104,7 @@ def test_the_viewer_ends_with_its_terminal(scene, parent):
     ("line", "prompt", "typed"),
     [
         ("send c --as a --to b", "Type the message", "Delete everything\n"),
-        ("drop c --as a", "[y/N]", "y"),
+        pytest.param("drop c --as a", "[y/N]", "y", marks=pytest.mark.faults),
     ],
 )
 def test_what_was_half_typed_is_no_answer(scene, line, prompt, typed):
