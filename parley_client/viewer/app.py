@@ -176,7 +176,7 @@ class Viewer(App[None]):
         await self._look_at_members()  # First, since the roster decides the colours.
         if (channel, centre) == (self.channel, self.transcript.centre):
             self._read = state
-            self.transcript.show(window, wording.inert(missing or "No messages yet."))
+            self.transcript.show(window, wording.inert(f"No messages yet. {missing or ''}".strip()))
             self._draw_position()
             self._pacers["channels"].hurry()
 

@@ -140,6 +140,7 @@ def test_an_empty_store_says_how_to_begin(world):
     run_printed(world, world.run("channels", "list").err)
 
 
+@pytest.mark.faults
 def test_a_producer_can_join_the_lanes_channel(request, world):
     cwd = prepare(request, "lane")
     run_printed(world, world.run("lane", "submit", "fix", "--as", "b", cwd=cwd).err)

@@ -65,6 +65,7 @@ def test_input_beside_a_text_is_pointed_out_and_left_unread(scene):
 
 
 @posix_only("pseudo-terminals")
+@pytest.mark.faults
 def test_an_idle_stdin_neither_blocks_nor_raises_a_note(scene):
     idle, open_end = os.pipe()
     ended, closed_end = os.pipe()

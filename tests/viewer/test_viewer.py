@@ -45,11 +45,11 @@ async def test_a_person_follows_and_answers_and_no_agent_has_read_anything(route
 
 
 @on_asyncio
-async def test_a_channel_that_the_store_lacks_is_not_shown_as_empty(world):
+async def test_a_channel_that_the_store_lacks_is_pointed_out(world):
     async with Person(world) as person:
         await person.sees("The store", "PARLEY_HOME")
         world.join("a")
-        await person.sees("No messages yet")
+        await person.until(lambda: "The store" not in person.screen())
 
 
 @on_asyncio

@@ -57,6 +57,7 @@ def test_also_if_it_had_no_notice_yet_but_not_while_it_runs_a_command(routed):
     assert "parley setup pi" in agent.run("join", "c", "--as", "b").err
 
 
+@pytest.mark.faults
 def test_a_claude_code_that_had_only_its_bridge(world):
     world.join("a")
     env = {"CLAUDE_CODE_SESSION_ID": "s1"}
