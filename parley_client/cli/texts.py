@@ -54,11 +54,16 @@ def stdin_holds_data() -> bool:
         status = os.fstat(fd := sys.stdin.fileno())
         if stat.S_ISREG(status.st_mode):
             return status.st_size > os.lseek(fd, 0, os.SEEK_CUR)
-        if sys.platform == "win32" or stat.S_ISCHR(status.st_mode):
-            return False
-        import fcntl
-        from termios import FIONREAD
-
-        return any(fcntl.ioctl(fd, FIONREAD, bytes(4)))
+        return not stat.S_ISCHR(status.st_mode) and _has_queued_bytes(fd)
     except OSError:
         return False
+
+
+def _has_queued_bytes(fd: int) -> bool:
+    """Of a pipe or a socket. `select` would also say yes to one that has ended empty."""
+    if sys.platform == "win32":
+        return False
+    import fcntl
+    import termios
+
+    return any(fcntl.ioctl(fd, termios.FIONREAD, bytes(4)))
