@@ -1,8 +1,8 @@
 """A bridge's life on stdin and stdout: one JSON value per line, until EOF or a signal."""
 
+import errno
 import json
 import os
-import signal
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
@@ -10,6 +10,7 @@ import trio
 
 from parley_client.errors import ParleyError
 from parley_client.operations.sending import MAX_BODY
+from parley_client.repo.signals import heeded
 
 # Past the largest body, also if JSON makes six characters of each of its bytes.
 _MAX_LINE = 8 * MAX_BODY
@@ -38,7 +39,7 @@ class Stdio:
     async def read_each(self, handle: Callable[[object], Awaitable[None]]) -> None:
         line = bytearray()
         while True:
-            data = await trio.to_thread.run_sync(os.read, 0, 1 << 16, abandon_on_cancel=True)
+            data = await trio.to_thread.run_sync(_read, abandon_on_cancel=True)
             *ends, rest = (data or b"\n").split(b"\n")  # The last line may lack its newline.
             for end in ends:
                 line += end
@@ -49,6 +50,15 @@ class Stdio:
                 return
             if len(line) <= _MAX_LINE:
                 line += rest
+
+
+def _read() -> bytes:
+    try:
+        return os.read(0, 1 << 16)
+    except OSError as error:
+        if error.errno != errno.EIO:  # That is how a terminal's input ends when it closes.
+            raise
+        return b""
 
 
 def _parse(line: bytearray) -> object:
@@ -72,7 +82,7 @@ def run(*tasks: Callable[[], Awaitable[None]]) -> None:
     """Run `tasks` until one of them returns, the harness goes away, or we are told to stop."""
 
     async def until_signalled() -> None:
-        with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        with trio.open_signal_receiver(*heeded()) as signals:
             await anext(signals)
 
     async def main() -> None:
