@@ -24,6 +24,7 @@ from parleyd.methods import Methods
 log = logging.getLogger(__name__)
 
 _CHECK_INTERVAL = 2.0
+_STDERR = 2
 
 
 class End(enum.Enum):
@@ -64,6 +65,12 @@ async def _serve(store: Store, lock: Lock, listener: Listener, changes: Changes)
             log.info("Stopping on %s", signal.Signals(number).name)
             stop()
 
+    async def stop_with_the_terminal() -> None:
+        """SIGHUP may be ignored, or go only to a parent."""
+        while os.isatty(_STDERR):
+            await trio.sleep(_CHECK_INTERVAL)
+        stop()
+
     def keep_listening() -> None:
         """Cleaners empty the directory of the socket. Until it is back, clients go direct."""
         nonlocal record
@@ -103,6 +110,7 @@ async def _serve(store: Store, lock: Lock, listener: Listener, changes: Changes)
         log.info("Stopping for a restart: the installed code has changed")
         stop(End.UPGRADED)
 
+    in_a_terminal = os.isatty(_STDERR)
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         daemon_record.publish(store, record)
         log.info("parleyd %s serves %s on %s", __version__, store.path, listener.address)
@@ -114,6 +122,8 @@ async def _serve(store: Store, lock: Lock, listener: Listener, changes: Changes)
                 nursery.start_soon(stop_on_signal)
                 nursery.start_soon(stop_if_displaced)
                 nursery.start_soon(stop_if_upgraded)
+                if in_a_terminal:
+                    nursery.start_soon(stop_with_the_terminal)
                 readiness.notify("READY=1")
                 await stopping.wait()
                 readiness.notify("STOPPING=1")

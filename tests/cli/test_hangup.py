@@ -51,6 +51,14 @@ def test_a_wait_ends_with_its_terminal(scene, line, parent):
 
 
 @pytest.mark.faults
+def test_a_daemon_in_the_foreground_ends_with_its_terminal(world):
+    with terminal(world, "parleyd", parent="ignores") as window:
+        window.expect(" serves ")
+        assert window.hang_up() == 0
+    assert world.status()["running"] is False
+
+
+@pytest.mark.faults
 def test_the_daemon_is_rid_of_a_wait_that_ended_so(scene):
     scene.start_daemon(fork=True)
     with terminal(scene, *command(scene, RECV)) as window:

@@ -37,7 +37,11 @@ def _fcntl(fd, command, *argument, real=fcntl.fcntl, fsync=os.fsync):
 
 
 def _imitate_psutil(psutil):
-    real_environ, real_pids, real_parent = psutil.Process.environ, psutil.pids, psutil.Process.parent
+    real_environ, real_pids, real_parent = (
+        psutil.Process.environ,
+        psutil.pids,
+        psutil.Process.parent,
+    )
 
     def environ(process):
         # A process that exits during the call is too rare to wait for. Every search of the process

@@ -40,5 +40,7 @@ def test_psutil_answers_as_on_a_mac(world):
         ("Process(1).environ()", {}, b"SystemError"),
         ("Process().parents()", {"CODEX_SANDBOX_NETWORK_DISABLED": 1}, b"PermissionError"),
     ):
-        process = world.spawn(sys.executable, "-c", f"import psutil; psutil.{call}", env=env).process
+        process = world.spawn(
+            sys.executable, "-c", f"import psutil; psutil.{call}", env=env
+        ).process
         assert process.communicate()[1].splitlines()[-1].startswith(error)

@@ -1,6 +1,7 @@
 """Which session holds a role: ids that change, and harnesses inside harnesses."""
 
 import sys
+
 import pytest
 
 from tests.support import BIN
