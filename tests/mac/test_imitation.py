@@ -1,4 +1,4 @@
-"""The imitation of a Mac is in force, in new processes too. Otherwise `--mac` would show nothing."""
+"""The imitation of a Mac is in force, in new processes too. Or `--mac` would show nothing."""
 
 import json
 import os
