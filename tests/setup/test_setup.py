@@ -144,9 +144,8 @@ def test_only_messaging_is_pre_approved_and_only_the_store_is_opened(world):
     approved += ["members list", "members wait", "messages log", "messages show"]
     approved += ["messages search", "messages export", "channels list"]
     assert set(approved) < set(COMMANDS)
-    tools = [
-        f"mcp__parley__{each}" for each in ("join", "send", "recv", "members", "inbox", "leave")
-    ]
+    names = ("join", "send", "recv", "members", "inbox", "leave", "search", "log")
+    tools = [f"mcp__parley__{each}" for each in names]
     assert load(world, SETTINGS) == {
         "permissions": {"allow": [f"Bash(parley {each} *)" for each in approved] + tools},
         "sandbox": {"filesystem": {"allowWrite": [str(world.store)]}},
