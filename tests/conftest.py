@@ -1,10 +1,11 @@
+import gc
 import os
 import signal
 from zlib import crc32
 
 import pytest
 
-from tests.support import AGENT_VARIABLES, WINDOWS, World
+from tests.support import AGENT_VARIABLES, WINDOWS, World, may_take_shortcuts
 
 # One needs pseudo-terminals. The other expects the cache paths of Linux and macOS, and a process
 # that starts within the update check's two seconds, which Wine does not promise.
@@ -36,6 +37,8 @@ def pytest_collection_modifyitems(config, items):
     shard, count = map(int, config.getoption("shard").split("/"))
     items[:] = [item for item in items if crc32(item.nodeid.encode()) % count == shard]
     items.sort(key=lambda item: not item.nodeid.startswith(LONGEST))
+    # Or the collector would go through every test and module, again and again.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -53,8 +56,7 @@ def world(request, tmp_path):
     """A scratch store with no daemon yet. Commands pick their own route."""
     world = World(tmp_path)
     marked = request.node.get_closest_marker
-    real = WINDOWS or request.config.getoption("real_processes") or marked("real_processes")
-    world.shortcuts = not real
+    world.shortcuts = may_take_shortcuts(request)
     world.in_process = bool(marked("in_process"))
     yield world
     world.close()

@@ -1,6 +1,6 @@
-"""Imports the daemon and the bridges once, then forks one for each request on its stdin.
+"""Imports Parley once, then forks one of its programs for each request on its stdin.
 
-The imports are most of what either costs a test. `Forked` in `shortcuts.py` is the client.
+The imports are most of what a program costs a test. `Forked` in `shortcuts.py` is the client.
 """
 
 import gc
@@ -11,25 +11,31 @@ import signal
 import socket
 import sys
 import time
+from contextlib import suppress
 
 import parley_client.__main__
 import parleyd.main
+from parley_client.cli.commands import COMMANDS
 
-ENTRY_POINTS = {"parley": parley_client.__main__.main, "parleyd": parleyd.main.main}
+ENTRY_POINTS = {
+    "build-it-out": parley_client.__main__.build_it_out,
+    "parley": parley_client.__main__.main,
+    "parleyd": parleyd.main.main,
+}
 
 # What the entry points import late. One that is missing here only costs time.
 LATE = (
     "parleyd.lifecycle",
     "parley_client.cli.main",
-    "parley_client.cli.admin.integrations",
+    *(f"parley_client.cli.{each.action.rpartition('.')[0]}" for each in COMMANDS.values()),
     "parley_client.bridges.frames",
     "parley_client.bridges.mcp.bridge",
     "parley_client.bridges.mcp.toolbox",
     "parley_client.handwritten",
+    "parley_client.process_table",
     "parley_client.structuring",
     "parley_client.transport.link",
     "platformdirs",
-    "psutil",
 )
 
 
@@ -70,4 +76,8 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    code = main()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    os._exit(code)  # Taking the interpreter apart would copy every page.

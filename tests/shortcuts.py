@@ -8,6 +8,7 @@ import atexit
 import functools
 import json
 import os
+import platform
 import signal
 import socket
 import subprocess
@@ -15,11 +16,16 @@ import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, chdir, suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from unittest.mock import patch
 
 import pytest
+
+_PROGRAMS = [Path(sys.executable).with_name(each) for each in ("parley", "parleyd", "build-it-out")]
+_LONGEST_REQUEST = 60_000  # The fork server reads one datagram.
 
 
 def is_alone():
@@ -83,7 +89,7 @@ class _Parent:
                 [sys.executable, "-P", Path(__file__).with_name("fork_server.py")],
                 env={"HOME": self._home.name},
                 stdin=theirs,
-                stdout=subprocess.DEVNULL,
+                stdout=DEVNULL,
             )
         atexit.register(self._close)
 
@@ -102,23 +108,52 @@ _parent = functools.cache(_Parent)
 
 
 class Forked:
-    """Like `subprocess.Popen`, for `parley` and `parleyd`. It has no `communicate`."""
+    """Like `subprocess.Popen`, for Parley's own programs."""
 
-    def __init__(self, argv, *, env, cwd, stdin, stdout, stderr):
+    @staticmethod
+    def can_start(argv, options):
+        # On macOS, the system's libraries are not safe to use after a fork.
+        if platform.system() != "Linux" or not all(isinstance(each, str) for each in argv):
+            return False
+        streams = [options[name] for name in ("stdin", "stdout", "stderr")]
+        return (
+            Path(argv[0]) in _PROGRAMS
+            and len(json.dumps([argv, options["env"]])) < _LONGEST_REQUEST
+            and options.keys() <= {"env", "cwd", "stdin", "stdout", "stderr", "bufsize"}
+            and all(hasattr(each, "fileno") or each in (PIPE, DEVNULL) for each in streams)
+        )
+
+    def __init__(self, argv, *, env, cwd, stdin, stdout, stderr, bufsize=-1):
         self.args, self.returncode = argv, None
         with ExitStack() as stack:
             fds = []
             for name, wanted in {"stdin": stdin, "stdout": stdout, "stderr": stderr}.items():
                 ours, theirs = None, wanted
-                if wanted == subprocess.PIPE:
-                    ends = list(map(open, os.pipe(), ("rb", "wb")))
+                if wanted == PIPE:
+                    ends = list(map(open, os.pipe(), ("rb", "wb"), (bufsize, bufsize)))
                     theirs, ours = ends if name == "stdin" else reversed(ends)
                     stack.enter_context(theirs)
-                elif wanted == subprocess.DEVNULL:
+                elif wanted == DEVNULL:
                     theirs = stack.enter_context(open(os.devnull, "r+b"))
                 setattr(self, name, ours)
                 fds.append(theirs.fileno())
             self.pid = _parent().ask(fds, argv=argv, env=env, cwd=str(cwd))
+
+    def communicate(self, given=None, timeout=None):
+        def feed():
+            with suppress(BrokenPipeError), self.stdin:
+                self.stdin.write(given or b"")
+
+        def read(stream):
+            return stream.read() if stream and not stream.closed else None
+
+        pool = ThreadPoolExecutor()
+        if self.stdin and not self.stdin.closed:
+            pool.submit(feed)
+        outputs = tuple(pool.map(read, (self.stdout, self.stderr), timeout=timeout))
+        self.wait(timeout)
+        pool.shutdown()  # Not after a timeout: its threads end only with the process.
+        return outputs
 
     def poll(self):
         if self.returncode is None:
@@ -130,7 +165,7 @@ class Forked:
         while self.poll() is None:
             if timeout is not None and time.monotonic() - began > timeout:
                 raise subprocess.TimeoutExpired(self.args, timeout)
-            time.sleep(0.005)
+            time.sleep(0.002)
         return self.returncode
 
     def send_signal(self, number):

@@ -38,6 +38,11 @@ def posix_only(reason):
     return pytest.mark.skipif(WINDOWS, reason=f"Windows has no {reason}")
 
 
+def may_take_shortcuts(request):
+    marked = request.node.get_closest_marker("real_processes")
+    return not (WINDOWS or marked or request.config.getoption("real_processes"))
+
+
 def until(condition, what="the condition"):
     """Wait for `condition()` to be true, and return it."""
     deadline = time.monotonic() + TIMEOUT
@@ -89,7 +94,7 @@ class World:
     """Every command is a new process, unless the `world` fixture allows one of these."""
 
     shortcuts = False
-    """`call` and the helpers built on it run in this process, and `fork=True` is obeyed."""
+    """`call` and the helpers built on it run in this process, and our own programs are forked."""
 
     in_process = False
     """`run` does too, unless it is given a stream or another of `Popen`'s options."""
@@ -128,17 +133,13 @@ class World:
         return self.shortcuts and obeyed and self.programs == BIN
 
     def spawn(self, *command, env=None, fork=False, **options):
-        """Start any program in this world. In `env`, None removes a variable.
-
-        `fork` is for a daemon or a bridge whose start and end are not what is being tested.
-        """
+        """Start any program in this world. In `env`, None removes a variable."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         arguments = [each if isinstance(each, bytes) else str(each) for each in command]
         if WINDOWS and (module := _MODULES.get(os.path.basename(arguments[0]))):
             arguments[:1] = [sys.executable, "-m", module]
-        # On macOS, the system's libraries are not safe to use after a fork.
-        fork = fork and (sys.platform == "linux" or IMITATED_MAC) and self._may_take_shortcut(env)
         options = {"cwd": self.home, "env": self._variables(env)} | pipes | options
+        fork = self._may_take_shortcut(env) and Forked.can_start(arguments, options)
         process = (Forked if fork else subprocess.Popen)(arguments, **options)
         self._processes.append(process)
         return Running(process)

@@ -82,8 +82,9 @@ def test_recv_is_capped_and_bad_calls_are_explained(world):
     whole = client.use("recv", **B, last_seen=0, limit=1, max_chars=0)
     assert [each["text"] for each in whole["messages"]] == [long]
     page = client.use("recv", **B, last_seen=1)
-    assert (page["checkpoint"], page["remaining"], member(world, "b")["unread"]) == (21, 1, 1)
     assert client.use("send", **A, to=["z"], text="?")["notJoined"] == ["z"]
+    # Only now: a read is recorded after its result has gone out, and before the next call.
+    assert (page["checkpoint"], page["remaining"], member(world, "b")["unread"]) == (21, 1, 1)
     for wrong in ({}, {"last_seen": "new"}, {"last_seen": 0, "wait": 601}, {"since": 0}):
         assert client.use("recv", failed=True, **B, **wrong).startswith("usage: ")
     assert client.call("tools/call", {"name": "drop"})["error"]["code"] == -32602

@@ -103,7 +103,13 @@ def play(world, option):
     return said, {file.name: timeless(file.read_text("utf-8")) for file in world.channels.iterdir()}
 
 
-@pytest.mark.parametrize("option", [pytest.param("", marks=pytest.mark.in_process), "--json"])
+@pytest.mark.parametrize(
+    "option",
+    [
+        pytest.param("", marks=pytest.mark.in_process),
+        pytest.param("--json", marks=pytest.mark.real_processes),
+    ],
+)
 def test_both_routes_give_the_same_output_and_files(world, tmp_path, option):
     served = World(tmp_path / "served")
     served.shortcuts, served.in_process = world.shortcuts, world.in_process

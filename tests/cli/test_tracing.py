@@ -6,7 +6,7 @@ import platformdirs
 import pytest
 
 from parley_client import config
-from tests.support import posix_only
+from tests.support import MAC, posix_only
 from tests.wake.agents import Claude, Mcp, await_bridges, await_settled
 
 
@@ -70,5 +70,8 @@ def test_a_full_log_is_rolled(world):
 def test_the_config_path_is_the_platforms(monkeypatch, xdg):
     if xdg is not None:
         monkeypatch.setenv("XDG_CONFIG_HOME", xdg)
+    found = config.path()
+    if MAC:  # The .NET tool, which shares the file, heeds no such variable there.
+        monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
     directory = platformdirs.user_config_dir("parley-cli", False, roaming=True)
-    assert config.path() == os.path.join(directory, "config.json")
+    assert found == os.path.join(directory, "config.json")

@@ -33,7 +33,7 @@ def as_nobody(*command, stdin=b""):
 @pytest.fixture
 def exposed():
     """Everything above the store and the socket is open to all, so only Parley guards them."""
-    with tempfile.TemporaryDirectory() as directory:
+    with tempfile.TemporaryDirectory(dir="/tmp") as directory:
         world = World(directory)
         try:
             (world.home / "public").write_text("public")

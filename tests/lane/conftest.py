@@ -4,14 +4,15 @@ import pytest
 
 from tests.lane.sample import Repository
 from tests.repo.shortcuts import QuickWorld
-from tests.support import WINDOWS
+from tests.support import WINDOWS, may_take_shortcuts
 
 collect_ignore_glob = ["*"] if WINDOWS else []  # The lane needs POSIX.
 
 
 @pytest.fixture
-def world(tmp_path):
+def world(request, tmp_path):
     with closing(QuickWorld(tmp_path)) as world:
+        world.shortcuts = may_take_shortcuts(request)
         yield world
 
 

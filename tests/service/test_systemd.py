@@ -131,6 +131,7 @@ def test_systemd_accepts_the_unit_wherever_python_is(awkward, directory):
     verify(awkward, unit)
 
 
+@pytest.mark.real_processes
 @pytest.mark.parametrize("abstract", [False, True])
 def test_it_is_ready_when_it_says_so(world, abstract):
     address = str(world.runtime / "notify")
