@@ -14,6 +14,7 @@ import signal
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from parley_client import process_table
@@ -28,6 +29,8 @@ LOOK_INTERVAL = 1.0
 _KILL_TIMEOUT = 10.0
 # Short against a process start, long enough not to spin.
 _PAUSE = 0.02
+# Elsewhere a process that shows no variables has none, and nothing is ended on a guess.
+HIDES_VARIABLES = sys.platform == "darwin"
 # Linux derives start times from a boot time that is only known to the second.
 _CLOCK_SLACK = 1.0 if sys.platform == "linux" else 0.0
 
@@ -46,6 +49,13 @@ def _session(pid: int) -> int | None:
     return None
 
 
+def _kin(process: Process) -> list[Process]:
+    """Itself, its descendants, and the others of its session."""
+    session = _session(process.pid)
+    peers = (process_table.find(pid) for pid in process_table.pids() if _session(pid) == session)
+    return [process, *process.children(recursive=True), *filter(None, peers)]
+
+
 class ProcessTree:
     def __init__(
         self, records: Path | None, directory: Path | None = None, variable: str | None = None
@@ -55,6 +65,7 @@ class ProcessTree:
         self._seen: dict[int, float] = {}
         self._sessions: set[int] = set()
         self._leader: int | None = None
+        self._group: int | None = None
         # Where and when the command may have left strays.
         self._directory = directory and str(directory.resolve())
         self._began = time.time() - _CLOCK_SLACK
@@ -83,7 +94,7 @@ class ProcessTree:
 
     def adopt(self, leader: int) -> None:
         """`leader` has just been started, in a session of its own."""
-        self._leader = leader
+        self._leader = self._group = leader
         if (process := process_table.find(leader)) and (started := _start_time(process)):
             self._seen[leader] = started
         self.save()
@@ -127,25 +138,46 @@ class ProcessTree:
         return self._is_stray(process)
 
     def _is_stray(self, process: Process) -> bool:
-        """Whether it is an orphan that began in the command's directory while that ran.
+        """Whether it is an orphan in the command's directory, and all its kin look like ours."""
+        if not (HIDES_VARIABLES and self._directory and ask(process.ppid) == 1):
+            return False
+        if not Path(ask(process.cwd) or "").is_relative_to(self._directory):
+            return False
+        if not (kin := ask(partial(_kin, process))):
+            return False
+        parents = {1, *(each.pid for each in kin)}
+        return all(
+            ask(partial(self._could_be_stray, each, parents))
+            for each in kin
+            if each is process or process_table.is_alive(each)
+        )
 
-        One with a terminal or a connection may be the user's, such as ssh's shared connection.
-        """
+    def _could_be_stray(self, process: Process, parents: set[int]) -> bool:
         if sys.platform == "win32":
             return False
-        if not (self._directory and ask(process.ppid) == 1):
-            return False
+        env = process_table.environment(process)
         return (
-            self._began <= (ask(process.create_time) or 0) <= (self._until or math.inf)
-            and Path(ask(process.cwd) or "").is_relative_to(self._directory)
-            and not ask(lambda: process.terminal() or process.net_connections())
+            (env is None or self.variable in env)
+            and process.ppid() in parents
+            and self._began <= process.create_time() <= (self._until or math.inf)
+            and not process.terminal()
+            and not process.net_connections()  # Such as ssh's shared connection.
         )
+
+    def _signal_group(self, number: int) -> None:
+        """Never again once the group has ended, since its number may then go to a stranger."""
+        if self._group and sys.platform != "win32":
+            try:
+                os.killpg(self._group, number)
+            except OSError:
+                self._group = None
 
     def end(self, grace: float = GRACE) -> int:
         """TERM, then KILL, until none is left. Returns how many there were."""
         ended: set[int] = set()
         deadline = time.monotonic() + grace
         while members := self.members():
+            self._signal_group(0)
             late = time.monotonic() - deadline
             if late > _KILL_TIMEOUT:
                 pids = " ".join(str(process.pid) for process in members)
@@ -157,9 +189,8 @@ class ProcessTree:
                     ask(process.terminate)
                 ended.add(process.pid)
             time.sleep(_PAUSE)
-        if self._leader and sys.platform != "win32":
-            with suppress(OSError):  # All that can be done about those that we cannot see.
-                os.killpg(self._leader, signal.SIGKILL)
+        if sys.platform != "win32":  # All that can be done about those that we cannot see.
+            self._signal_group(signal.SIGKILL)
         if self._record:
             self._record.unlink(missing_ok=True)
         return len(ended)

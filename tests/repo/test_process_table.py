@@ -2,8 +2,10 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
+import sys
 from types import SimpleNamespace
 
 import psutil
@@ -40,7 +42,12 @@ def fail(monkeypatch, question, error):
 
 @pytest.fixture
 def hidden(monkeypatch):
-    monkeypatch.setattr(psutil.Process, "environ", lambda self: {})
+    """As on macOS, `sleep` and `sh` show no variables."""
+    real = psutil.Process.environ
+    monkeypatch.setattr(process_trees, "HIDES_VARIABLES", True)
+    monkeypatch.setattr(
+        psutil.Process, "environ", lambda self: {} if self.name() in ("sleep", "sh") else real(self)
+    )
 
 
 @pytest.fixture
@@ -48,8 +55,8 @@ def orphan():
     """Starts a `sleep` that is none of the command's."""
     started = []
 
-    def start(directory):
-        subprocess.run(python(LEAVE % "start_new_session=True"), cwd=directory, check=True)
+    def start(directory, code=LEAVE % "start_new_session=True"):
+        subprocess.run(python(code), cwd=directory, check=True)
         started.extend(survivors(directory))
         if psutil.Process(started[-1]).ppid() != 1:
             pytest.skip("orphans here do not go to process 1, as they do on macOS")
@@ -58,6 +65,8 @@ def orphan():
     yield start
     for pid in started:
         if psutil.pid_exists(pid):
+            for child in psutil.Process(pid).children():
+                child.kill()
             os.kill(pid, signal.SIGKILL)
 
 
@@ -98,6 +107,56 @@ def test_after_a_kill_only_a_stray_from_the_commands_time_is_ended(
     record = {"seen": [], "strays": [str(tmp_path.resolve()), began, began + 4]}
     (tmp_path / "PARLEY_TREE_0.json").write_text(json.dumps(record))
     assert process_trees.end_recorded(tmp_path) == ended
+
+
+def strays_ended(directory):
+    record = {"seen": [], "strays": [str(directory.resolve()), 0, None]}
+    (directory / "PARLEY_TREE_0.json").write_text(json.dumps(record))
+    return process_trees.end_recorded(directory)
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS does hide them")
+def test_where_no_variables_are_hidden_nothing_is_ended_on_a_guess(tmp_path, orphan):
+    orphan(tmp_path, LEAVE % "start_new_session=True, env={}")
+    assert strays_ended(tmp_path) == 0
+
+
+def test_a_job_of_a_shell_that_is_still_open_is_no_stray(tmp_path, hidden):
+    job = ["/bin/sh", "-c", "(/bin/sleep 300 & echo $! >pids); echo; read line"]
+    with subprocess.Popen(job, cwd=tmp_path, stdin=-1, stdout=-1, start_new_session=True) as shell:
+        shell.stdout.readline()
+        try:
+            assert strays_ended(tmp_path) == 0
+        finally:
+            os.killpg(shell.pid, signal.SIGKILL)
+
+
+def test_a_script_that_runs_a_program_of_the_users_is_no_stray(tmp_path, hidden, orphan):
+    program = shlex.join(python("import time; open('up', 'w'); time.sleep(300)"))
+    script = repr(["/bin/sh", "-c", f"{program}; :"])
+    orphan(tmp_path, (LEAVE % "start_new_session=True").replace('["/bin/sleep", "300"]', script))
+    until((tmp_path / "up").exists)
+    assert strays_ended(tmp_path) == 0
+
+
+@pytest.mark.parametrize("question", ["terminal", "net_connections", "children"])
+def test_in_doubt_a_process_is_no_stray(tmp_path, hidden, orphan, monkeypatch, question):
+    orphan(tmp_path)
+    with monkeypatch.context() as patch:
+        fail(patch, f"Process.{question}", psutil.AccessDenied())
+        assert strays_ended(tmp_path) == 0
+    assert strays_ended(tmp_path) == 1
+
+
+async def test_a_group_that_was_seen_to_end_is_not_signalled(tmp_path, monkeypatch):
+    """Its number may be a stranger's by the time that the other processes have ended."""
+    sent, real = [], os.killpg
+    monkeypatch.setattr(os, "killpg", lambda *both: sent.append(both[1]) or real(*both))
+    code = (LEAVE % "start_new_session=True").replace(
+        '["/bin/sleep", "300"]', repr(python("import time; time.sleep(300)"))
+    )
+    assert (await run(python(code), tmp_path)).ok
+    assert survivors(tmp_path) == [] and signal.SIGKILL not in sent
 
 
 def ancestry(monkeypatch, *ancestors):
