@@ -21,6 +21,7 @@ import platformdirs
 from parley_client import record_formats
 from parley_client.board.ledger import Entry, State, replay
 from parley_client.errors import ParleyError
+from parley_client.repo import clutter
 from parley_client.repo.process_trees import end_recorded
 from parley_client.store.folder import Folder
 from parley_client.store.lock import Lock
@@ -68,7 +69,13 @@ def holding_project(project: Path) -> Iterator[None]:
     records = process_records(project)
     with _held(Lock(Folder(str(records)), "lock"), f"Another run is at work in {project}."):
         end_recorded(records)  # The agents of a run that was killed.
+        clutter.put_back(project, kept_clutter(project))
         yield
+
+
+def kept_clutter(project: Path) -> Path:
+    """Where the gate keeps the project's own clutter, so that it comes back after a kill."""
+    return process_records(project) / "clutter"
 
 
 def process_records(project: Path) -> Path:

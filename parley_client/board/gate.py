@@ -7,13 +7,14 @@ that the worker could mend ends the step as `bad`, and one that nobody can take 
 
 import json
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import attrs
 
 from parley_client.board import scope, workspaces
-from parley_client.board.artifacts import encode, sha256
+from parley_client.board.artifacts import encode, kept_clutter, sha256
 from parley_client.board.run import Run, Step, blocking
 from parley_client.repo import clutter, differences, git, patches
 from parley_client.repo.checks import Check
@@ -67,9 +68,7 @@ async def _judge(
     problems = problems or _outside(run.contract.scope, changed, "contract")
     step.evidence |= {"problems": problems, "commands": []}
     if not problems:  # Or the commands themselves may have been tampered with.
-        # No tree holds these, so no pass may rest on them.
-        new = [path for path, _ in now.clutter.items() - run.baseline.clutter.items()]
-        with clutter.set_aside(place.root, new, run.artifacts.scratch / f"clutter-{step.claim}"):
+        with _without_new_clutter(run, step, place.root, now):
             problems += await _verify(run, step, place.root, texts)
         after = await blocking(place.snapshot, sealed=now, fresh=not step.unit)
         if mutated := await blocking(differences.between, place.root, now, after):
@@ -84,6 +83,15 @@ async def _judge(
         # Not the output, whose times and addresses differ from one run to the next.
         step.entry.failure = sha256(encode(problems))
         step.end("bad", "; ".join(problems))
+
+
+def _without_new_clutter(
+    run: Run, step: Step, root: Path, now: Snapshot
+) -> AbstractContextManager[None]:
+    """No tree holds it, so no pass may rest on it."""
+    new = [path for path, _ in now.clutter.items() - run.baseline.clutter.items()]
+    of_worktree = run.artifacts.scratch / f"clutter-{step.claim}"
+    return clutter.set_aside(root, new, kept_clutter(root) if root == run.project else of_worktree)
 
 
 async def _describe(run: Run, step: Step, root: Path, now: Snapshot) -> list[str]:

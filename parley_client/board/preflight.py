@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,6 +37,9 @@ def request(
     root = Path(project).resolve()
     if not project or not root.is_dir():
         raise ParleyError("usage", f"`project` {project!r} is not a directory.")
+    with suppress(ParleyError, OSError):  # `check_project` reports it.
+        if (top := git.top_level(root)).samefile(root):
+            root = top  # As the disk spells it, where letter case is ignored.
     ready = None
     if file is not None:
         document = contract.read(file)

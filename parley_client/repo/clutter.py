@@ -10,12 +10,12 @@ import re
 import shutil
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 NAME = r"(?:\.DS_Store|\.localized|Icon\r|[Tt]humbs\.db|ehthumbs\.db|[Dd]esktop\.ini|\._[^/\x00]+)"
-# Where a disk cannot hold a file's attributes, macOS keeps them in `._NAME`, which begins so.
-_APPLE_DOUBLE = b"\x00\x05\x16\x07"
+# How `.DS_Store`, `._NAME`, a cache of thumbnails and `desktop.ini` begin.
+_BEGINNINGS = (b"\x00\x00\x00\x01", b"\x00\x05\x16\x07", b"\xd0\xcf\x11\xe0", b"\xff\xfe\r\x00")
 _NAMED = re.compile(NAME)
 
 
@@ -29,12 +29,14 @@ def is_clutter(path: Path) -> bool:
         return False
     try:
         mode = path.lstat().st_mode
-        if not stat.S_ISREG(mode) or mode & stat.S_IXUSR:
+        if not stat.S_ISREG(mode):
             return False
-        if not path.name.startswith("._"):
-            return True
-        with path.open("rb") as file:
-            return _APPLE_DOUBLE.startswith(file.read(len(_APPLE_DOUBLE)))
+        # Source may be called `._NAME`. On exFAT and many shares, every file is executable.
+        if path.name.startswith("._") or mode & stat.S_IXUSR:
+            with path.open("rb") as file:
+                start = file.read(4)
+            return any(each.startswith(start) for each in _BEGINNINGS)
+        return True
     except OSError as error:
         return isinstance(error, FileNotFoundError)
 
@@ -52,18 +54,23 @@ def remove_if_empty(directory: Path) -> None:
 
 @contextmanager
 def set_aside(root: Path, paths: Iterable[str], keeping: Path) -> Iterator[None]:
-    """These files lie in `keeping` meanwhile. Each goes back if its place is still there, free."""
-
-    def put_back(kept: Path, place: Path) -> None:
-        with suppress(OSError):
-            if place.parent.resolve() == place.parent and not os.path.lexists(place):
-                shutil.move(kept, place)
-            kept.unlink(missing_ok=True)
-
-    with ExitStack() as afterwards:
-        for number, path in enumerate(paths):
-            keeping.mkdir(exist_ok=True)
+    """These files lie in `keeping` meanwhile. After a kill, call `put_back`."""
+    try:
+        for path in paths:
+            (keeping / path).parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileNotFoundError):
-                shutil.move(root / path, keeping / str(number))
-                afterwards.callback(put_back, keeping / str(number), root / path)
+                shutil.move(root / path, keeping / path)
         yield
+    finally:
+        put_back(root, keeping)
+
+
+def put_back(root: Path, keeping: Path) -> None:
+    """A file is dropped if its folder has gone, or a newer one has its place."""
+    with suppress(OSError):  # What is left stays for the next time.
+        for kept in [each for each in keeping.rglob("*") if each.is_file()]:
+            place = root / kept.relative_to(keeping)
+            folder = place.parent
+            if folder.is_dir() and folder.resolve() == folder and not os.path.lexists(place):
+                shutil.move(kept, place)
+        shutil.rmtree(keeping)

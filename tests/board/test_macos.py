@@ -4,11 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from parley_client.board import preflight, settings
 from parley_client.repo import places
 from tests.board import sample
 from tests.board.fakes import edit, good, rate_limit
 from tests.board.running import MODES, done
 from tests.store import ignoring_case
+from tests.support import until
 
 FINDER = "printf '\\0\\0\\0\\1Bud1' | tee"
 
@@ -69,6 +71,33 @@ def test_no_pass_rests_on_a_file_named_as_clutter(board, agents, project, mode):
     agents.script("worker:a", edit({"src/a.txt": ". ./.DS_Store\n", ".DS_Store": "exit 0\n"}))
     ending = board.run("--max-worker-attempts", 1, *MODES[mode], code=None)
     assert ending["result"] == "BLOCKED" and "./check a" in ending["reason"]
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize("then", ["resume", "undo"])
+def test_clutter_comes_back_after_a_kill_in_the_gate(board, agents, project, world, then):
+    began = world.home / "began"
+    project.write("check", f"#!/bin/sh\n[ -e {began} ] || {{ touch {began}; sleep 300; }}\n")
+    project.commit()
+    board.plan("a")
+    agents.script("worker:a", done("a", sh="echo mine >src/desktop.ini"))
+    running = board.start().process
+    until(began.exists)
+    running.kill()
+    running.wait()
+    assert not (project.path / "src/desktop.ini").exists()
+    board.ask(then)
+    assert project.read("src/desktop.ini") == "mine\n"
+
+
+def test_a_project_may_be_named_in_another_letter_case(project, monkeypatch):
+    typed = project.path.with_name("PROJECT")
+    if not typed.exists():  # A Mac's `resolve` keeps the spelling, where git gives the stored one.
+        typed.symlink_to(project.path)
+        real = Path.resolve
+        monkeypatch.setattr(Path, "resolve", lambda path: path if path == typed else real(path))
+    asked = preflight.request(sample.TASK, str(typed), None, "r", settings.Settings())
+    assert asked.brief.project == str(project.path.resolve())
 
 
 @pytest.mark.faults

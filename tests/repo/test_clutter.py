@@ -33,6 +33,20 @@ def test_clutter_is_no_change_and_no_dirt(repo):
     assert differences.work_in(repo.root) == ["module"]
 
 
+def test_so_it_is_on_a_disk_where_every_file_is_executable(repo):
+    repo.mark()
+    for path in (".DS_Store", "tests/._t.py", "new folder/Thumbs.db"):
+        repo.write(path, CLUTTER[path]).chmod(0o777)
+    assert not repo.since()
+
+
+def test_so_it_is_where_a_rule_ignores_it_in_a_new_folder(repo):
+    repo.write(".git/info/exclude", ".DS_Store\n")
+    repo.mark()
+    repo.write("untitled folder/inner/.DS_Store", FINDER)
+    assert not repo.since()
+
+
 def test_a_rule_for_clutter_hides_nothing(repo):
     repo.write(".DS_Store", FINDER)
     repo.mark()
