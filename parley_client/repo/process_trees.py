@@ -16,6 +16,7 @@ import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 from parley_client import process_table
 from parley_client.errors import ParleyError
@@ -29,8 +30,6 @@ LOOK_INTERVAL = 1.0
 _KILL_TIMEOUT = 10.0
 # Short against a process start, long enough not to spin.
 _PAUSE = 0.02
-# Elsewhere a process that shows no variables has none, and nothing is ended on a guess.
-HIDES_VARIABLES = sys.platform == "darwin"
 # Linux derives start times from a boot time that is only known to the second.
 _CLOCK_SLACK = 1.0 if sys.platform == "linux" else 0.0
 
@@ -47,6 +46,15 @@ def _session(pid: int) -> int | None:
         with suppress(OSError):
             return os.getsid(pid)
     return None
+
+
+def _system_hides_variables() -> bool:
+    """If not, a process that shows none has none, and nothing is ended on a guess."""
+    command = ["/bin/sh", "-c", "echo; read line"]
+    with Popen(command, env={"SHOWN": "1"}, stdin=PIPE, stdout=PIPE) as shell:
+        assert shell.stdout
+        shell.stdout.readline()  # While a program is loading, Linux shows no variables either.
+        return not Process(shell.pid).environ()
 
 
 def _kin(process: Process) -> list[Process]:
@@ -139,11 +147,11 @@ class ProcessTree:
 
     def _is_stray(self, process: Process) -> bool:
         """Whether it is an orphan in the command's directory, and all its kin look like ours."""
-        if not (HIDES_VARIABLES and self._directory and ask(process.ppid) == 1):
+        if not (self._directory and ask(process.ppid) == 1):
             return False
         if not Path(ask(process.cwd) or "").is_relative_to(self._directory):
             return False
-        if not (kin := ask(partial(_kin, process))):
+        if not (ask(_system_hides_variables) and (kin := ask(partial(_kin, process)))):
             return False
         parents = {1, *(each.pid for each in kin)}
         return all(

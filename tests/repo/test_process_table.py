@@ -44,7 +44,6 @@ def fail(monkeypatch, question, error):
 def hidden(monkeypatch):
     """As on macOS, `sleep` and `sh` show no variables."""
     real = psutil.Process.environ
-    monkeypatch.setattr(process_trees, "HIDES_VARIABLES", True)
     monkeypatch.setattr(
         psutil.Process, "environ", lambda self: {} if self.name() in ("sleep", "sh") else real(self)
     )
