@@ -17,7 +17,7 @@ from tests.support import REPOSITORY
 VALUES = {
     **dict.fromkeys(["CHANNEL", "channel", "channels", "name"], "c"),
     **dict.fromkeys(["ROLE", "role"], "b"),
-    **dict.fromkeys(["RUN", "run"], "r"),
+    **dict.fromkeys(["RUN", "run", "taken"], "r"),
     **dict.fromkeys(["BRANCH", "branch"], "fix"),
     **dict.fromkeys(["wake", "harness.name"], "pi"),
     "seq": "1",
