@@ -69,3 +69,11 @@ def test_search_shows_the_match_and_pages_across_channels_while_mail_arrives(rou
     assert client.use("search", text="chose.*") == {"messages": []}
     for wrong in ({"text": ""}, {"text": "a", "cursor": "2"}, {"text": "a", "limit": -1}):
         assert client.use("search", failed=True, **wrong).startswith("usage: ")
+
+
+def test_an_empty_result_says_if_the_store_has_no_such_channel(world):
+    world.join("a")
+    client = Client(world)
+    for tool, more in {"log": {}, "search": {"text": "x"}, "members": {}}.items():
+        assert f"{world.store} has no channel d." in client.use(tool, channel="d", **more)["next"]
+        assert "next" not in client.use(tool, channel="c", **more)

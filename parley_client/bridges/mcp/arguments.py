@@ -24,6 +24,7 @@ _HABITUAL = ("channel", "role")
 _NAMES = ("channel", "role", "sender", "to")
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _NOTHING = ("null", "none", "undefined", "false")
+_EVERYONE = ("all", "everyone", "broadcast")
 # Longer numbers than these are out of range in any case.
 _WHOLE = re.compile(r"#?(-?[0-9]{1,20})(\.0*)?")
 _SECONDS = re.compile(r"(-?[0-9]{1,20}(\.[0-9]+)?) ?(s|secs?|seconds?)?")
@@ -88,6 +89,10 @@ def _is_left_out(field: "attrs.Attribute[Any]", value: object) -> bool:
 
 def _value(field: "attrs.Attribute[Any]", value: object) -> object:
     reader, wanted = _READERS[field.type]
+    if reader is _names and _word(value) in (*_NOTHING, *_EVERYONE):
+        role = json.dumps([value])
+        text = f"For a role of that name, give {role}. For all roles, use `broadcast` instead."
+        raise ParleyError("usage", f"`{field.name}` has two meanings. {text}")
     if field.name in _NAMES and reader is _string:
         reader, wanted = _name, "one name"
     if (meant := reader(value)) is None:

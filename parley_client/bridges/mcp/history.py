@@ -59,6 +59,8 @@ class Search:
             before |= {each["channel"]: each["seq"] for each in hits}
             cursor = ",".join(f"{channel}:{seq}" for channel, seq in before.items())
             advice.append(f'For older matches, repeat this call with cursor "{cursor}".')
+        if self.channel and not hits:
+            advice += context.doubts_about(self.channel)
         return {"messages": hits} | those_set(
             unreadable=found["unreadable"], next="\n".join(advice)
         )
@@ -135,6 +137,8 @@ class Log:
                 advice.append(f"For later messages, repeat this call with after {last}.")
         if any("cut" in each for each in messages):
             advice.append("For the whole of a cut message, log with its seq.")
+        if not messages:
+            advice += context.doubts_about(self.channel)
         return {"messages": messages} | those_set(
             damagedLines=sorted(damaged)[-_MOST:], next="\n".join(advice)
         )

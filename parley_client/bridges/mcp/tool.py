@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import attrs
 
 from parley_client.api.session import Session
+from parley_client.api.stores import about_missing
 from parley_client.transport.router import AnyRouter
 
 MAX_CHARS = 6000
@@ -23,6 +24,11 @@ class Context(NamedTuple):
 
     def session(self, channel: str, role: str) -> Session:
         return Session(self.router, channel, role, self.sid)
+
+    def doubts_about(self, channel: str) -> list[str]:
+        """Advice to go with an empty result, whose cause may be a wrong name or store."""
+        text = about_missing(self.router, channel)
+        return [text] if text else []
 
 
 class Effect(NamedTuple):

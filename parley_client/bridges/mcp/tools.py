@@ -203,7 +203,9 @@ class Members:
     def run(self, context: Context) -> dict[str, Any]:
         members = context.router.call(members_list, channel=self.channel)["members"]
         keys = ("role", "owner", "wake", "wakeable", "unread", "lastActivity")
-        return {"members": [{k: v for k, v in each.items() if k in keys} for each in members]}
+        shown = [{k: v for k, v in each.items() if k in keys} for each in members]
+        advice = [] if members else context.doubts_about(self.channel)
+        return {"members": shown} | those_set(next="\n".join(advice))
 
 
 @attrs.frozen
