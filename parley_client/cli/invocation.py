@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from parley_client import trace
 from parley_client.api import presence
 from parley_client.api.session import Session
-from parley_client.cli.output import Output, is_terminal
+from parley_client.cli.output import OnClosedPipe, Output, is_terminal
 from parley_client.cli.parser import parser_for
 from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.store.names import check_name, is_name
@@ -77,7 +77,8 @@ class Invocation(ExitStack):
         from parley_client.api.stores import about_missing
 
         if is_name(channel := self.args.channel):
-            with closing(self.router()) as router:
+            # A note must not take the place of the command's own error.
+            with suppress(ParleyError), closing(self.router()) as router:
                 if text := about_missing(router, channel):
                     self.output.note("no_such_channel", text)
 
@@ -99,11 +100,11 @@ class Invocation(ExitStack):
             if not self.args.wait:
                 self._parser.error("--from needs --wait")
 
-    def expect_to_wait(self) -> None:
-        """From here on, SIGTERM and a closed terminal or pipe are interruptions like Ctrl+C."""
+    def expect_to_wait(self, on_closed_pipe: OnClosedPipe = "go_on") -> None:
+        """From here on, SIGTERM and a closed terminal are interruptions like Ctrl+C."""
         from parley_client.cli import hangup
 
-        self.enter_context(hangup.interrupting(follows=getattr(self.args, "follow", False)))
+        self.enter_context(hangup.interrupting(self.output, on_closed_pipe))
 
     @contextmanager
     def reading_terminal(self) -> Iterator[None]:

@@ -7,10 +7,14 @@ import stat
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TextIO
+from typing import Literal, TextIO
 
 from parley_client.errors import ParleyError
 from parley_client.text.escaping import visible
+
+# What a long-lived command does once the reader of its pipe has left. Work is to "go_on". A wait is
+# of no more use, so we "interrupt" it. A stream of output is to "end" as if a write had failed.
+OnClosedPipe = Literal["go_on", "interrupt", "end"]
 
 
 class OutputClosed(BrokenPipeError):
@@ -20,14 +24,16 @@ class OutputClosed(BrokenPipeError):
 class Output:
     def __init__(self, *, json: bool) -> None:
         self.json = json
+        self.has_printed = False
 
     def text(self, text: str) -> None:
         """Text that the caller has made safe to show."""
+        self.has_printed = True
         _write(sys.stdout, text)
 
     def data(self, *objects: Mapping[str, object]) -> None:
         if objects:
-            _write(sys.stdout, "\n".join(map(_encode, objects)))
+            self.text("\n".join(map(_encode, objects)))
 
     def result(self, data: Mapping[str, object], text: str | None = None) -> None:
         """One result. Without `text`, only JSON output has it."""

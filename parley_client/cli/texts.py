@@ -53,7 +53,8 @@ def stdin_holds_data() -> bool:
             return False
         status = os.fstat(fd := sys.stdin.fileno())
         if stat.S_ISREG(status.st_mode):
-            return status.st_size > os.lseek(fd, 0, os.SEEK_CUR)
+            # A file that is partly read is someone else's, such as a `while read` loop's.
+            return status.st_size > 0 and os.lseek(fd, 0, os.SEEK_CUR) == 0
         return not stat.S_ISCHR(status.st_mode) and _has_queued_bytes(fd)
     except OSError:
         return False

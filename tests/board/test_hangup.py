@@ -1,4 +1,4 @@
-"""A run whose terminal or pipe closes ends as it does on Ctrl+C."""
+"""A run whose terminal or pipe closes is paused as it is by Ctrl+C."""
 
 import os
 
@@ -27,12 +27,12 @@ def test_a_closed_terminal_stops_the_agents_and_pauses_the_run(board, agents, wo
 
 
 @pytest.mark.parametrize("flags", [(), ("--json",)])
-def test_a_write_that_fails_is_the_same_interruption(board, agents, flags):
+def test_a_closed_pipe_pauses_the_run_and_is_an_error(board, agents, flags):
     board.plan("a")
     agents.script("worker:a", hang())
     reader, writer = os.pipe()
     os.close(reader)
     with open(writer, "wb") as closed:
-        assert "parley board resume r" in board.start(*flags, stdout=closed).finish(130).err
+        assert "The output was closed" in board.start(*flags, stdout=closed).finish(1).err
     board.plan("a")
     assert board.ask("resume")["result"] == "GOOD"

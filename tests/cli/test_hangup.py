@@ -1,11 +1,14 @@
 """A long-lived command ends once its terminal or its pipe has closed, whatever became of SIGHUP."""
 
 import os
+import select
 import shlex
+import socket
 import subprocess
 
 import pytest
 
+from parley_client.cli import hangup
 from tests.support import TIMEOUT, posix_only, until
 from tests.terminals import PARENTS, terminal
 
@@ -20,6 +23,7 @@ WAITS = {
     "messages log c --follow": "messages.wait",
     "daemon logs --follow": "parleyd",
 }
+RDHUP = getattr(select, "POLLRDHUP", 0)
 BRIDGES = ["integrations pi --sid s", "integrations claude --sid s", "integrations mcp"]
 PING = '{"jsonrpc":"2.0","id":1,"method":"ping"}\n'
 
@@ -67,7 +71,7 @@ def test_the_daemon_is_rid_of_a_wait_that_ended_so(scene):
     until(lambda: not scene.status()["waiters"])
 
 
-@pytest.mark.parametrize("line", WAITS)
+@pytest.mark.parametrize("line", [line for line in WAITS if not line.startswith("send")])
 @pytest.mark.faults
 def test_a_wait_ends_with_its_pipe(scene, line):
     process = scene.spawn(*command(scene, line), bufsize=0).process
@@ -78,6 +82,65 @@ def test_a_wait_ends_with_its_pipe(scene, line):
     assert process.wait(TIMEOUT) == (0 if "--follow" in line else 130)
 
 
+def give_time_to_notice(world):
+    """This command begins later, so by its end an earlier one has looked at its streams too."""
+    with terminal(world, *command(world, "members wait c nobody")) as later:
+        later.expect("members.wait")
+        assert later.hang_up() == 130
+
+
+@pytest.mark.faults
+def test_a_send_waits_for_its_reply_although_the_reader_took_only_the_seq(scene):
+    process = scene.start("send", "c", "--as", "a", "--to", "b", "-m", "two", "--wait").process
+    assert process.stdout.readline() == b"2\n"
+    process.stdout.close()
+    give_time_to_notice(scene)
+    assert process.poll() is None
+    scene.send("b", "a", "three")
+    assert process.wait(TIMEOUT) == 0
+
+
+@pytest.mark.faults
+def test_a_wait_that_has_printed_succeeds_whatever_its_reader_does(scene):
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    with open(reader, "rb") as notes:
+        with open(writer, "wb", buffering=0) as full:
+            while full.write(b"."):  # So the command's last note has to wait for us.
+                pass
+            line = RECV.replace("1", "0").split()
+            process = scene.start(*line, stderr=full, bufsize=0).process
+        assert b"#1" in process.stdout.readline()
+        process.stdout.close()
+        give_time_to_notice(scene)
+        assert b"Checkpoint: 1" in notes.read()
+    assert process.wait(TIMEOUT) == 0
+
+
+def test_a_socket_that_is_shut_for_input_is_still_an_output(monkeypatch):
+    """That is the stdout that Bun gives. Asked about input, a Mac's poll says POLLHUP of it."""
+
+    class MacPoll:
+        def register(self, fd, events):
+            self.real = poll()
+            asks_for_input = events & (select.POLLIN | select.POLLPRI | select.POLLRDBAND)
+            self.real.register(fd, events | (RDHUP if asks_for_input else 0))
+
+        def poll(self, timeout):
+            found = self.real.poll(timeout)
+            return [(fd, select.POLLHUP if events & RDHUP else events) for fd, events in found]
+
+    poll = select.poll
+    monkeypatch.setattr(select, "poll", MacPoll)
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.shutdown(socket.SHUT_WR)
+        theirs.shutdown(socket.SHUT_RD)
+        assert not hangup._is_closed(theirs.fileno())
+        ours.close()
+        assert hangup._is_closed(theirs.fileno())
+
+
 @pytest.mark.faults
 def test_a_pipeline_ends_with_its_terminal(scene):
     with terminal(scene, *command(scene, RECV), script='trap : HUP; "$@" | cat') as window:
@@ -86,15 +149,20 @@ def test_a_pipeline_ends_with_its_terminal(scene):
 
 
 @pytest.mark.faults
-@pytest.mark.parametrize("script", ['exec nohup "$@" > out', "trap '' HUP; exec \"$@\" > out"])
-def test_with_its_output_in_a_file_it_goes_on(scene, script):
+@pytest.mark.parametrize(
+    "script",
+    [
+        'exec nohup "$@" > out',
+        "trap '' HUP; exec \"$@\" > out",
+        "trap '' HUP; \"$@\" | cat > out",
+        'trap : HUP; set -m; "$@" | cat > out & set +m; wait; wait',
+    ],
+)
+def test_it_goes_on_if_it_was_meant_to_outlast_its_terminal(scene, script):
     with terminal(scene, *command(scene, RECV), script=script) as window:
         until((scene.store / "locks/c.b.wait").exists)
         window.close()
-        # This one begins later, so by its end the first has had the time to notice as well.
-        with terminal(scene, *command(scene, "members wait c nobody")) as later:
-            later.expect("members.wait")
-            assert later.hang_up() == 130
+        give_time_to_notice(scene)
         scene.send("a", "b", "still here")
         assert window.hang_up() == 0
     assert "still here" in (scene.home / "out").read_text()

@@ -64,6 +64,13 @@ def test_input_beside_a_text_is_pointed_out_and_left_unread(scene):
             assert last(scene) == "text"
 
 
+@posix_only("shared file position")
+def test_a_file_that_a_loop_is_reading_raises_no_note(scene):
+    with open(scene.home / "notes", "rb", buffering=0) as file:
+        file.read(4)
+        assert scene.start(*SEND.split(), "-m", "text", stdin=file).finish().err == ""
+
+
 @posix_only("pseudo-terminals")
 @pytest.mark.faults
 def test_an_idle_stdin_neither_blocks_nor_raises_a_note(scene):

@@ -76,3 +76,9 @@ def test_the_store_is_named_in_full_also_where_no_channel_is(world):
 def test_a_wait_that_times_out_names_the_roles_that_are_missing(pair):
     error = run(pair, "members wait c a late b later late -t 0.01", code=2).err
     assert error == "Still missing after 0.01 s: late, later.\n"
+
+
+@posix_only("PARLEY_SOCKET")
+def test_a_store_that_cannot_be_asked_hides_no_other_error(world):
+    world.env["PARLEY_SOCKET"] = str(world.home / "none")
+    assert list(run(world, "recv c --last-seen 0 --json", code=1).notes) == ["usage"]

@@ -1,4 +1,4 @@
-"""A landing whose terminal or pipe closes ends as it does on Ctrl+C."""
+"""A landing whose terminal closes ends as it does on Ctrl+C. A closed pipe loses no work."""
 
 import psutil
 import pytest
@@ -35,10 +35,20 @@ def test_an_idle_watch_gives_up_the_lane(repo, parent):
     assert land(repo) == {}
 
 
-def test_a_closed_pipe_is_not_a_finished_landing(repo):
+def test_a_landing_is_finished_although_its_pipe_has_closed(repo):
+    for name in "abc":
+        ready(repo, name)
+    repo.during_gate("sleep 0.6")  # Past the first look at the pipe.
+    process = repo.world.start("lane", "land", cwd=repo.root).process
+    process.stdout.close()
+    assert process.wait(TIMEOUT) == 0
+    assert [each["state"] for each in deliveries(repo).values()] == ["landed"] * 3
+
+
+def test_a_watch_ends_with_its_pipe(repo):
     ready(repo, "a")
     process = repo.world.start("lane", "land", "--watch", cwd=repo.root).process
     process.stdout.close()
-    assert process.wait(TIMEOUT) == 130
+    assert process.wait(TIMEOUT) == 0
     land(repo)
     assert "a" in repo.files() and repo.remote_tip() == repo.tip()

@@ -72,7 +72,7 @@ def daemon_logs(run: Invocation) -> None:
     args = run.args
     if args.limit < 0:
         raise ParleyError("usage", "--limit cannot be negative.")
-    run.expect_to_wait()
+    run.expect_to_wait("end" if args.follow else "go_on")
     line = None
     for line in daemon.logs(Store(), args.limit, follow=args.follow):
         run.output.result({"line": line}, line)

@@ -14,7 +14,7 @@ def integrations_mcp(run: Invocation) -> None:
     from parley_client.bridges.mcp import toolbox  # Late: help and completion need no trio.
 
     mention_update_meanwhile(run.output)
-    run.expect_to_wait()
+    run.expect_to_wait("end")
     toolbox.serve(open_router(lasting=True), run.args.sid)
 
 
@@ -30,7 +30,7 @@ def bridge(run: Invocation) -> None:
         )
     check_name("session id", session)
     mention_update_meanwhile(run.output)
-    run.expect_to_wait()
+    run.expect_to_wait("end")
     if harness.bridge == "mcp":
         mcp.serve(Store(), harness, session)
     else:

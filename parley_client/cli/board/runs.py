@@ -9,6 +9,7 @@ from parley_client.board import lifecycle, preflight, settings
 from parley_client.board.run import Observer
 from parley_client.board.summary import Summary
 from parley_client.board.undo import undo
+from parley_client.cli import hangup
 from parley_client.cli.board.inspection import add_run
 from parley_client.cli.board.progress import Progress
 from parley_client.cli.board.reports import ending_text, preview_text, worded
@@ -102,9 +103,9 @@ def _add_no_user(parser: Parser) -> None:
 def _follow(run: Invocation, go: Callable[[Observer], Summary]) -> None:
     can_redraw = is_terminal(sys.stdout) and os.environ.get("TERM") != "dumb"
     progress = Progress(run.output, live=can_redraw and not run.args.no_user)
-    run.expect_to_wait()
     try:
-        summary = worded(go(progress))
+        with hangup.interrupting(run.output, "end"):
+            summary = worded(go(progress))
     except BrokenPipeError:  # Elsewhere that is a success, but here 0 would mean GOOD.
         raise ParleyError("io_error", "The output was closed. See: parley board status") from None
     good = summary["state"] == "GOOD"

@@ -25,7 +25,7 @@ def declare_lane_land(parser: Parser) -> None:
 def lane_land(run: Invocation) -> None:
     args, records = run.args, records_here()
     check_version(records.root)
-    run.expect_to_wait()
+    run.expect_to_wait("end" if args.watch else "go_on")
     with records.lane():
         lander = landing.Lander(records, partial(_show, run, records), run.output.note)
         if args.watch:
@@ -44,7 +44,7 @@ def lane_land(run: Invocation) -> None:
 
 
 def _show(run: Invocation, records: Records, rules: Policy, delivery: Delivery) -> None:
-    with suppress(OutputClosed):  # It interrupts the landing, which exit 0 would call complete.
+    with suppress(OutputClosed):  # Or exit 0 would call half a landing complete.
         show(run, records, rules, delivery)
 
 

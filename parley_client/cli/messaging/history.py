@@ -24,7 +24,7 @@ def messages_log(run: Invocation) -> None:
     if args.limit is None:
         args.limit = history.LOG_LIMIT if args.since is None else 0
     if args.follow:
-        run.expect_to_wait()
+        run.expect_to_wait("end")
     router = run.router()
     filters = {"sender": args.sender, "to": args.to, "since": args.since}
     printer = Printer(run.output, lambda message: preview(args.channel, message))

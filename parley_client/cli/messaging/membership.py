@@ -119,7 +119,7 @@ def declare_members_wait(parser: Parser) -> None:
 
 def members_wait(run: Invocation) -> None:
     args = run.args
-    run.expect_to_wait()
+    run.expect_to_wait("interrupt")
     router, roles = run.router(), list(dict.fromkeys(args.roles))
 
     def wait(timeout: float | None, roles: list[str]) -> list[membership.Seat]:

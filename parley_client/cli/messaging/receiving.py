@@ -57,7 +57,7 @@ def recv(run: Invocation) -> None:
             run.output.note("no_messages", "No new messages.")
         reader.advise()
         return
-    run.expect_to_wait()
+    run.expect_to_wait("interrupt")
     reader.reading.check()
     if not run.output.json:  # Now too: a harness shows what a long command has printed so far.
         reader.mention_missed()

@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from parley_client.cli import hangup
@@ -33,11 +34,11 @@ def watch(run: Invocation) -> None:
         )
     from parley_client.viewer.app import Viewer  # Late: help and completion need no Textual.
 
-    terminal = [sys.stdin.fileno(), sys.stdout.fileno()]
-    with closing(run.router()) as router, hangup.watching(terminal, _abandon):
+    has_hung_up = partial(hangup.any_hung_up, [sys.stdin.fileno(), sys.stdout.fileno()])
+    with closing(run.router()) as router, hangup.watching(has_hung_up, _abandon):
         viewer = Viewer(router, channel, role, Path.cwd())
         viewer.run()
-    if any(map(hangup.is_closed, terminal)):
+    if has_hung_up():
         _abandon()
     if viewer.return_code:
         raise ParleyError("internal", "The viewer failed. No message was lost.")
