@@ -4,6 +4,7 @@ import enum
 import logging
 import os
 import signal
+import sys
 from contextlib import ExitStack, suppress
 
 import trio
@@ -42,6 +43,14 @@ def run(store: Store, lock: Lock) -> End:
         if changes.why_polling:
             log.warning("Polling for changes, which is slower: %s", changes.why_polling)
         return trio.run(_serve, store, lock, listener, changes)
+
+
+def _is_in_the_foreground() -> bool:
+    """Of a terminal. A daemon that was put in the background is meant to outlast it."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            return os.tcgetpgrp(_STDERR) == os.getpgrp()
+    return False
 
 
 async def _serve(store: Store, lock: Lock, listener: Listener, changes: Changes) -> End:
@@ -110,7 +119,7 @@ async def _serve(store: Store, lock: Lock, listener: Listener, changes: Changes)
         log.info("Stopping for a restart: the installed code has changed")
         stop(End.UPGRADED)
 
-    in_a_terminal = os.isatty(_STDERR)
+    in_the_foreground = _is_in_the_foreground()
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         daemon_record.publish(store, record)
         log.info("parleyd %s serves %s on %s", __version__, store.path, listener.address)
@@ -122,7 +131,7 @@ async def _serve(store: Store, lock: Lock, listener: Listener, changes: Changes)
                 nursery.start_soon(stop_on_signal)
                 nursery.start_soon(stop_if_displaced)
                 nursery.start_soon(stop_if_upgraded)
-                if in_a_terminal:
+                if in_the_foreground:
                     nursery.start_soon(stop_with_the_terminal)
                 readiness.notify("READY=1")
                 await stopping.wait()
