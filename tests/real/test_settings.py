@@ -194,6 +194,26 @@ def test_opencode_that_asks_before_commands(world, once):
     assert path.read_text() == before
 
 
+def test_opencode_still_denies_what_the_user_denies(world, once):
+    save(world, OPENCODE, '{"permission": {"bash": {"*": "ask", "*.env*": "deny"}}}')
+    save(world, "project/.env", "Secret.")
+    set_up(world, "opencode")
+    once("opencode", "parley send c --as a --sid a --to b < .env", PLAIN)
+    assert texts(world) == ["Plain."]
+
+
+def test_opencodes_variable_of_permissions(world, once):
+    set_up(world, "opencode")
+    world.env["OPENCODE_PERMISSION"] = '{"bash": "ask"}'
+    [finding] = problems(world, "opencode")
+    once("opencode", PLAIN)
+    assert texts(world) == []
+    world.env["OPENCODE_PERMISSION"] = "{" + finding["fix"].partition("there: ")[2] + "}"
+    assert problems(world, "opencode") == []
+    once("opencode", PLAIN)
+    assert texts(world) == ["Plain."]
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [

@@ -50,6 +50,10 @@ JSONC = [
     '{\n  "permission": {\n    "bash": {\n      "*": "ask", // "why"\n    },\n  },\n}\n',
     '{\n  "mcp": {\n    // "x": {},\n  },\n  "agent": {"build": {"permission": "ask"}}\n}\n',
     "// Only a comment.\n",
+    *(
+        f'{{"permission": {{"*": "ask", "bash": {{{each}}}}}}}'
+        for each in ('"a":"deny"', ' "*":"ask","a":"deny" ', '\n  // Mine.\n  "a": "deny"\n')
+    ),
 ]
 
 
@@ -101,6 +105,13 @@ def test_what_was_written_meanwhile_stays_as_it_was_written(world):
     edited = file.set_up().replace('"/store"\n', '"/store",\n  "/b"\n')
     save(world, CONFIG, f"# New.\n{edited}{later}")
     assert file.set_up(remove=True) == "# New.\n" + before.replace('"/a"', '"/a",\n  "/b"') + later
+
+
+def test_lines_that_were_added_meanwhile_may_have_other_line_ends(world):
+    before, later = "a = 1\r\n[sandbox_workspace_write]\r\nb = 2\r\n", "[tui]\nc = 3\n"
+    file = Edited(world, codex, CONFIG, before)
+    save(world, CONFIG, file.set_up() + later)
+    assert file.set_up(remove=True) == before + later
 
 
 def test_a_comment_on_what_set_up_added_outlives_it(world):

@@ -21,6 +21,11 @@ CODEX_PROJECT, RULES = "p/.codex/config.toml", ".codex/rules/mine.rules"
 TRUST = '[projects."<home>/p"]\ntrust_level = "trusted"\n'
 SERVER = "[mcp_servers.parley]\n"
 POLICY = "[shell_environment_policy]\n"
+ASKS = '{"permission": {"bash": "ask"}}'
+ENFORCED = """[[rules.prefix_rules]]
+pattern = [{token = "parley"}, {any_of = ["send", "x"]}]
+decision = "forbidden"
+"""
 
 
 @pytest.fixture
@@ -68,6 +73,11 @@ IN_THE_WAY = [
     ("claude", {MANAGED: {"deniedMcpServers": [{"serverName": "parley"}]}}, "deniedMcpServers"),
     ("claude", {"etc/managed-mcp.json": {"mcpServers": {}}}, "the only MCP servers"),
     ("claude", {STATE: {"projects": {"<home>/p": {"disabledMcpServers": ["parley"]}}}}, "disabled"),
+    (
+        "claude",
+        {STATE: {"projects": {"<home>/p": {"mcpServers": {"parley": {"a": 1}}}}}},
+        "another",
+    ),
     ("claude", {PROJECT: {"env": {"PARLEY_HOME": "/other"}}}, "another store"),
     ("claude", {LOCAL: {"sandbox": {"enabled": True, "filesystem": {"denyRead": ["~"]}}}}, "deny"),
     ("claude", {PROJECT: "{"}, "not valid JSON"),
@@ -91,6 +101,7 @@ IN_THE_WAY = [
     ("codex", {CONFIG: 'profile = "a"'}, "do not start"),
     ("codex", {RULES: 'prefix_rule(pattern=[["x", "parley"]], decision="forbidden")'}, "refuses"),
     ("codex", {RULES: 'prefix_rule(["parley", "send"], "prompt")'}, "ask before `parley send`."),
+    ("codex", {"etc/requirements.toml": ENFORCED}, "refuses `parley send`."),
     ("codex", {"etc/requirements.toml": "[mcp_servers.x]"}, "leaves Parley out"),
     ("opencode", {"p/opencode.jsonc": '{"permission": {"bash": "ask",}} // Mine.'}, "stop to ask"),
     ("opencode", {"p/.opencode/opencode.json": {"tools": {"parley_*": False}}}, "tools.parley_*"),
@@ -140,6 +151,67 @@ def test_a_setting_in_the_way_is_named_with_its_file(world, diagnose, harness, f
 def test_a_harmless_setting_raises_no_alarm(diagnose, harness, files):
     [finding] = diagnose(harness, files)
     assert finding.status == "ok" and finding.detail.endswith("is set up.")
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "said"),
+    [
+        ("OPENCODE_PURE", "1", "cannot be woken"),
+        ("OPENCODE_CONFIG", "~/other/opencode.json", "other/opencode.json"),
+        ("OPENCODE_CONFIG_DIR", "~/other", "other/opencode.json"),
+        ("OPENCODE_CONFIG_CONTENT", ASKS, "permission.bash in OPENCODE_CONFIG_CONTENT"),
+        ("OPENCODE_PERMISSION", '{"bash": "ask"}', "permission.bash in OPENCODE_PERMISSION"),
+    ],
+)
+def test_opencodes_variables_count(world, diagnose, name, value, said):
+    [finding] = diagnose("opencode", {"other/opencode.json": ASKS}, **{name: value})
+    assert finding.status == "warning" and said in finding.detail
+
+
+def test_opencode_can_be_told_to_ignore_the_project(diagnose):
+    files = {"p/opencode.json": ASKS}
+    [finding] = diagnose("opencode", files, OPENCODE_DISABLE_PROJECT_CONFIG="true")
+    assert finding.status == "ok"
+
+
+def test_the_fix_for_an_opencode_project_outranks_a_table_of_the_users(diagnose):
+    user, project = {"permission": {"bash": {"rm *": "deny"}}}, {"permission": {"*": "ask"}}
+    commands, tools = diagnose("opencode", {OPENCODE: user, "p/opencode.json": project})
+    assert '"parley_*": "allow" last in permission' in tools.fix
+    project["permission"]["parley_*"] = "allow"
+    lines = commands.fix.partition("last in agent.build.permission there: ")[2]
+    project["agent"] = {"build": {"permission": json.loads(f"{{{lines}}}")}}
+    assert {each.status for each in diagnose("opencode", {"p/opencode.json": project})} == {"ok"}
+
+
+DEEP = "a" + ".a" * 2000
+NO_NAMES = ["~\0", "/\0", "/\ud800"]
+HOSTILE = [
+    ("claude", {PROJECT: {"env": {"PARLEY_HOME": NO_NAMES[2]}}}),
+    ("claude", {PROJECT: {"sandbox": {"enabled": True, "filesystem": {"denyRead": NO_NAMES}}}}),
+    ("codex", {RULES: 'prefix_rule([["parley", b"", {1}]], "forbidden")'}),
+    ("codex", {RULES: "-" * 10_000 + "1"}),
+    ("codex", {CONFIG: 'projects."\\u0000".trust_level = "trusted"'}),
+    ("codex", {CONFIG: POLICY + "set.PARLEY_HOME = 1979-05-27"}),
+    ("codex", dict.fromkeys(["etc/config.toml", "etc/managed_config.toml"], f"[projects.{DEEP}]")),
+    ("opencode", {"p/opencode.json": {"permission": {"bash": {"*?" * 20 + "!": "ask"}}}}),
+    ("opencode", {"p/opencode.json": "/* " * 100_000}),
+    ("opencode", {"p/opencode.json": '"\\' * 100_000}),
+    ("opencode", {"p/.opencode/agents/a.md": "---" + "\n" * 200_000}),
+    ("pi", {PI: {"shellPath": NO_NAMES[0]}}),
+]
+
+
+@pytest.mark.parametrize(("harness", "files"), HOSTILE)
+def test_no_config_makes_it_crash_or_hang(diagnose, harness, files):
+    assert diagnose(harness, files)
+
+
+def test_links_that_loop_among_opencodes_agents_do_not_hang_it(world, diagnose):
+    agents = save(world, "p/.opencode/agents/x.md", "---\npermission: ask\n---\n").parent
+    for name in "ab":
+        (agents / name).symlink_to(".")
+    assert "the agent x:" in diagnose("opencode", {})[1].detail
 
 
 def test_it_is_broken_only_if_neither_commands_nor_tools_are_left(diagnose):
@@ -213,6 +285,17 @@ def test_opencode_gets_no_approval_that_is_needless_or_against_the_users_word(wo
     set_up(world, "opencode")
     after = load(world, OPENCODE)
     assert after.pop("mcp")["parley"] and after.pop("$schema") and after == config
+
+
+@pytest.mark.parametrize("general", [{"*": "ask", "bash": {}}, {"bash": {"*": "ask"}}])
+def test_the_users_exceptions_outrank_opencodes_approvals(world, general):
+    exceptions = {"*.env*": "deny", "parley send secret *": "deny"}
+    permission = general | {"bash": general["bash"] | exceptions}
+    save(world, OPENCODE, json.dumps({"permission": permission}))
+    set_up(world, "opencode")
+    *first, ours, one, two = load(world, OPENCODE)["permission"]["bash"]
+    assert ours.startswith("parley ") and [one, two] == list(exceptions)
+    assert "*" not in first[1:]
 
 
 def test_opencodes_approvals_do_not_replace_the_word_of_an_earlier_file(world):

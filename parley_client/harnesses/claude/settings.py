@@ -24,6 +24,7 @@ from parley_client.harnesses.configuring.layers import (
     Setting,
     at,
     covers,
+    fits,
     grouped,
     main_checkout,
     project_directories,
@@ -127,7 +128,7 @@ def _names_tool(rule: str, tool: str) -> bool:
 
 
 def _fits(pattern: str, text: str) -> bool:
-    return re.fullmatch(".*".join(map(re.escape, re.split(r"\*+", pattern))), text) is not None
+    return fits(pattern, text, plain="[?")
 
 
 def _server(site: Site, reader: Reader, settings: Layers) -> Iterator[Obstacle]:

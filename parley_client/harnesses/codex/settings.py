@@ -35,6 +35,7 @@ from parley_client.harnesses.configuring.layers import (
     strings,
     table,
 )
+from parley_client.harnesses.locations import real_path
 
 SYSTEM = "/etc/codex"
 _PROFILE = ".config.toml"
@@ -43,7 +44,7 @@ _INSIDE = "so a `parley` command with a heredoc, a pipe or a variable cannot wri
 
 
 class _Rule(NamedTuple):
-    pattern: list[Any]
+    pattern: list[str | list[str]]
     """Each element is a word, or a list of words of which one must match."""
     decision: str
     path: str
@@ -77,7 +78,7 @@ def _trusted_folders(settings: Layers) -> list[str]:
     """The project's `.codex` directories that Codex heeds."""
     project = project_directories()
     trust = {
-        os.path.realpath(directory): at(each, "trust_level")
+        real_path(directory): at(each, "trust_level")
         for directory, each in settings.table("projects").items()
     }
     folders = []
@@ -134,13 +135,19 @@ def _rules(reader: Reader, folders: list[str], required: Layer) -> Iterator[_Rul
     for folder in folders:
         for path in sorted(glob(os.path.join(escape(folder), "rules", "*.rules"))):
             for call in _calls(reader.text(path)):
-                if isinstance(call.get("pattern"), list):
-                    yield _Rule(call["pattern"], str(call.get("decision")), path)
+                match call:
+                    case {"pattern": list(pattern), "decision": str(decision)}:
+                        yield _Rule([_words(each) for each in pattern], decision, path)
     enforced = at(required.data, "rules", "prefix_rules")
     for rule in enforced if isinstance(enforced, list) else ():
-        if isinstance(tokens := at(rule, "pattern"), list):
-            pattern = [at(each, "token") or at(each, "any_of") for each in tokens]
-            yield _Rule(pattern, str(rule.get("decision")), required.path)
+        match rule:
+            case {"pattern": list(tokens), "decision": str(decision)}:
+                pattern = [_words(at(each, "token") or at(each, "any_of")) for each in tokens]
+                yield _Rule(pattern, decision, required.path)
+
+
+def _words(element: Any) -> str | list[str]:
+    return element if isinstance(element, str) else strings(element)
 
 
 def _calls(starlark: str) -> Iterator[dict[str, Any]]:
@@ -148,7 +155,7 @@ def _calls(starlark: str) -> Iterator[dict[str, Any]]:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(starlark)
-    except (SyntaxError, ValueError, RecursionError):
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
         return
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "prefix_rule":
@@ -204,13 +211,13 @@ def _sandbox(site: Site, settings: Layers) -> Iterator[Obstacle]:
 
 def _profile_writes(profiles: dict[str, Any], name: str, store: str) -> bool:
     entries: dict[str, Any] = {}
-    seen = []
+    seen = set()
     while name not in seen:
-        seen.append(name)
+        seen.add(name)
         entries = table(profiles, name, "filesystem") | entries
         name = str(at(profiles, name, "extends") or name)
     covering = [each for each in entries if covers(each, store)]
-    if nearest := max(covering, key=lambda each: len(os.path.expanduser(each)), default=None):
+    if nearest := max(covering, key=lambda each: len(real_path(each)), default=None):
         return "write" in (entries[nearest], at(entries, nearest, "."))
     return entries.get(":root") == "write" or name == ":danger-full-access"
 

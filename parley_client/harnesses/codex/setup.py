@@ -70,7 +70,7 @@ def _grants(config: dict[str, Any], site: Site) -> list[Item | Value]:
             grants.append(Item((POLICY, key), name))
         elif key:
             grants.append(Value((POLICY, key, name), "include"))
-        if own := at(policy, "set", name):
+        if isinstance(own := at(policy, "set", name), str):
             fixed[name] = own
         elif environment.not_inherited_by(policy, name) or name not in os.environ:
             grants.append(Value((POLICY, "set", name), value))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol, cast
 
+from parley_client.harnesses.locations import real_path
 from parley_client.store.home import Store
 
 # All that is pre-approved: these read or append, and neither delete nor start anything.
@@ -41,8 +42,7 @@ class Site(NamedTuple):
 
     def is_store(self, parley_home: str) -> bool:
         """Whether that value of PARLEY_HOME leads to this store."""
-        path = parley_home.strip() or "~/.parley"
-        return "\0" not in path and Store(path).path == self.store
+        return Store(self.store).is_at(real_path(parley_home.strip() or "~/.parley"))
 
 
 class Item(NamedTuple):
@@ -60,6 +60,8 @@ class Value(NamedTuple):
     suffices: Callable[[Any], bool] = lambda _: False
     widens: bool = False
     """A word where a table is needed is short for {"*": word}, and is written out so."""
+    before: str | None = None
+    """A key of the user's in the same table, which must stay after it."""
 
 
 class SharedFile(NamedTuple):

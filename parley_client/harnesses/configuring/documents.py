@@ -9,6 +9,7 @@ import tomllib
 from collections.abc import Callable
 from typing import Any
 
+from parley_client.errors import ParleyError
 from parley_client.harnesses.configuring.files import refusal
 from parley_client.harnesses.configuring.splicing import (
     JSON_COMMENT,
@@ -20,6 +21,8 @@ from parley_client.harnesses.configuring.splicing import (
 )
 
 _BOM = "\ufeff"
+# Taken whole, or the search for its end would start again at each opener within it.
+_UNCLOSED = r'(?:"|/\*)[\s\S]*'
 
 
 def decode(path: str, content: bytes | None) -> str:
@@ -41,7 +44,7 @@ def parse(
         if path.endswith(".toml"):
             return tomllib.loads(text)
         for extra in (JSON_COMMENT, r",(?=\s*[\]}])") if comments else ():
-            text = re.sub(f"({JSON_STRING})|{extra}", _string_or_blank, text)
+            text = re.sub(f"({JSON_STRING})|{extra}|({_UNCLOSED})", _kept_or_blank, text)
         data = json.loads(text if text.strip() else "{}", object_pairs_hook=as_object)
     except (ValueError, RecursionError) as error:
         place = "".join(f" at {each}" for each in re.findall(r"line \d+", str(error))[-1:])
@@ -52,8 +55,8 @@ def parse(
     return data
 
 
-def _string_or_blank(match: re.Match[str]) -> str:
-    return match[1] or " " + "\n" * match[0].count("\n")  # An error names the right line.
+def _kept_or_blank(match: re.Match[str]) -> str:
+    return match[1] or match[2] or " " + "\n" * match[0].count("\n")  # Lines keep their numbers.
 
 
 class Document:
@@ -73,7 +76,7 @@ class Document:
             _change(text, (), self.data, data)
             if repr(_plain(self._parse(text.text))) != repr(_plain(data)):
                 raise ValueError
-        except (ValueError, LookupError, RecursionError) as error:
+        except (ValueError, LookupError, RecursionError, ParleyError) as error:
             raise refusal(self._path, "it cannot be rewritten without harm") from error
         # Half a surrogate pair becomes the JSON escape that it came from.
         whole = self._bom + text.text.replace("\n", self._newline)
@@ -96,15 +99,16 @@ def _change(text: Text, keys: Keys, old: Any, new: Any) -> None:
         return
     if isinstance(old, dict) and isinstance(new, dict):
         # Order can matter, so a key that has moved back is taken out and added again.
-        kept = _in_order(list(old), list(new))
+        kept = _in_order(list(old), [key for key in new if key in old])
+        staying = [key for index, key in enumerate(old) if index in kept]
         for index, key in reversed(list(enumerate(old))):
             if index not in kept:
                 text.delete((*keys, key))
-        for position, key in enumerate(new):
-            if position < len(kept):
-                _change(text, (*keys, key), old[key], new[key])
+        for key in new:
+            if staying[:1] == [key]:
+                _change(text, (*keys, staying.pop(0)), old[key], new[key])
             else:
-                text.add((*keys, key), new[key])
+                text.add((*keys, key), new[key], before=staying[0] if staying else None)
     elif isinstance(old, list) and isinstance(new, list):
         kept = _in_order(old, new)
         for index in reversed(range(len(old))):

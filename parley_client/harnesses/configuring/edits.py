@@ -3,7 +3,6 @@
 Whatever is not in set-up's record is the user's: it is never replaced, removed or printed.
 """
 
-import json
 import os
 from collections.abc import Sequence
 from copy import deepcopy
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 from parley_client.errors import ParleyError
 from parley_client.harnesses.configuring import Item, Obstacle, OwnFile, SharedFile, Value, files
 from parley_client.harnesses.configuring.documents import Document
+from parley_client.harnesses.configuring.layers import at, quoted
 from parley_client.harnesses.configuring.record import Addition, Blank, FileRecord
 
 
@@ -114,6 +114,8 @@ class _Editor:
                 if isinstance(want, Value) and want.widens:
                     self._widen(addition["keys"])
                 self._add(addition)
+                if isinstance(want, Value) and want.before is not None:
+                    self._move_before(addition["keys"], want.before)
             elif not want.suffices(present):
                 detail = f"{self._path} has its own {_name(addition['keys'])}, which stays."
                 self.obstacles.append(Obstacle(detail, "Take it out, then run: parley setup"))
@@ -133,11 +135,14 @@ class _Editor:
                 self.widened.append(above)
                 self.changes.append(f"~ {_name(above)}: written as a table, with the same meaning")
 
+    def _move_before(self, keys: list[str], before: str) -> None:
+        table = self._at(keys[:-1])
+        names = list(table)
+        for name in names[names.index(before) : -1]:
+            table[name] = table.pop(name)
+
     def _at(self, keys: list[str]) -> Any:
-        node = self.data
-        for key in keys:
-            node = node.get(key) if isinstance(node, dict) else None
-        return node
+        return at(self.data, *keys)
 
     def _has(self, addition: Addition) -> bool:
         present = self._at(addition["keys"])
@@ -176,13 +181,9 @@ class _Editor:
 
 
 def _name(keys: list[str]) -> str:
-    return ".".join(key if key.isidentifier() else _quote(key) for key in keys)
+    return ".".join(key if key.isidentifier() else quoted(key) for key in keys)
 
 
 def _describe(addition: Addition) -> str:
     sign = "[]:" if addition["in_list"] else ":"
-    return f"{_name(addition['keys'])}{sign} {_quote(addition['value'])}"
-
-
-def _quote(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return f"{_name(addition['keys'])}{sign} {quoted(addition['value'])}"

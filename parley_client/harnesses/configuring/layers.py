@@ -4,11 +4,13 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from parley_client.errors import ParleyError
 from parley_client.harnesses.configuring import MESSAGING_COMMANDS, Obstacle, documents, files
+from parley_client.harnesses.locations import real_path
 
 
 class Setting(NamedTuple):
@@ -85,12 +87,12 @@ def strings(items: Any) -> list[str]:
     return [item for item in items if isinstance(item, str)] if isinstance(items, list) else []
 
 
-def merged(tables: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    """Tables merge, and anything else is replaced. A key keeps its first place."""
+def merged(tables: Iterable[dict[str, Any]], depth: int = 10) -> dict[str, Any]:
+    """Tables merge, down to a depth that no setting needs. A key keeps its first place."""
     result: dict[str, Any] = {}
     for key, value in (pair for each in tables for pair in each.items()):
-        both = isinstance(value, dict) and isinstance(result.get(key), dict)
-        result[key] = merged([result[key], value]) if both else value
+        both = depth and isinstance(value, dict) and isinstance(result.get(key), dict)
+        result[key] = merged([result[key], value], depth - 1) if both else value
     return result
 
 
@@ -115,10 +117,15 @@ def main_checkout(root: str) -> str:
 
 def covers(directory: str, path: str) -> bool:
     """Whether `directory`, as a person wrote it, is the real path `path` or lies above it."""
-    directory = os.path.expanduser(directory).removesuffix("/**")
-    if not os.path.isabs(directory) or "\0" in directory:
+    if not (directory.startswith("~") or os.path.isabs(directory)):
         return False
-    return Path(path).is_relative_to(os.path.realpath(directory))
+    real = real_path(directory.removesuffix("/**"))
+    return bool(real) and Path(path).is_relative_to(real)
+
+
+def fits(pattern: str, text: str, plain: str = "[") -> bool:
+    """`*` and `?` are wildcards, unless they are among the `plain` signs."""
+    return fnmatchcase(text, "".join(f"[{sign}]" if sign in plain else sign for sign in pattern))
 
 
 def quoted(value: object) -> str:

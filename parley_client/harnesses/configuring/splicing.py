@@ -16,7 +16,7 @@ import tomlkit
 
 Keys = tuple[str, ...]
 
-JSON_STRING = r'"(?:[^"\\]|\\.)*"'
+JSON_STRING = r'"(?:[^"\\]|\\.)*+"'
 JSON_COMMENT = r"//[^\r\n]*|/\*[\s\S]*?\*/"
 _TOML_STRING = rf'''"""(?:[^\\]|\\[\s\S])*?"{{3,5}}|\'\'\'[\s\S]*?'{{3,5}}|{JSON_STRING}|'[^']*\''''
 _LINE_END = re.compile(r"[ \t]*(?=\r?\n|\Z)")
@@ -54,7 +54,8 @@ class Text:
         indent = re.search(r"^[ \t]+(?=[\"'])", text, re.M)
         self._step = indent[0] if indent else "  "
 
-    def add(self, keys: Keys, value: Any) -> None:
+    def add(self, keys: Keys, value: Any, before: str | None) -> None:
+        """Where order counts, it goes `before` that key of its table, or else last."""
         raise NotImplementedError
 
     def delete(self, keys: Keys) -> None:
@@ -159,6 +160,8 @@ class Text:
         start, end = entry.start, entry.value.end
         if before and not self.text[before + 1 : start].strip(" \t"):
             self._cut(before, end)
+        elif entry.comma == end and not _LINE_END.match(self.text, end + 1):
+            self._cut(start, self._past(r"[ \t]*", end + 1))
         else:
             if entry.comma:
                 self._cut(entry.comma, entry.comma + 1)
@@ -191,7 +194,7 @@ class Text:
             self._cut(0, self._past(r"(\r?\n(\r?\n(?=\S))?)?", rest.end()))
             return
         for _ in range(breaks):
-            kept = kept.removesuffix("\n")
+            kept = kept.removesuffix("\n").removesuffix("\r")
         self._cut(len(kept), rest.end())
 
     def _cut(self, start: int, end: int) -> None:
@@ -219,11 +222,18 @@ class JsonText(Text):
     _WORD = r"[\w.+-]+"
     _KEY = rf"{JSON_STRING}(?:\s|{JSON_COMMENT})*:"
 
-    def add(self, keys: Keys, value: Any) -> None:
+    def add(self, keys: Keys, value: Any, before: str | None) -> None:
         if self._skip(0) == len(self.text):
             self.blanks[()] = ""
             self._put(0, "{}")
-        self._insert(*self._find(keys[:-1]), keys[-1:], value)
+        if before is None:
+            self._insert(*self._find(keys[:-1]), keys[-1:], value)
+            return
+        at = self._entry((*keys[:-1], before)).start
+        line = self._before(at)
+        indent = line if self._starts_line(at) else None
+        gap = line[len(line.rstrip()) :] if indent is None else f"\n{indent}"
+        self._put(at, f"{self._written(keys[-1:], value, indent)},{gap}")
 
     def delete(self, keys: Keys) -> None:
         self._delete_inside(keys)
@@ -259,7 +269,7 @@ class TomlText(Text):
     _NAME = rf"""(?:[\w. \t-]|{JSON_STRING}|'[^']*')+"""
     _KEY = f"{_NAME}="
 
-    def add(self, keys: Keys, value: Any) -> None:
+    def add(self, keys: Keys, value: Any, before: str | None) -> None:
         table = keys[:-1]
         if any(_begins(table, each.keys) for each in self._roots()):
             path, inline = self._find(table)

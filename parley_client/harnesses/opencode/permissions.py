@@ -1,11 +1,18 @@
 """How OpenCode decides whether an agent may run a command or a tool: the last rule that fits."""
 
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from parley_client.harnesses.configuring import MCP_NAME
-from parley_client.harnesses.configuring.layers import Layer, Layers, at, merged, sample, table
+from parley_client.harnesses.configuring.layers import (
+    Layer,
+    Layers,
+    at,
+    fits,
+    merged,
+    sample,
+    table,
+)
 
 Keys = tuple[str, ...]
 SHELL = "bash"
@@ -87,5 +94,4 @@ def _last(rules: list[Rule], tool: str, use: str) -> Rule:
 
 
 def _fits(pattern: str, text: str) -> bool:
-    body = re.sub(r"(\\\*)+", ".*", re.escape(pattern.removesuffix(" *"))).replace(r"\?", ".")
-    return re.fullmatch(body + ("( .*)?" if pattern.endswith(" *") else ""), text) is not None
+    return fits(pattern, text) or fits(pattern.removesuffix(" *"), text)

@@ -4,7 +4,6 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from glob import escape, glob
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +27,7 @@ from parley_client.harnesses.configuring.layers import (
 )
 from parley_client.harnesses.locations import located
 from parley_client.harnesses.opencode import permissions, setup
-from parley_client.harnesses.opencode.permissions import Rule
+from parley_client.harnesses.opencode.permissions import SHELL, Rule
 
 MANAGED = {
     "darwin": "/Library/Application Support/opencode",
@@ -53,18 +52,18 @@ def obstacles(site: Site, reader: Reader) -> Iterator[Obstacle]:
             f"than {site.store}.",
             "Take that setting out.",
         )
-    usual: list[Obstacle] = []
+    usual = set()
     for rank, agent in enumerate(permissions.agents(settings)):
         rules = permissions.rules(settings, *permissions.scopes(agent))
-        for each in _permissions(rules, has_server=enabled is not False):
+        for each in _permissions(rules, agent, has_server=enabled is not False):
             if rank == 0:
-                usual.append(each)
+                usual.add(each.detail)
                 yield each
-            elif each not in usual:
+            elif each.detail not in usual:
                 yield each._replace(only_with=f"the agent {agent}")
 
 
-def _permissions(rules: list[Rule], has_server: bool) -> Iterator[Obstacle]:
+def _permissions(rules: list[Rule], agent: str, has_server: bool) -> Iterator[Obstacle]:
     tools = grouped((permissions.for_tool(rules, each), each) for each in MCP_TOOLS)
     commands = grouped((permissions.for_command(rules, each), each) for each in MESSAGING_COMMANDS)
     tools_work = has_server and all(rule.action == "allow" for rule in tools)
@@ -78,22 +77,28 @@ def _permissions(rules: list[Rule], has_server: bool) -> Iterator[Obstacle]:
             yield Obstacle(
                 f"{rule.setting} in {rule.path} makes OpenCode "
                 f"{'refuse' if denied else 'stop to ask before'} {what}.",
-                _fix(rule, way, hit),
+                _fix(rule, agent, way, hit),
                 refused(way, hit) if denied else (),
             )
 
 
-def _fix(rule: Rule, way: str, hit: list[str]) -> str:
+def _fix(rule: Rule, agent: str, way: str, hit: list[str]) -> str:
     if rule.names_parley():
         return "Take that rule out."
     place = ".".join([*rule.scope, "permission"])
     if way == TOOLS:
         return f'The last rule that fits wins. Put "{MCP_NAME}_*": "allow" last in {place} there.'
     patterns = ", ".join(f'"parley {command} *": "allow"' for command in hit)
-    return (
-        f"Have the agent use Parley's tools. Or, as the last rule that fits wins, put this last in "
-        f'{place} there: "bash": {{"*": "{rule.action}", {patterns}}}'
-    )
+    patterns += f', "parley *>*": "{rule.action}"'
+    if rule.tool != SHELL:
+        # A key keeps the place that an earlier file gave it, but an agent's rules always come last.
+        place = ".".join([*(rule.scope or ("agent", agent)), "permission"])
+        step = f'put this last in {place} there: "bash": {{{patterns}}}'
+    elif rule.setting.endswith(f".{SHELL}"):
+        step = f'write this in {place} there: "bash": {{"*": "{rule.action}", {patterns}}}'
+    else:
+        step = f"put this right after that rule there: {patterns}"
+    return f"Have the agent use Parley's tools. Or {step}"
 
 
 def _layers(reader: Reader) -> Iterator[Layer]:
@@ -124,15 +129,17 @@ def _layers(reader: Reader) -> Iterator[Layer]:
 
 def _agent_files(reader: Reader, folder: str) -> Iterator[Layer]:
     for kind in ("agent", "agents"):
-        top = os.path.join(folder, kind)
-        for path in sorted(glob(os.path.join(escape(top), "**", "*.md"), recursive=True)):
-            name = os.path.relpath(path, top).removesuffix(".md").replace(os.sep, "/")
-            yield Layer(path, {"agent": {name: _front_matter(reader.text(path))}})
+        top = Path(folder, kind)
+        # Unlike `glob`, this does not follow links to directories, which can form a loop.
+        paths = (Path(each, name) for each, _, names in os.walk(top) for name in names)
+        for path in sorted(each for each in paths if each.suffix == ".md"):
+            name = path.relative_to(top).with_suffix("").as_posix()
+            yield Layer(str(path), {"agent": {name: _front_matter(reader.text(str(path)))}})
 
 
 def _front_matter(text: str) -> dict[str, Any]:
     """Only the nested `key: word` lines of its YAML, which is how permissions are written."""
-    head = re.match(r"---\s*\n(.*?)\n---", text, re.S)
+    head = re.match(r"---[ \t\r]*\n(.*?)\n---", text, re.S)
     top: dict[str, Any] = {}
     open_tables = [(-1, top)]
     for indent, key, word in _FIELD.findall(head[1] if head else ""):

@@ -16,7 +16,7 @@ from parley_client.harnesses.configuring import (
     Value,
     runs_parley,
 )
-from parley_client.harnesses.configuring.layers import Layer, Layers, Reader, at
+from parley_client.harnesses.configuring.layers import Layer, Layers, Reader, at, table
 from parley_client.harnesses.configuring.script import script
 from parley_client.harnesses.locations import located
 from parley_client.harnesses.opencode import permissions
@@ -89,7 +89,8 @@ def _approvals(settings: Layers, own: dict[str, Any]) -> Iterator[Value]:
             rule = permissions.for_command(rules, command)
             # A shell that is denied stays so: one allowed pattern would bring the tool back.
             if rule.action == "ask" and not rule.names_parley():
-                found |= {each.keys: each for each in _allow(settings, own, rule, command)}
+                later = rules[rules.index(rule) + 1 :]
+                found |= {each.keys: each for each in _allow(settings, own, rule, later, command)}
         for tool in MCP_TOOLS:
             rule = permissions.for_tool(rules, tool)
             if rule.action != "allow" and not rule.names_parley():
@@ -98,11 +99,17 @@ def _approvals(settings: Layers, own: dict[str, Any]) -> Iterator[Value]:
     yield from found.values()
 
 
-def _allow(settings: Layers, own: dict[str, Any], rule: Rule, command: str) -> Iterator[Value]:
+def _allow(
+    settings: Layers, own: dict[str, Any], rule: Rule, later: list[Rule], command: str
+) -> Iterator[Value]:
     shell = (*rule.scope, "permission", SHELL)
     word = settings.table(*shell[:-1]).get(SHELL)
     if isinstance(word, str) and at(own, *shell) is None:  # Our table replaces another file's word.
         yield Value((*shell, "*"), word, widens=True)
-    yield Value((*shell, f"parley {command} *"), "allow", widens=True)
+    # The user's exceptions to that rule, such as "*.env*": "deny", go on outranking ours.
+    exceptions = [each.pattern for each in later if (each.scope, each.tool) == (rule.scope, SHELL)]
+    before = next((each for each in exceptions if each in table(own, *shell)), None)
+    yield Value((*shell, f"parley {command} *"), "allow", widens=True, before=before)
     # A pattern also covers the command's redirections, with which it could write any file.
-    yield Value((*shell, f"parley {command} *>*"), "ask", widens=True)
+    redirected = (*shell, f"parley {command} *>*")
+    yield Value(redirected, "ask", suffices=lambda _: True, widens=True, before=before)

@@ -14,6 +14,7 @@ from parley_client.harnesses.configuring.layers import (
     quoted,
     strings,
 )
+from parley_client.harnesses.locations import real_path
 from parley_client.harnesses.pi import setup
 
 _SHELLS = {"bash", "powershell"}
@@ -37,7 +38,7 @@ def obstacles(site: Site, reader: Reader) -> Iterator[Obstacle]:
             (COMMANDS, TOOLS),
         )
     shell, path = settings.get(str, "shellPath")
-    if shell and not os.path.exists(os.path.expanduser(shell)):
+    if shell and not os.path.exists(real_path(shell)):
         detail = f"shellPath in {path} names no file, so Pi runs no command."
         yield Obstacle(detail, "Correct it, or take it out.", (COMMANDS, TOOLS))
 
