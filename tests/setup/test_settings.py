@@ -132,6 +132,7 @@ HARMLESS = [
     ("opencode", {OPENCODE: {"permission": {"bash": {"rm *": "deny"}, "edit": "ask"}}}),
     ("opencode", {OPENCODE: {"permission": "ask"}}),
     ("opencode", {OPENCODE: {"tools": {"bash": False}}}),
+    ("opencode", {"p/opencode.json": {"permission": {"bash": 7, "*": None}}}),
     ("opencode", {OPENCODE: {"agent": {"plan": {"permission": {"*": "deny", "bash": "ask"}}}}}),
     ("opencode", {"p/opencode.json": {"agent": {"x": {"mode": "subagent", "permission": "deny"}}}}),
     ("pi", {PI: {"defaultTools": ["+grep"], "extensions": ["!*.js", "+extensions/parley.js"]}}),

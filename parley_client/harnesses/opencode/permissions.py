@@ -66,11 +66,13 @@ def _rules(settings: Layers, scope: Keys) -> Iterator[Rule]:
     ]
     for tool, value in merged(layer.data for _, layer in sources).items():
         for pattern, action in value.items() if isinstance(value, dict) else [("*", value)]:
+            if action not in ("allow", "ask", "deny"):
+                continue
             inner = (pattern,) if isinstance(value, dict) else ()
             having = (each for each in reversed(sources) if at(each[1].data, tool, *inner))
             key, layer = next(having, sources[-1])
             setting = ".".join([*scope, key, tool, *inner])
-            yield Rule(tool, pattern, str(action), scope, setting, layer.path)
+            yield Rule(tool, pattern, action, scope, setting, layer.path)
 
 
 def _switches(tools: Any) -> dict[str, Any]:
