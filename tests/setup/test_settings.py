@@ -185,7 +185,7 @@ def test_the_fix_for_an_opencode_project_outranks_a_table_of_the_users(diagnose)
     assert {each.status for each in diagnose("opencode", {"p/opencode.json": project})} == {"ok"}
 
 
-DEEP = "a" + ".a" * 2000
+DEEP = "[shell_environment_policy" + ".a" * 990 + "]"
 NO_NAMES = ["~\0", "/\0", "/\ud800"]
 HOSTILE = [
     ("claude", {PROJECT: {"env": {"PARLEY_HOME": NO_NAMES[2]}}}),
@@ -194,7 +194,7 @@ HOSTILE = [
     ("codex", {RULES: "-" * 10_000 + "1"}),
     ("codex", {CONFIG: 'projects."\\u0000".trust_level = "trusted"'}),
     ("codex", {CONFIG: POLICY + "set.PARLEY_HOME = 1979-05-27"}),
-    ("codex", dict.fromkeys(["etc/config.toml", "etc/managed_config.toml"], f"[projects.{DEEP}]")),
+    ("codex", dict.fromkeys(["etc/config.toml", "etc/managed_config.toml"], DEEP)),
     ("opencode", {"p/opencode.json": {"permission": {"bash": {"*?" * 20 + "!": "ask"}}}}),
     ("opencode", {"p/opencode.json": "/* " * 100_000}),
     ("opencode", {"p/opencode.json": '"\\' * 100_000}),
