@@ -1,11 +1,18 @@
 """How OpenCode decides whether an agent may run a command or a tool: the last rule that fits."""
 
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from parley_client.harnesses.configuring import MCP_NAME
-from parley_client.harnesses.configuring.layers import Layer, Layers, at, merged, sample, table
+from parley_client.harnesses.configuring.layers import (
+    Layer,
+    Layers,
+    at,
+    fits,
+    merged,
+    sample,
+    table,
+)
 
 Keys = tuple[str, ...]
 SHELL = "bash"
@@ -59,11 +66,13 @@ def _rules(settings: Layers, scope: Keys) -> Iterator[Rule]:
     ]
     for tool, value in merged(layer.data for _, layer in sources).items():
         for pattern, action in value.items() if isinstance(value, dict) else [("*", value)]:
+            if action not in ("allow", "ask", "deny"):
+                continue
             inner = (pattern,) if isinstance(value, dict) else ()
             having = (each for each in reversed(sources) if at(each[1].data, tool, *inner))
             key, layer = next(having, sources[-1])
             setting = ".".join([*scope, key, tool, *inner])
-            yield Rule(tool, pattern, str(action), scope, setting, layer.path)
+            yield Rule(tool, pattern, action, scope, setting, layer.path)
 
 
 def _switches(tools: Any) -> dict[str, Any]:
@@ -87,5 +96,4 @@ def _last(rules: list[Rule], tool: str, use: str) -> Rule:
 
 
 def _fits(pattern: str, text: str) -> bool:
-    body = re.sub(r"(\\\*)+", ".*", re.escape(pattern.removesuffix(" *"))).replace(r"\?", ".")
-    return re.fullmatch(body + ("( .*)?" if pattern.endswith(" *") else ""), text) is not None
+    return fits(pattern, text) or fits(pattern.removesuffix(" *"), text)
