@@ -67,6 +67,6 @@ def routed(request, world):
     """The same, once for each route, with the other route ruled out."""
     world.route = request.param
     if request.param == "daemon":
-        world.start_daemon(fork=True)
+        world.start_daemon()
     world.env["PARLEY_DAEMON"] = "require" if request.param == "daemon" else "never"
     return world

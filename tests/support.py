@@ -132,7 +132,7 @@ class World:
         obeyed = not any(name.startswith(_START_VARIABLES) for name in self._variables(env))
         return self.shortcuts and obeyed and self.programs == BIN
 
-    def spawn(self, *command, env=None, fork=False, **options):
+    def spawn(self, *command, env=None, **options):
         """Start any program in this world. In `env`, None removes a variable."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         arguments = [each if isinstance(each, bytes) else str(each) for each in command]
@@ -190,11 +190,11 @@ class World:
     def status(self):
         return self.call("daemon", "status", "--json").json[0]
 
-    def start_daemon(self, *, fork=False):
+    def start_daemon(self):
         """Run `parleyd` in the foreground, and wait until it has published its address."""
         with (self.home / "parleyd.log").open("ab") as log:
             streams = {"stdout": log, "stderr": log}
-            self.daemon = self.spawn(self.programs / "parleyd", fork=fork, **streams).process
+            self.daemon = self.spawn(self.programs / "parleyd", **streams).process
 
         def published():
             assert self.daemon.poll() is None, (self.home / "parleyd.log").read_text()

@@ -18,7 +18,7 @@ from tests.daemon.wire import start_altered_daemon
 def a(request, world, monkeypatch):
     monkeypatch.setenv("PARLEY_HOME", str(world.store))
     if request.param != "never":
-        world.start_daemon(fork=True)
+        world.start_daemon()
     if request.param == "socket":
         monkeypatch.setenv("PARLEY_SOCKET", world.socket)
     else:

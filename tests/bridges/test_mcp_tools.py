@@ -92,7 +92,7 @@ def test_recv_is_capped_and_bad_calls_are_explained(world):
 
 
 def test_a_wait_holds_up_no_call_and_ends_when_cancelled(world):
-    world.start_daemon(fork=True)
+    world.start_daemon()
     client = Client(world, env={"PARLEY_SOCKET": world.socket})
     for seat in (A, B):
         client.use("join", **seat)

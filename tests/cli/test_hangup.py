@@ -64,7 +64,7 @@ def test_a_daemon_in_the_foreground_ends_with_its_terminal(world):
 
 @pytest.mark.faults
 def test_the_daemon_is_rid_of_a_wait_that_ended_so(scene):
-    scene.start_daemon(fork=True)
+    scene.start_daemon()
     with terminal(scene, *command(scene, RECV)) as window:
         until(lambda: scene.status()["waiters"])
         assert window.hang_up() == 130

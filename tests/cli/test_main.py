@@ -114,7 +114,7 @@ def test_both_routes_give_the_same_output_and_files(world, tmp_path, option):
     served = World(tmp_path / "served")
     served.shortcuts, served.in_process = world.shortcuts, world.in_process
     try:
-        served.start_daemon(fork=True)
+        served.start_daemon()
         served.env["PARLEY_DAEMON"] = "require"
         assert play(world, option) == play(served, option)
     finally:

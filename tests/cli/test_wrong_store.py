@@ -49,7 +49,7 @@ def test_on_both_routes(routed):
 
 @posix_only("PARLEY_SOCKET")
 def test_through_a_socket(world):
-    world.start_daemon(fork=True)
+    world.start_daemon()
     world.env |= {"PARLEY_SOCKET": world.socket, "PARLEY_HOME": str(world.home / "unused")}
     check(world, "The store ")
     assert "unused" not in run(world, "members list d").err

@@ -9,7 +9,7 @@ from tests.store.local import Local, line, numbered
 
 @pytest.fixture
 def wire(c, world):
-    world.start_daemon(fork=True)
+    world.start_daemon()
     with Wire(world) as wire:
         yield wire
 

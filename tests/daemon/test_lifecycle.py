@@ -66,7 +66,7 @@ def test_it_exits_when_its_files_are_deleted(world, name):
 
 
 def test_it_listens_again_when_a_cleaner_deletes_its_socket(world):
-    daemon = world.start_daemon(fork=True)
+    daemon = world.start_daemon()
     world.env["PARLEY_DAEMON"] = "require"
     world.join("a", "b")
     waiter = world.start("recv", "c", "--as", "b", "--last-seen", 0, "--wait")

@@ -8,7 +8,7 @@ import pytest
 
 @pytest.mark.parametrize(("client", "sid"), [("opencode", "ses_1"), ("another", "a")])
 def test_only_opencode_may_name_a_session_in_the_arguments(world, client, sid):
-    server = world.start("integrations", "mcp", stdin=subprocess.PIPE, fork=True).process
+    server = world.start("integrations", "mcp", stdin=subprocess.PIPE).process
 
     def ask(method, **params):
         server.stdin.write(json.dumps({"id": 1, "method": method, "params": params}).encode())

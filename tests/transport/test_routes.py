@@ -15,7 +15,7 @@ SEND = ("send", "c", "--as", "a", "--to", "b", "-m", "x")
 
 
 def test_every_spelling_of_a_store_reaches_its_daemon(c, world, tmp_path):
-    world.start_daemon(fork=True)
+    world.start_daemon()
     (tmp_path / "link").symlink_to(world.store)
     environments = [
         {"PARLEY_HOME": f"{world.store}/"},
@@ -28,7 +28,7 @@ def test_every_spelling_of_a_store_reaches_its_daemon(c, world, tmp_path):
 
 @pytest.mark.parametrize("how", ["copied", "hard-linked", "moved"])
 def test_a_store_elsewhere_does_not_reach_the_daemon_of_the_original(c, world, how):
-    world.start_daemon(fork=True)
+    world.start_daemon()
     other = world.home / "other"
     if how == "moved":
         world.store.rename(other)
@@ -43,13 +43,13 @@ def test_a_store_elsewhere_does_not_reach_the_daemon_of_the_original(c, world, h
 
 @pytest.mark.real_processes
 def test_what_a_killed_daemon_leaves_is_ignored_then_replaced(c, world):
-    world.start_daemon(fork=True)
+    world.start_daemon()
     world.stop_daemon(signal.SIGKILL)
     assert os.path.exists(world.socket)
     assert world.send("a", "b", "x") == 1
     assert world.status()["running"] is False
     assert world.refusal(*SEND, env=REQUIRE)["code"] == "daemon_unavailable"
-    world.start_daemon(fork=True)
+    world.start_daemon()
     assert world.send("a", "b", "x", env=REQUIRE) == 2
 
 
@@ -63,7 +63,7 @@ def test_a_record_without_a_lock_gets_no_process_signalled(c, world):
 
 @pytest.mark.parametrize("change", [{"version": "0.0.0"}, {"socket": "\0"}, {"pid": None}], ids=str)
 def test_a_daemon_that_cannot_be_used_is_passed_by(c, world, change):
-    world.start_daemon(fork=True)
+    world.start_daemon()
     record = world.store / "daemon.json"
     record.write_text(json.dumps(json.loads(record.read_text()) | change))
     assert world.send("a", "b", "x") == 1
@@ -87,7 +87,7 @@ def test_a_daemon_that_cannot_be_used_is_passed_by(c, world, change):
 def test_a_sandbox_that_denies_calls(c, world, tmp_path, calls, error):
     log = tmp_path / "calls"
     strace = needs("strace", "-o", log, "-e", f"inject={calls}:error={error}")
-    daemon = world.start_daemon(fork=True)
+    daemon = world.start_daemon()
     assert world.spawn(*strace, BIN / "parley", *SEND).finish().out == "1\n"
     assert calls == "kill" or "(INJECTED)" in log.read_text()
     assert "unlink" not in log.read_text()

@@ -89,7 +89,7 @@ def test_a_send_that_is_cut_off_is_safe_to_repeat(c, world, far, tunnel, written
         world.daemon.send_signal(signal.SIGCONT)
     else:
         world.stop_daemon(signal.SIGKILL)
-        world.start_daemon(fork=True)
+        world.start_daemon()
     assert c.log() == ([(1, "x")] if written else [])
     tunnel.open()
     assert far.send("a", "b", "x", "--expect-new", "--id", key) == 1
@@ -98,7 +98,7 @@ def test_a_send_that_is_cut_off_is_safe_to_repeat(c, world, far, tunnel, written
 
 @pytest.mark.parametrize("direction", ["-L", "-R"])
 def test_a_remote_role_wakes_an_agent_and_waits_out_a_cut(world, far, tunnel, direction):
-    world.start_daemon(fork=True)
+    world.start_daemon()
     agent = Claude(world, "here")
     b = agent.join("b")
     tunnel.open(direction)

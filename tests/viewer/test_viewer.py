@@ -217,7 +217,7 @@ async def test_the_box_names_its_key_only_while_that_key_would_not_be_typed(worl
 @posix_only("PARLEY_SOCKET")
 @on_asyncio
 async def test_a_person_follows_and_answers_through_a_socket_until_a_prune(world):
-    world.start_daemon(fork=True)
+    world.start_daemon()
     world.join("a", "b")
     world.send("a", "b", "Ready?")
     with patch.dict(os.environ, PARLEY_SOCKET=world.socket, PARLEY_HOME=str(world.home / "none")):

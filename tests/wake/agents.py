@@ -245,7 +245,7 @@ class Scene:
         self.bridged = courier in ("bridge", "attached")
         self._bridges = 0
         if courier in ("daemon", "attached"):
-            world.start_daemon(fork=True)
+            world.start_daemon()
         self.a = Role(world, "a")
         self.a.session.join("never", False)
 
