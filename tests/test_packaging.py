@@ -11,6 +11,8 @@ import pytest
 
 from tests.support import REPOSITORY, World
 
+pytestmark = pytest.mark.faults  # Each builds and installs a package.
+
 # Read on import, before HOME is replaced: pip needs the user's configuration to reach an index.
 PIP_ENV = {
     name: value
@@ -102,7 +104,6 @@ def test_a_wheel_runs_the_quick_start(source, tmp_path):
     install_and_use(wheel, source, tmp_path)
 
 
-@pytest.mark.faults
 def test_an_install_from_git_runs_the_quick_start(source, tmp_path):
     env = {"PATH": PIP_ENV["PATH"], "HOME": str(tmp_path), "GIT_CONFIG_NOSYSTEM": "1"}
     git = ("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid")

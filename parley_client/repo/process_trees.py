@@ -30,6 +30,8 @@ LOOK_INTERVAL = 1.0
 _KILL_TIMEOUT = 10.0
 # Short against a process start, long enough not to spin.
 _PAUSE = 0.02
+# The unit of start times on Linux.
+_TICK = 0.01
 # Linux derives start times from a boot time that is only known to the second.
 _CLOCK_SLACK = 1.0 if sys.platform == "linux" else 0.0
 
@@ -74,6 +76,7 @@ class ProcessTree:
         self._sessions: set[int] = set()
         self._leader: int | None = None
         self._group: int | None = None
+        self._leader_started = -math.inf
         # Where and when the command may have left strays.
         self._directory = directory and str(directory.resolve())
         self._began = time.time() - _CLOCK_SLACK
@@ -104,7 +107,7 @@ class ProcessTree:
         """`leader` has just been started, in a session of its own."""
         self._leader = self._group = leader
         if (process := process_table.find(leader)) and (started := _start_time(process)):
-            self._seen[leader] = started
+            self._seen[leader] = self._leader_started = started
         self.save()
 
     def members(self) -> list[Process]:
@@ -114,6 +117,8 @@ class ProcessTree:
         seen = {}
         for pid in process_table.pids() or list(self._seen):
             process = process_table.find(pid)
+            if process and (_start_time(process) or math.inf) < self._leader_started - _TICK:
+                continue  # Most are older than the command, and each further question costs.
             if pid == os.getpid() or not (process and process_table.is_alive(process)):
                 if pid in self._seen and _session(pid):  # It may answer the next time.
                     seen[pid] = self._seen[pid]
@@ -136,8 +141,7 @@ class ProcessTree:
 
     def _claims(self, process: Process) -> bool:
         known = self._seen.get(process.pid)
-        # Start times are in ticks of a hundredth of a second.
-        if known and (started := _start_time(process)) and abs(known - started) < 0.005:
+        if known and (started := _start_time(process)) and abs(known - started) < _TICK / 2:
             return True
         if (session := _session(process.pid)) and session in (self._leader, *self._sessions):
             return True

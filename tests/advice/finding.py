@@ -50,7 +50,7 @@ NOT_ADVICE = {
     "harnesses/claude/setup.py": r"\{each",
     "harnesses/codex/setup.py": r"\{'",
     "harnesses/configuring/layers.py": r"\{command|\{name",
-    "harnesses/opencode/settings.py": r"\{command",
+    "harnesses/opencode/settings.py": r"\{command|\*",
     "harnesses/opencode/setup.py": r"\{command",
     "lane/git/hooks.py": "lane$",
     "lane/git/moves.py": "lane: land",

@@ -74,6 +74,7 @@ def test_the_service_from_install_to_uninstall(awkward):
     assert awkward.status()["running"] is False
 
 
+@pytest.mark.faults
 def test_an_upgrade_restarts_it_and_a_second_daemon_does_not(world, code):
     systemd = boot(world)
     systemd.daemon("install")

@@ -149,7 +149,7 @@ class Piped:
     """A bridge, from its harness's side."""
 
     def __init__(self, world, arguments, env=None):
-        options = {"env": env, "fork": True, "stdin": subprocess.PIPE}
+        options = {"env": env, "stdin": subprocess.PIPE}
         self.process = world.start("integrations", *arguments, **options).process
         self._writing = threading.Lock()
 
