@@ -12,7 +12,7 @@ from tests.support import AGENT_VARIABLES, WINDOWS, World, may_take_shortcuts
 collect_ignore = ["cli/test_completion.py", "cli/test_updates.py"] if WINDOWS else []
 
 # These go first, so that no worker is still on one when the others have finished.
-LONGEST = ("tests/test_packaging.py", "tests/service/", "tests/viewer/")
+LONGEST = ("tests/test_packaging.py", "tests/service/", "tests/viewer/", "tests/board/")
 
 # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

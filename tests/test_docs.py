@@ -23,6 +23,9 @@ def test_both_kinds_of_example_are_found():
 
 
 @pytest.mark.parametrize(("language", "code"), EXAMPLES)
+@pytest.mark.parametrize(
+    "routed", ["direct", pytest.param("daemon", marks=pytest.mark.slow)], indirect=True
+)
 def test_example_runs(routed, language, code):
     if "socat" in code and not shutil.which("socat"):
         pytest.skip("needs socat")

@@ -17,7 +17,10 @@ from tests.daemon.wire import Wire, await_waiters, request, send_request, wait_r
 from tests.store.local import Local, line, numbered
 from tests.support import World, until
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS"),
+    pytest.mark.slow,
+]
 
 MEMORY = 600 << 20
 CPU_SECONDS = 20

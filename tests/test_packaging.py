@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import REPOSITORY, World
 
-pytestmark = pytest.mark.faults  # Each builds and installs a package.
+pytestmark = pytest.mark.slow
 
 # Read on import, before HOME is replaced: pip needs the user's configuration to reach an index.
 PIP_ENV = {

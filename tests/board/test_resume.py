@@ -13,6 +13,8 @@ from tests.board.fakes import bad, good, hang, rate_limit
 from tests.board.running import MODES, done, repair
 from tests.support import until
 
+pytestmark = pytest.mark.slow
+
 DYING = Path(__file__).with_name("dying.py")
 
 

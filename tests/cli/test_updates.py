@@ -13,6 +13,8 @@ from parley_client.admin.updates import check
 from parley_client.admin.updates.origin import releases_url
 from tests.support import TIMEOUT, until
 
+pytestmark = pytest.mark.slow
+
 REPOSITORY = "https://github.com/someone/parley"
 GIT = {"url": REPOSITORY, "vcs_info": {"vcs": "git"}}
 PINNED = {"url": REPOSITORY, "vcs_info": {"vcs": "git", "requested_revision": "v0.1.0"}}

@@ -1,10 +1,13 @@
 import string
 
 import psutil
+import pytest
 
 from parley_client.operations import history
 from tests.daemon.wire import Wire, request, send_request
 from tests.store.local import line
+
+pytestmark = pytest.mark.slow
 
 
 def test_large_messages_do_not_add_up_in_memory(c, world):

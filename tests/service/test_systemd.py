@@ -38,6 +38,7 @@ def verify(world, path):
     assert done.out + done.err == ""  # An unknown key is only a warning.
 
 
+@pytest.mark.slow
 def test_the_service_from_install_to_uninstall(awkward):
     systemd = boot(awkward)
     by_hand = systemd.daemon("start")[0]["pid"]
@@ -74,7 +75,7 @@ def test_the_service_from_install_to_uninstall(awkward):
     assert awkward.status()["running"] is False
 
 
-@pytest.mark.faults
+@pytest.mark.slow
 def test_an_upgrade_restarts_it_and_a_second_daemon_does_not(world, code):
     systemd = boot(world)
     systemd.daemon("install")

@@ -1,11 +1,14 @@
 import signal
 
+import pytest
 import trio
 
 from parley_client.store.daemon_record import MARKER
 from parleyd import upgrades
 from tests.daemon.wire import Wire, at_first_append, send_request, start_altered_daemon
 from tests.support import TIMEOUT, until
+
+pytestmark = pytest.mark.slow
 
 CHANGED = "its code has changed since it started"
 EAGER = "from parleyd import upgrades\nupgrades._LOOK_INTERVAL = 0.05\n"

@@ -296,6 +296,7 @@ def explore(world, monkeypatch, *, start, examples):
     return reached
 
 
+@pytest.mark.slow
 def test_the_store_agrees_with_the_model(world, monkeypatch):
     reached = explore(world, monkeypatch, start=0, examples=30)
     wanted = [*(("send", caller) for caller in CALLERS), ("send", "saves"), ("drop", "indexed")]

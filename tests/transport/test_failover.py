@@ -22,7 +22,7 @@ from tests.daemon.wire import (
 from tests.store.local import Local, line, numbered
 from tests.support import KILL, TIMEOUT, WINDOWS, json_lines, posix_only, until
 
-pytestmark = pytest.mark.real_processes
+pytestmark = [pytest.mark.real_processes, pytest.mark.slow]
 
 SEND = ("send", "c", "--as", "a", "--to", "b", "-m", "x")
 KILLED = 9 if WINDOWS else -9  # The exit code after `os.kill(pid, 9)`.

@@ -36,6 +36,7 @@ methods.perform = altered
 """
 
 
+@pytest.mark.slow
 @pytest.mark.real_processes
 def test_every_messaging_command_uses_the_socket_alone(world, far):
     start(world, far)
@@ -56,6 +57,7 @@ def test_every_messaging_command_uses_the_socket_alone(world, far):
     assert world.log() == []
 
 
+@pytest.mark.slow
 @pytest.mark.real_processes
 def test_replies_bounded_reads_and_history_use_the_socket_alone(world, far):
     start(world, far)

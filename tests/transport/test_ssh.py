@@ -14,7 +14,10 @@ from tests.support import until
 from tests.wake.agents import Claude
 
 SSHD = shutil.which("sshd", path="/usr/sbin:/usr/local/sbin")
-pytestmark = pytest.mark.skipif(not (SSHD and shutil.which("ssh")), reason="needs OpenSSH")
+pytestmark = [
+    pytest.mark.skipif(not (SSHD and shutil.which("ssh")), reason="needs OpenSSH"),
+    pytest.mark.slow,
+]
 
 # As root, sshd insists on /run/sshd. Where that is missing, it gets a /run of its own.
 PRIVATE_RUN = 'mount -t tmpfs tmpfs /run && mkdir -m 755 /run/sshd && exec "$@"'

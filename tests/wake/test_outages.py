@@ -19,6 +19,8 @@ from tests.wake.agents import (
     member,
 )
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def a(world):
