@@ -1,5 +1,6 @@
 """The daemon from start to stop. Every task lives in the nurseries here."""
 
+import ctypes
 import enum
 import logging
 import os
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _CHECK_INTERVAL = 2.0
 _STDERR = 2
+_M_ARENA_MAX = -8  # From glibc's malloc.h.
 
 
 class End(enum.Enum):
@@ -34,7 +36,14 @@ class End(enum.Enum):
     UPGRADED = enum.auto()
 
 
+def _share_one_heap() -> None:
+    """glibc would give each thread its own, and each would stay as large as its largest call."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_ARENA_MAX, 1)
+
+
 def run(store: Store, lock: Lock) -> End:
+    _share_one_heap()
     store.channels.create()
     endpoints.preload()
     with ExitStack() as stack:
