@@ -31,8 +31,10 @@ def test_a_closed_pipe_pauses_the_run_and_is_an_error(board, agents, flags):
     board.plan("a")
     agents.script("worker:a", hang())
     reader, writer = os.pipe()
+    with open(writer, "wb") as pipe:
+        running = board.start(*flags, stdout=pipe)
+    agents.hung()  # Any sooner, and there might be no run yet to pause.
     os.close(reader)
-    with open(writer, "wb") as closed:
-        assert "The output was closed" in board.start(*flags, stdout=closed).finish(1).err
+    assert "The output was closed" in running.finish(1).err
     board.plan("a")
     assert board.ask("resume")["result"] == "GOOD"
