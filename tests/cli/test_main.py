@@ -91,7 +91,7 @@ SCRIPT = """\
 
 def play(world, option):
     def timeless(text):
-        return re.sub(r"(\d{4}-\d\d-\d\dT)?\d\d:\d\d:\d\d(\.\d+)?", "TIME", text)
+        return re.sub(r"(\d{4}-\d\d-\d\d[T ])?\d\d:\d\d(:\d\d(\.\d+)?)?", "TIME", text)
 
     said = []
     for line in SCRIPT.splitlines():
