@@ -75,8 +75,14 @@ def test_a_wait_sees_its_channel_under_another_spelling(c, world):
     with Wire(world) as wire:
         wire.write(wait_request())
         await_waiters(world, 1)
-        Local(world, name="C").send("x")
+        with c.path.with_name("C.jsonl").open("ab") as transcript:  # As the .NET tool may.
+            transcript.write(line("x"))
         assert numbered(wire.read()["result"]["messages"]) == [(1, "x")]
+
+
+def test_another_spelling_of_a_channel_is_refused(c, world):
+    with pytest.raises(ParleyError, match="cannot tell C from it"):
+        Local(world, name="C").send("x")
 
 
 def test_concurrent_senders(routed, c):
