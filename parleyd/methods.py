@@ -15,14 +15,18 @@ import trio
 from parley_client.operations import (
     channels,
     dropping,
+    handing_over,
     history,
     inbox,
     membership,
     method_name,
+    person,
     pruning,
     receiving,
     searching,
     sending,
+    status,
+    tasks,
 )
 from parley_client.store.changes import Changes
 from parley_client.store.channel import perform
@@ -55,6 +59,11 @@ _KINDS: dict[Operation, Kind] = {
     membership.members_list: Kind.READS,
     membership.members_wait: Kind.WAITS,
     membership.members_remove: Kind.WRITES,
+    handing_over.handoff: Kind.WRITES,
+    status.status: Kind.SCANS,
+    tasks.tasks_list: Kind.SCANS,
+    tasks.tasks_release: Kind.WRITES,
+    person.person_read: Kind.WRITES,
     sending.send: Kind.WRITES,
     sender.wake: Kind.LINGERS,
     endpoints.session_register: Kind.LINGERS,

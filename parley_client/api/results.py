@@ -46,11 +46,15 @@ class Wake:
         role: The recipient.
         status: One of the words that `parley send` reports, such as "notified" or "unreachable".
         reason: Why it is unreachable, if it is.
+        state: What its session is doing, as in `Member`.
+        detail: More on that, if there is more.
     """
 
     role: str
     status: str
     reason: str | None
+    state: str = "unknown"
+    detail: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -113,6 +113,9 @@ class Session:
         last_seen: int | None,
         reply_to: int | None = None,
         quiet: bool = False,
+        task: bool = False,
+        after: list[int] | None = None,
+        done: int | None = None,
     ) -> "Sent":
         from parley_client.operations.sending import clean_body, send
 
@@ -132,6 +135,9 @@ class Session:
                 expect_new=expect_new,
                 last_seen=last_seen,
                 quiet=quiet,
+                task=task,
+                after=after,
+                done=done,
             )
         except ParleyError as error:
             if error.code in IN_DOUBT:

@@ -44,6 +44,11 @@ COMMANDS = {
         "messaging.membership.join", "Claim a role on a channel", "review-xyzab --as author"
     ),
     "leave": Command("messaging.membership.leave", "Vacate your role", "review-xyzab --as author"),
+    "handoff": Command(
+        "messaging.handing_over.handoff",
+        "Vacate a role, with a note for whoever joins it next",
+        'review-xyzab --as author -m "The parser is done; its tests are not."',
+    ),
     "whoami": Command(
         "messaging.membership.whoami", "List the roles that this session holds", "--json"
     ),
@@ -66,6 +71,23 @@ COMMANDS = {
         "review-xyzab --as author --seq 4 --yes",
         allows_missing_channel=True,
     ),
+    "status": Command(
+        "messaging.status.status",
+        "Show what needs you, and what each role is doing",
+        "review-xyzab",
+        allows_missing_channel=True,
+    ),
+    "tasks": Command(
+        "messaging.tasks.tasks",
+        "List the tasks that are not done",
+        "review-xyzab --all",
+        allows_missing_channel=True,
+    ),
+    "tasks release": Command(
+        "messaging.tasks.tasks_release",
+        "Reopen a task, so that another role can claim it",
+        "review-xyzab 7 --as author",
+    ),
     "members list": Command(
         "messaging.membership.members_list",
         "List a channel's roles",
@@ -74,7 +96,7 @@ COMMANDS = {
     ),
     "members wait": Command(
         "messaging.membership.members_wait",
-        "Wait until roles have joined",
+        "Wait until roles have joined, or are in a state",
         "review-xyzab reviewer --timeout 60",
         allows_missing_channel=True,
     ),
@@ -113,7 +135,7 @@ COMMANDS = {
         "review-xyzab --as maria",
     ),
     "admin prune": Command(
-        "messaging.deleting.admin_prune", "Delete idle channels", "--days 60 --dry-run"
+        "messaging.deleting.admin_prune", "Delete idle or named channels", "--days 60 --dry-run"
     ),
     "board run": Command(
         "board.runs.board_run",

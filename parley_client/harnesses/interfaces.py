@@ -1,10 +1,11 @@
 """What a harness's `waking`, `joining` and `mcp` modules provide."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from parley_client.harnesses.table import BY_NAME
 from parley_client.store.home import Store
+from parley_client.store.session_states import SessionState
 from parley_client.store.sessions import Endpoint
 
 # A plugin that can change only a tool call's arguments names the session in this one.
@@ -39,6 +40,22 @@ class Waker(Protocol):
 
     def preload(self) -> None:
         """Import what the other calls import late. May be left out."""
+
+
+class StateReader(Protocol):
+    """A harness's `state` module. Without one, its bridge saves its sessions' states."""
+
+    def read(self, endpoints: Sequence[Endpoint]) -> list[SessionState]:
+        """One for each. It blocks briefly, starts no event loop, and never raises."""
+
+
+class StateFollower(Protocol):
+    """A harness's `following` module, which only the daemon loads."""
+
+    async def follow(
+        self, endpoints: Sequence[Endpoint], tell: Callable[[Endpoint, SessionState], None]
+    ) -> None:
+        """Tell each session's state at once, and again whenever it changes, until cancelled."""
 
 
 class Joining(Protocol):

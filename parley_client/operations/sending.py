@@ -99,6 +99,9 @@ def send(
     expect_new: bool = False,
     last_seen: int | None = None,
     quiet: bool = False,
+    task: bool = False,
+    after: list[int] | None = None,
+    done: int | None = None,
 ) -> Sent:
     check_addressing(to, broadcast, ack, close, expect_new, reply_to)
     if not (0 < len(id) <= MAX_NAME and id.isprintable()):

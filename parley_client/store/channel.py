@@ -14,6 +14,7 @@ from parley_client.store.names import check_name
 from parley_client.store.positions import Positions
 from parley_client.store.records import Record
 from parley_client.store.roster import Claim, Roster
+from parley_client.store.tasks import Task
 from parley_client.store.transcript import READER_TIMEOUT, StaleIndex, Transcript
 
 R = TypeVar("R")
@@ -133,6 +134,14 @@ class ChannelFiles:
     def unread(self, claim: Claim) -> int:
         return self.transcript.count(addressed_to(claim), self.positions.of(claim).read)
 
+    def tasks(self) -> list[Task]:
+        """Those that are not done, oldest first."""
+        return []
+
+    def tell(self, to: list[str], text: str, key: str, about: int | None = None) -> int | None:
+        """Append a message of Parley's own, under the lock. None if `key` was used before."""
+        raise NotImplementedError
+
     def delete(self) -> None:
         for name in self.store.state.names():
             if name.startswith(self.name + "."):
@@ -147,7 +156,7 @@ class ChannelFiles:
 
 
 def addressed_to(claim: Claim) -> EnvelopeFilter:
-    return lambda envelope: envelope.reaches(claim.role) and not claim.sent(envelope)
+    return claim.receives
 
 
 @contextmanager

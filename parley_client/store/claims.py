@@ -17,6 +17,8 @@ from parley_client.store.records import Record
 
 NEVER = "never"
 OWN_WAKE = "parleyWake"
+# The person's role, which can always be addressed.
+HUMAN = "human"
 
 
 class Claim(NamedTuple):
@@ -34,6 +36,9 @@ class Claim(NamedTuple):
     def sent(self, envelope: Envelope) -> bool:
         """Both must match: subagents share a session id, and sessions succeed to a role."""
         return envelope.sender == self.role and envelope.sid in self.sids
+
+    def receives(self, envelope: Envelope) -> bool:
+        return envelope.reaches(self.role) and not self.sent(envelope)
 
 
 class _Link(NamedTuple):

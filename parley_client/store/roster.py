@@ -12,13 +12,13 @@ from binascii import crc32
 
 from parley_client.errors import Fix, Fixable
 from parley_client.store import records, roster_cache
-from parley_client.store.claims import NEVER, OWN_WAKE, Claim, History, Holders, NeedsHistory
+from parley_client.store.claims import HUMAN, NEVER, OWN_WAKE, Claim, History, Holders, NeedsHistory
 from parley_client.store.folder import MAX_READ, read_at
 from parley_client.store.home import ROSTER, Store
 from parley_client.store.names import check_name, is_name
 from parley_client.store.records import Record
 
-__all__ = ["NEVER", "Claim", "Roster"]
+__all__ = ["HUMAN", "NEVER", "Claim", "Roster"]
 
 # Any other wake type breaks the .NET tool's `send`, so ours are stored under a key of our own.
 _DOTNET_WAKES = ("codex", "claude", "pi", NEVER)

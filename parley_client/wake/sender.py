@@ -32,6 +32,8 @@ class Report(TypedDict):
     role: str
     status: str
     reason: str | None
+    state: str
+    detail: str | None
 
 
 def wake(store: Store, *, channel: str, seq: int, take_over: bool = False) -> list[Report]:
@@ -115,7 +117,15 @@ def _reports(store: Store, channel: str, seq: int, daemon: bool) -> list[Report]
         for claim in files.roster.members.values():
             if envelope and claim.wake != NEVER and addressed_to(claim)(envelope):
                 status, reason = _status(store, standings.get(claim.role), seq, daemon)
-                reports.append({"role": claim.role, "status": status, "reason": reason})
+                reports.append(
+                    {
+                        "role": claim.role,
+                        "status": status,
+                        "reason": reason,
+                        "state": "unknown",
+                        "detail": None,
+                    }
+                )
         return reports
 
 

@@ -83,6 +83,12 @@ class Model:
         """A script for each notice that it followed."""
         self.failure = None
         """An HTTP status to answer with instead."""
+        self.failure_body = None
+        """The JSON to send with it,"""
+        self.failure_headers = {}
+        """and further headers."""
+        self.failed = 0
+        """How many requests have got it."""
         self.respond = None
         """A function from a request to its answer, in place of scripts and notices."""
         self._following = False
@@ -183,6 +189,10 @@ class _Handler(BaseHTTPRequestHandler):
         model = self.server.model
         content = self.rfile.read(int(self.headers["Content-Length"]))
         protocol = BY_PATH.get(self.path.partition("?")[0])
+        if protocol and (status := model.failure) and model.failure_body:
+            model.failed += 1
+            self._fail(status, json.dumps(model.failure_body).encode(), model.failure_headers)
+            return
         if protocol is None or model.failure:
             self.send_error(model.failure or 404)
             return
@@ -194,6 +204,14 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Type", "text/event-stream")
             self.end_headers()
             self.wfile.write("".join(f"{event}\n\n" for event in events).encode())
+
+    def _fail(self, status, body, headers):
+        self.send_response(status)
+        for name, value in {"Content-Type": "application/json", **headers}.items():
+            self.send_header(name, value)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
 
     def log_message(self, *_):
         pass
