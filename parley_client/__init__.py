@@ -8,7 +8,7 @@ from parley_client.version import __version__
 if TYPE_CHECKING:
     from parley_client.api.across import channels, export, inbox, search
     from parley_client.api.channel import Channel
-    from parley_client.api.results import ChannelSummary, Mailbox, Member, Message, Wake
+    from parley_client.api.results import ChannelSummary, Mailbox, Member, Message, Task, Wake
     from parley_client.api.trio_channel import TrioChannel
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "Member",
     "Message",
     "ParleyError",
+    "Task",
     "TrioChannel",
     "Wake",
     "__version__",

@@ -40,6 +40,12 @@ def optional_number(name: str, value: object) -> int | None:
     return None if value is None else number(name, value)
 
 
+def numbers(name: str, value: object) -> list[int]:
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        return [number(name, each) for each in value]
+    return [number(name, value)]
+
+
 def limit(value: object) -> int:
     if (most := number("limit", value)) < 0:
         raise ParleyError("usage", "`limit` cannot be negative. 0 is no limit.")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from parley_client.operations.tasks import Listed
 from parley_client.store import records
 
 
@@ -68,6 +69,11 @@ class Member:
         owner: It was the first to join, and may remove others.
         unread: How many of its messages it has not read.
         wakeable: A notice would reach it now.
+        state: What its session is doing: "idle", "busy", "blocked", "limited", "gone" or "unknown".
+        since: When that began, in ISO 8601, if it is known.
+        detail: More on its state, such as what it is blocked on.
+        directory: Where its session works, if that is known.
+        branch: The git branch there, if there is one.
     """
 
     role: str
@@ -76,6 +82,36 @@ class Member:
     owner: bool
     unread: int
     wakeable: bool
+    state: str = "unknown"
+    since: str | None = None
+    detail: str | None = None
+    directory: str | None = None
+    branch: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """A message that was sent as work.
+
+    Attributes:
+        channel: The channel's name.
+        seq: The message's.
+        sender: The role that sent it.
+        holder: The role whose task it is, if any.
+        state: "waiting" for other tasks, "open" for a claim, "claimed" or "done".
+        age: The seconds since it was sent.
+        title: The start of its first line.
+        waits_for: The tasks that must be done before it begins.
+    """
+
+    channel: str
+    seq: int
+    sender: str
+    holder: str | None
+    state: str
+    age: int
+    title: str
+    waits_for: tuple[int, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,4 +164,17 @@ def as_message(channel: str, stored: records.Message) -> Message:
         ack=stored.get("ack", False),
         cut=stored.get("cut", 0),
         quiet=stored.get("quiet", False),
+    )
+
+
+def as_task(listed: Listed) -> Task:
+    return Task(
+        channel=listed["channel"],
+        seq=listed["seq"],
+        sender=listed["from"],
+        holder=listed["holder"],
+        state=listed["state"],
+        age=listed["age"],
+        title=listed["title"],
+        waits_for=tuple(listed["waitsFor"]),
     )

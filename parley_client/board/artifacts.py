@@ -16,10 +16,10 @@ from typing import Any
 
 import attrs
 import cattrs
-import platformdirs
 
 from parley_client import record_formats
 from parley_client.board.ledger import Entry, State, replay
+from parley_client.board.location import LEDGER, home
 from parley_client.errors import ParleyError
 from parley_client.repo import clutter
 from parley_client.repo.process_trees import end_recorded
@@ -28,15 +28,10 @@ from parley_client.store.lock import Lock
 from parley_client.store.names import is_name
 from parley_client.store.syncing import sync
 
-LEDGER = "ledger.json"
 # `status` holds a lock for an instant, to see whether anyone else does.
 _LOCK_TIMEOUT = 0.5
 
 _converter = cattrs.Converter(omit_if_default=True)
-
-
-def home() -> Path:
-    return Path(platformdirs.user_state_dir("parley", False)).resolve() / "board"
 
 
 def sha256(data: bytes) -> str:
@@ -80,10 +75,6 @@ def kept_clutter(project: Path) -> Path:
 
 def process_records(project: Path) -> Path:
     return home() / ".projects" / sha256(os.fsencode(project))
-
-
-def run_names() -> list[str]:
-    return [path.parent.name for path in home().glob(f"*/{LEDGER}")]
 
 
 def spelling_of(run: str) -> str | None:

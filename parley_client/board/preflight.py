@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import attrs
 import trio
 
-from parley_client.board import artifacts, contract, settings
+from parley_client.board import artifacts, contract, location, settings
 from parley_client.board.run import Brief
 from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.repo import commands, differences, git, places
@@ -73,7 +73,7 @@ def check_project(project: Path) -> None:
         fix = Fix("Give the top of the repository:", {"project": str(top)})
         raise Fixable("usage", f"{project} is a subdirectory.", fix)
     for place, variable in (
-        (artifacts.home(), "XDG_STATE_HOME"),
+        (location.home(), "XDG_STATE_HOME"),
         (places.chosen("board"), "XDG_STATE_HOME"),
         (Store().path, "PARLEY_HOME"),
     ):
@@ -106,7 +106,7 @@ def naming_sandbox() -> Iterator[None]:
     except OSError as error:
         if error.errno not in (errno.EROFS, errno.EPERM):  # How the sandboxes refuse.
             raise
-        raise _sandboxed(f"write to {artifacts.home()}") from error
+        raise _sandboxed(f"write to {location.home()}") from error
 
 
 def _sandboxed(need: str) -> ParleyError:

@@ -8,7 +8,7 @@ import attrs
 
 from parley_client.agents import calls
 from parley_client.agents.choice import Agent
-from parley_client.board import artifacts, prompts, verdict
+from parley_client.board import location, prompts, verdict
 from parley_client.board.ledger import ROLES, Result, Spending
 from parley_client.board.run import Run, Step
 from parley_client.board.schemas import Invalid
@@ -58,7 +58,7 @@ async def work(run: Run, step: Step, directory: Path, prompt: str) -> Outcome:
         run.settings.worker_model,
         directory,
         writes=True,
-        guarded=[str(artifacts.home()), str(places.chosen("board"))],
+        guarded=[str(location.home()), str(places.chosen("board"))],
         thread=run.state.units[step.unit].thread or None,
     )
     outcome = await _call(run, step, WORKER, question)

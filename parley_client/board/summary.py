@@ -3,10 +3,12 @@
 Nothing here writes, so it is safe beside a live run.
 """
 
+from collections.abc import Iterable
 from typing import Any, TypedDict
 
-from parley_client.board.artifacts import Artifacts, plain, run_names
+from parley_client.board.artifacts import Artifacts, plain
 from parley_client.board.ledger import Spending, State
+from parley_client.board.location import run_names
 from parley_client.board.mirror import channel_of
 from parley_client.errors import ParleyError
 
@@ -88,10 +90,10 @@ def look(run: str) -> tuple[Summary, State]:
     return summarise(artifacts, state, live=live), state
 
 
-def runs() -> tuple[list[Summary], dict[str, str]]:
-    """Every run, oldest first; and those that cannot be read, each with the reason."""
+def runs(names: Iterable[str] | None = None) -> tuple[list[Summary], dict[str, str]]:
+    """All runs or those named, oldest first; and the unreadable ones, each with the reason."""
     found, unreadable = [], {}
-    for name in run_names():
+    for name in run_names() if names is None else names:
         try:
             found.append(look(name)[0])
         except (ParleyError, OSError) as error:

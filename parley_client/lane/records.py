@@ -27,6 +27,7 @@ import attrs
 
 from parley_client import Channel, record_formats
 from parley_client.errors import ParleyError, without_fix
+from parley_client.lane import location
 from parley_client.lane.queue import Delivery, Landing
 from parley_client.repo.git import common_dir
 from parley_client.store.folder import Folder
@@ -131,8 +132,8 @@ class Records:
     def __init__(self, root: Path) -> None:
         self.root = root
         common = common_dir(root)
-        self.directory = common / "parley-lane"
-        self.file = self.directory / "queue.json"
+        self.directory = common / location.DIRECTORY
+        self.file = self.directory / location.QUEUE
         self.folder = Folder(str(self.directory))
         name = common.parent.name if common.name == ".git" else common.stem
         # The hash tells apart repositories of one name.

@@ -58,7 +58,7 @@ NOT_ADVICE = {
     "text/escaping.py": "#",
 }
 # Calls whose command comes from elsewhere: a `Fix`, or the caller of a wrapper.
-RELAYS = ("cli/invocation.py", "text/command_lines.py", "transport/link.py", "viewer/work.py")
+RELAYS = ("cli/invocation.py", "text/command_lines.py", "transport/link.py", "work.py")
 
 _SPELLED = re.compile(r"(?<![\w./-])parley (.+?)(?=[`\"(,\n]|\.(?:\s|$)|$)")
 

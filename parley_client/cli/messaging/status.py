@@ -1,7 +1,173 @@
-"""`parley status`."""
+"""`parley status`: what needs the person, on one screen."""
+
+import shutil
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from parley_client.cli.invocation import Invocation
+from parley_client.cli.output import is_terminal
+from parley_client.cli.parser import Parser
+from parley_client.cli.rendering import report_unreadable
+from parley_client.operations import status as operation
+from parley_client.operations.status import RoleStatus, Status
+from parley_client.store.records import epoch_seconds
+from parley_client.store.roster import HUMAN
+from parley_client.store.session_states import BLOCKED, GONE, LIMITED, UNKNOWN
+from parley_client.text import command_lines, escaping
+from parley_client.text.ages import age
+from parley_client.text.command_lines import Blank
+
+# So that it fits a screen. Each list says how to see the rest.
+_QUESTIONS_SHOWN = 3
+_TASKS_SHOWN = 5
+# Seconds. What has lain still for longer is history, unless something in it waits.
+_RECENT_CHANNEL = 86400
+_RECENT_RUN = 7 * 86400
+_GAP = "  "
+
+
+def declare_status(parser: Parser) -> None:
+    parser.add("channel", nargs="?", metavar="CHANNEL", help="only this channel")
 
 
 def status(run: Invocation) -> None:
-    raise NotImplementedError
+    router, channel = run.router(), run.args.channel
+    found = router.call(operation.status, channel=channel)
+    if run.args.json:
+        run.output.data(*found["roles"])
+        for name, mail in found["forYou"].items():
+            text = f"{mail['unread']} unread for you on {name}."
+            run.output.note("for_you", text, channel=name, **mail)
+    else:
+        width = shutil.get_terminal_size().columns if is_terminal(sys.stdout) else None
+        shown = [channel] if channel else _in_use(found)
+        sections = [
+            _for_you(found, width),
+            *(_channel(found, name, width) for name in shown),
+            _at_rest(found, shown),
+            *(_work() if router.store else ()),  # Another machine's runs are not in our files.
+        ]
+        if text := "\n\n".join(filter(None, ("\n".join(lines) for lines in sections))):
+            run.output.text(text)
+        elif channel is None:
+            join = run.join_line("CHANNEL", "ROLE")
+            run.output.note("no_channels", f"No role is held. To start a channel: {join}")
+    report_unreadable(run.output, found["unreadable"])
+
+
+def _for_you(found: Status, width: int | None) -> Iterator[str]:
+    if total := sum(mail["unread"] for mail in found["forYou"].values()):
+        yield f"For you ({total})"
+    elif found["roles"]:
+        yield "No questions for you."
+    for channel, mail in found["forYou"].items():
+        rows = [
+            [f"{channel} #{each['seq']}", each["from"], _since(each["ts"]), each["excerpt"]]
+            for each in mail["questions"][-_QUESTIONS_SHOWN:]
+        ]
+        yield from _table(rows, width)
+        recv = command_lines.command("recv", channel, role=HUMAN, last_seen=mail["lastSeen"])
+        yield f"{_GAP}Read {'it' if mail['unread'] == 1 else 'all ' + str(mail['unread'])}: {recv}"
+        for each in mail["questions"][-1:]:
+            answer = {"reply_to": each["seq"], "text": Blank("'TEXT'")}
+            yield f"{_GAP}Answer: {command_lines.command('send', channel, role=HUMAN, **answer)}"
+
+
+def _in_use(found: Status) -> list[str]:
+    """Those that need the person first."""
+    roles, recently = found["roles"], time.time() - _RECENT_CHANNEL
+    names = [each["channel"] for each in roles if _needs_you(each)]
+    names += [each["channel"] for each in roles if each["state"] not in (GONE, UNKNOWN)]
+    names += [task["channel"] for task in found["tasks"]]
+    names += [c for c, ts in found["lastActivity"].items() if (epoch_seconds(ts) or 0) > recently]
+    return list(dict.fromkeys(names))
+
+
+def _at_rest(found: Status, shown: list[str]) -> list[str]:
+    count = len({each["channel"] for each in found["roles"]}.difference(shown))
+    channels = "1 channel has" if count == 1 else f"{count} channels have"
+    rest = f"{channels} been quiet for over a day, with no live session or task."
+    return [f"{rest} See: {command_lines.command('channels list')}"] if count else []
+
+
+def _needs_you(role: RoleStatus) -> bool:
+    return role["state"] in (BLOCKED, LIMITED) or (role["state"] == GONE and bool(role["tasks"]))
+
+
+def _channel(found: Status, channel: str, width: int | None) -> Iterator[str]:
+    roles = [each for each in found["roles"] if each["channel"] == channel]
+    tasks = [each for each in found["tasks"] if each["channel"] == channel]
+    if roles or tasks:
+        yield channel
+    for role, line in zip(roles, _table([_role_row(each) for each in roles], None), strict=True):
+        yield f"!{line[1:]}" if _needs_you(role) else line
+        if role["detail"] and role["state"] != UNKNOWN:
+            yield f"{_GAP * 3}{escaping.field(role['detail'])}"
+        if role["state"] == GONE and role["tasks"]:
+            handoff = command_lines.command(
+                "handoff", channel, role=role["role"], text=Blank("'NOTE'")
+            )
+            yield f"{_GAP * 3}Resume its session, or free the role: {handoff}"
+    held = {each["role"] for each in roles}
+    tasks.sort(key=lambda task: task["holder"] in held)  # The others are in no role's line.
+    rows = [
+        [f"#{t['seq']}", t["state"], t["holder"] or "", age(t["age"]), t["title"]]
+        for t in tasks[:_TASKS_SHOWN]
+    ]
+    yield from _table(rows, width)
+    if rest := tasks[_TASKS_SHOWN:]:
+        yield f"{_GAP}and {len(rest)} more: {command_lines.command('tasks', channel)}"
+
+
+def _role_row(role: RoleStatus) -> list[str]:
+    tasks = [f"#{seq}" for seq in role["tasks"]]
+    place = _shortened(role["directory"] or "")
+    return [
+        role["role"],
+        role["state"],
+        _since(role["since"]),
+        role["wake"],
+        f"{role['unread']} unread" if role["unread"] else "",
+        f"{len(tasks)} tasks" if len(tasks) > 3 else " ".join(tasks),
+        f"{place} ({role['branch']})" if role["branch"] else place,
+    ]
+
+
+def _shortened(directory: str) -> str:
+    path = Path(directory)
+    return str("~" / path.relative_to(Path.home())) if Path.home() in path.parents else directory
+
+
+def _work() -> Iterator[list[str]]:
+    from parley_client import work  # Late: `--json` does without.
+
+    runs = work.runs(changed_since=time.time() - _RECENT_RUN)
+    for title, items in (("Board", runs), ("Lane", work.deliveries(Path()))):
+        if current := [each for each in items if not each.is_over]:
+            rows = [[each.state, _first_words(each.name)] for each in current]
+            lines = [title]
+            for item, line in zip(current, _table(rows, None), strict=True):
+                lines += [line, _GAP * 3 + escaping.field("; ".join(item.details))]
+            yield lines
+
+
+def _first_words(text: str, length: int = 60) -> str:
+    words = " ".join(text[: length * 10].split())
+    return words if len(words) <= length else words[: length - 1] + "…"
+
+
+def _since(ts: str | None) -> str:
+    moment = epoch_seconds(ts or "")
+    return "" if moment is None else age(time.time() - moment)
+
+
+def _table(rows: Sequence[Sequence[str]], width: int | None) -> Iterator[str]:
+    """Indented, with its columns aligned and the empty ones left out."""
+    cells = [[escaping.field(cell) for cell in row] for row in rows]
+    sizes = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = [cell.ljust(size) for cell, size in zip(row, sizes, strict=True) if size]
+        line = (_GAP + _GAP.join(padded)).rstrip()
+        yield line if width is None or len(line) <= width else line[: width - 1] + "…"
