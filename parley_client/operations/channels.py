@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 from parley_client.errors import ParleyError
+from parley_client.operations.person import readers
 from parley_client.store.channel import ChannelFiles, open_channel
 from parley_client.store.envelopes import any_envelope
 from parley_client.store.home import ROSTER, TRANSCRIPT, Store
@@ -15,7 +16,7 @@ class Summary(TypedDict):
     lastActivity: str
     """The time of the last message, or else of the last join."""
     unread: dict[str, int]
-    """For every role that is held."""
+    """For every role that is held, and for the person once a message has named them."""
 
 
 class Listing(TypedDict):
@@ -45,5 +46,5 @@ def _summary(files: ChannelFiles) -> Summary:
         "messageCount": files.transcript.count(any_envelope),
         "lastSeq": files.transcript.last_seq,
         "lastActivity": last["ts"] if last else joined,
-        "unread": {role: files.unread(claim) for role, claim in members.items()},
+        "unread": {claim.role: files.unread(claim) for claim in readers(files)},
     }

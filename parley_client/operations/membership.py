@@ -4,12 +4,13 @@ from typing import TypedDict
 
 from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.harnesses.table import WAKE_TYPES
+from parley_client.operations.person import readers
 from parley_client.store.channel import ChannelFiles, addressed_to, open_channel
 from parley_client.store.home import ROSTER, Store
 from parley_client.store.index import EnvelopeFilter
 from parley_client.store.names import check_name
 from parley_client.store.positions import Position
-from parley_client.store.roster import Claim, Roster
+from parley_client.store.roster import HUMAN, Claim, Roster
 from parley_client.wake.endpoints import Reach, reach
 
 
@@ -36,6 +37,7 @@ class Member(Reach):
     wake: str
     owner: bool
     joinedAt: str
+    """For a person who has not joined, when they were first addressed."""
     messageCount: int
     lastActivity: str
     unread: int
@@ -56,7 +58,7 @@ def join(
     with open_channel(store, channel, "create") as files:
         holder, former = files.roster.members.get(role), files.roster.latest(role)
         if holder and not force:
-            files.roster.require(role, sid)
+            sid = files.roster.held_by(role, sid).sid
         if former and former.wake != wake:
             raise ParleyError(
                 "wake_immutable",
@@ -67,7 +69,8 @@ def join(
             claim = holder
             files.roster.confirm()
         else:
-            before = files.positions.of_any([former])[0] if former else Position()
+            previous = files.roster.person if role == HUMAN else former
+            before = files.positions.of_any([previous])[0] if previous else Position()
             claim = files.roster.claim(role, sid, wake, forced=holder is not None)
             # What a waiting command showed to another session is not in this one's context.
             position = Position(claim.since, read=before.read, shown=before.read)
@@ -80,7 +83,7 @@ def join(
         takeover = _takeover(files, claim, position) if force and holder else None
     store.sync_names()
     return {
-        **_seat(channel, claim),
+        **seat_of(channel, claim),
         **reach(store, claim),
         "lastSeen": position.start,
         "takeover": takeover,
@@ -128,10 +131,10 @@ def leave(store: Store, *, channel: str, role: str, sid: str, repeat: bool = Fal
     with open_channel(store, channel, "write") as files:
         if repeat and (gone := _removed_by(files.roster, role, role, sid)):
             files.roster.confirm()
-            return _seat(channel, gone)
-        claim = files.roster.require(role, sid)
+            return seat_of(channel, gone)
+        claim = files.roster.held_by(role, sid)
         files.roster.remove(claim, by=claim)
-        return _seat(channel, claim)
+        return seat_of(channel, claim)
 
 
 def members_remove(
@@ -140,7 +143,7 @@ def members_remove(
     check_name("role", member)
     with open_channel(store, channel, "write") as files:
         roster = files.roster
-        actor = roster.require(role, sid)
+        actor = roster.held_by(role, sid)
         if role != roster.owner:
             raise ParleyError(
                 "not_owner", f"Only the owner of {channel}, {roster.owner}, can remove a member."
@@ -153,7 +156,7 @@ def members_remove(
             )
         if repeat and (gone := _removed_by(roster, member, role, sid)):
             roster.confirm()
-            return _seat(channel, gone)
+            return seat_of(channel, gone)
         if member not in roster.members:
             raise ParleyError(
                 "no_such_member",
@@ -161,7 +164,7 @@ def members_remove(
             )
         claim = roster.members[member]
         roster.remove(claim, by=actor)
-        return _seat(channel, claim)
+        return seat_of(channel, claim)
 
 
 def _removed_by(roster: Roster, member: str, role: str, sid: str) -> Claim | None:
@@ -173,21 +176,22 @@ def _removed_by(roster: Roster, member: str, role: str, sid: str) -> Claim | Non
 def members_list(store: Store, *, channel: str) -> Members:
     with open_channel(store, channel) as files:
         return {
-            "members": [_member(files, claim) for claim in files.roster.members.values()],
+            "members": [_member(files, claim) for claim in readers(files)],
             "damagedRosterLines": files.roster.damaged_lines,
         }
 
 
 def _member(files: ChannelFiles, claim: Claim) -> Member:
     last = next(files.transcript.select(claim.sent, newest_first=True), None)
+    began = claim.ts if claim.joined else next(files.transcript.select(claim.receives))["ts"]
     return {
         "role": claim.role,
         "sid": claim.sid,
         "wake": claim.wake,
-        "owner": claim.role == files.roster.owner,
-        "joinedAt": claim.ts,
+        "owner": claim.joined and claim.role == files.roster.owner,
+        "joinedAt": began,
         "messageCount": files.transcript.count(claim.sent),
-        "lastActivity": last["ts"] if last else claim.ts,
+        "lastActivity": last["ts"] if last else began,
         "unread": files.unread(claim),
         **reach(files.store, claim),
     }
@@ -198,7 +202,7 @@ def members_wait(store: Store, *, channel: str, roles: list[str]) -> list[Seat] 
     members = Roster(store, channel).members
     if not wanted.keys() <= members.keys():
         return None
-    return [_seat(channel, members[role]) for role in wanted]
+    return [seat_of(channel, members[role]) for role in wanted]
 
 
 def whoami(store: Store, *, sid: str, channel: str | None = None) -> list[Seat]:
@@ -211,9 +215,9 @@ def whoami(store: Store, *, sid: str, channel: str | None = None) -> list[Seat]:
             if channel is not None:
                 raise
             continue  # One planted symlink must not hide the other channels.
-        seats += [_seat(name, claim) for claim in members.values() if claim.sid == sid]
+        seats += [seat_of(name, claim) for claim in members.values() if claim.sid == sid]
     return seats
 
 
-def _seat(channel: str, claim: Claim) -> Seat:
+def seat_of(channel: str, claim: Claim) -> Seat:
     return {"channel": channel, "role": claim.role, "sid": claim.sid, "wake": claim.wake}

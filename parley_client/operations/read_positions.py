@@ -8,6 +8,7 @@ to it, and all up to `read` is known to have arrived. Neither jumps over a messa
 - A reader's `last_seen` moves `read`, but only over what was shown. Mail below `last_seen` that
   was never shown is *missed*, and stays unread. It is passed over only on request, or for a role
   that cannot be woken, to which its being unread would make no difference.
+- The person's mail is read once it is printed, also by a wait, and is never passed over unasked.
 """
 
 import time
@@ -17,7 +18,7 @@ from typing import TypedDict
 from parley_client.errors import ParleyError
 from parley_client.store.channel import ChannelFiles, addressed_to
 from parley_client.store.positions import Position
-from parley_client.store.roster import NEVER, Claim
+from parley_client.store.roster import HUMAN, NEVER, Claim
 
 
 class Missed(TypedDict):
@@ -64,7 +65,8 @@ def record_last_seen(
         return None
     position = files.positions.of(claim)
     gap = None if skip_unread else _mail_between(files, claim, position.shown, last_seen)
-    read = gap["first"] - 1 if gap and claim.wake != NEVER else last_seen
+    is_reminded = claim.wake != NEVER or claim.role == HUMAN
+    read = gap["first"] - 1 if gap and is_reminded else last_seen
     if passed := _mail_between(files, claim, max(position.shown, position.reached), last_seen):
         if position.passed_end <= position.passed_after:
             position = position._replace(passed_after=passed["first"] - 1)

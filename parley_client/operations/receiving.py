@@ -15,7 +15,7 @@ from parley_client.store.channel import ChannelFiles, addressed_to, open_channel
 from parley_client.store.home import Store
 from parley_client.store.names import check_name
 from parley_client.store.records import Message
-from parley_client.store.roster import Claim
+from parley_client.store.roster import HUMAN, NEVER, Claim
 
 
 class Received(TypedDict):
@@ -199,9 +199,10 @@ def _record(
     skip_unread: bool,
 ) -> Missed | None:
     gap = read_positions.record_last_seen(files, claim, last_seen, skip_unread=skip_unread)
-    read_positions.record_shown(files, claim, after, end, is_read=is_read)
+    is_person = claim.role == HUMAN and claim.wake == NEVER
+    read_positions.record_shown(files, claim, after, end, is_read=is_read or is_person)
     had_mail = files.transcript.count(addressed_to(claim), after) if end > after else 0
-    if had_mail and files.locked:
+    if had_mail and files.locked and claim.joined:
         with suppress(OSError, ParleyError):
             files.positions.advance_cursor(claim.sid, min(end, files.positions.of(claim).shown))
     return gap

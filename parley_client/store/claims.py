@@ -19,6 +19,9 @@ NEVER = "never"
 OWN_WAKE = "parleyWake"
 # The person's role, which can always be addressed.
 HUMAN = "human"
+VIEWER_SID = "parley-watch"
+# The viewer's, and that of a shell in which the role stands in for a session id.
+PERSON_SIDS = (VIEWER_SID, HUMAN)
 
 
 class Claim(NamedTuple):
@@ -33,12 +36,25 @@ class Claim(NamedTuple):
     pid: int | None
     """The harness's, in a claim that the .NET tool made."""
 
+    @property
+    def joined(self) -> bool:
+        """False only for `UNJOINED_PERSON`."""
+        return bool(self.sids)
+
     def sent(self, envelope: Envelope) -> bool:
-        """Both must match: subagents share a session id, and sessions succeed to a role."""
-        return envelope.sender == self.role and envelope.sid in self.sids
+        """Both must match: subagents share a session id, and sessions succeed to a role.
+
+        The person is the same one in every session.
+        """
+        return envelope.sender == self.role and (envelope.sid in self.sids or self.role == HUMAN)
 
     def receives(self, envelope: Envelope) -> bool:
-        return envelope.reaches(self.role) and not self.sent(envelope)
+        reaches = envelope.reaches(self.role) if self.sids else self.role in envelope.to
+        return reaches and not self.sent(envelope)
+
+
+# Stands for the person while nobody holds their role. It is in no roster, and gets no broadcasts.
+UNJOINED_PERSON = Claim(HUMAN, HUMAN, NEVER, "", frozenset(), "", None)
 
 
 class _Link(NamedTuple):

@@ -21,7 +21,7 @@ from parley_client.errors import ParleyError
 from parley_client.store import records
 from parley_client.store.home import Store
 from parley_client.store.role_table import RoleTable
-from parley_client.store.roster import Claim
+from parley_client.store.roster import HUMAN, Claim
 from parley_client.store.transcript import Transcript
 
 SUFFIX = ".positions"
@@ -94,8 +94,10 @@ class Positions:
 
     def of(self, claim: Claim) -> Position:
         row = self.table.rows.get(claim.role)
-        if row and row.since == claim.since:
+        if row and (row.since == claim.since or not claim.joined):
             return self._checked(row)
+        if not claim.joined:
+            return Position()
         # A cursor counts messages, which is their seq only while no line is damaged.
         index, name = self._transcript.index, self._cursor_name(claim.sid)
         count = min(self._cursor(name), len(index))
@@ -116,11 +118,12 @@ class Positions:
 
     def set_aside_all_but(self, members: Container[str]) -> None:
         table = self.table
-        vacant = {role: row for role, row in table.rows.items() if role not in members}
+        kept = {role: row for role, row in table.rows.items() if role in members or role == HUMAN}
+        vacant = {role: row for role, row in table.rows.items() if role not in kept}
         if len(vacant) > _MOST_VACANT:
             self._vacated.load().rows |= self._all_marked(vacant)
             self._vacated.save()  # First, so that a crash in between loses none.
-            table.rows = self._all_marked({r: row for r, row in table.rows.items() if r in members})
+            table.rows = self._all_marked(kept)
             table.save()
 
     def stored_shown(self, claim: Claim) -> int:

@@ -12,13 +12,24 @@ from binascii import crc32
 
 from parley_client.errors import Fix, Fixable
 from parley_client.store import records, roster_cache
-from parley_client.store.claims import HUMAN, NEVER, OWN_WAKE, Claim, History, Holders, NeedsHistory
+from parley_client.store.claims import (
+    HUMAN,
+    NEVER,
+    OWN_WAKE,
+    PERSON_SIDS,
+    UNJOINED_PERSON,
+    VIEWER_SID,
+    Claim,
+    History,
+    Holders,
+    NeedsHistory,
+)
 from parley_client.store.folder import MAX_READ, read_at
 from parley_client.store.home import ROSTER, Store
 from parley_client.store.names import check_name, is_name
 from parley_client.store.records import Record
 
-__all__ = ["HUMAN", "NEVER", "Claim", "Roster"]
+__all__ = ["HUMAN", "NEVER", "PERSON_SIDS", "VIEWER_SID", "Claim", "Roster"]
 
 # Any other wake type breaks the .NET tool's `send`, so ours are stored under a key of our own.
 _DOTNET_WAKES = ("codex", "claude", "pi", NEVER)
@@ -58,6 +69,11 @@ class Roster:
         return self._holders.owner
 
     @property
+    def person(self) -> Claim:
+        """The claim that `human`'s mail goes by, whether or not anyone has joined as it."""
+        return self.members.get(HUMAN, UNJOINED_PERSON)
+
+    @property
     def damaged_lines(self) -> list[int]:
         return self._holders.damaged_lines
 
@@ -87,9 +103,30 @@ class Roster:
         return list(filter(None, map(self.latest, self._past().roles())))
 
     def require(self, role: str, sid: str) -> Claim:
+        """The claim by which this session speaks and reads as `role`. The person needs no join."""
+        if role == HUMAN and self.person.sid != check_name("session id", sid):
+            if self.person.joined and sid not in PERSON_SIDS and self._was_replaced(role, sid):
+                return self.held_by(role, sid)
+            if self.person.joined:
+                return self.person._replace(wake=NEVER)  # Only its holder is woken.
+        if role == HUMAN and any(self._store.fingerprint(self.channel)):
+            return self.person
+        return self.held_by(role, sid)
+
+    def stands(self, claim: Claim) -> bool:
+        """Whether the role's read position is this claim's to move."""
+        current = self.person if claim.role == HUMAN else self.members.get(claim.role)
+        return current is not None and (current.sid, current.ts) == (claim.sid, claim.ts)
+
+    def _was_replaced(self, role: str, sid: str) -> bool:
+        return self.latest(role, sid) is not None
+
+    def held_by(self, role: str, sid: str) -> Claim:
         """The claim by which this session holds `role`."""
         claim = self.members.get(check_name("role", role))
         if claim and claim.sid == check_name("session id", sid):
+            return claim
+        if claim and role == HUMAN and claim.sid in PERSON_SIDS and sid in PERSON_SIDS:
             return claim
         seat: dict[str, str | int | bool] = {"channel": self.channel, "role": role}
         if (former := self.latest(role)) and former.wake == NEVER:

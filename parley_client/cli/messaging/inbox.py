@@ -4,13 +4,14 @@ from parley_client.cli.invocation import Invocation
 from parley_client.cli.messaging.membership import about_no_roles, own_session
 from parley_client.cli.rendering import report_unreadable
 from parley_client.operations import inbox as operation
+from parley_client.store.roster import HUMAN
 from parley_client.text import command_lines
 
 
 def inbox(run: Invocation) -> None:
     args = run.args
     router, sid = own_session(run)
-    found = router.call(operation.inbox, sid=sid)
+    found = router.call(operation.inbox, sid=sid, person=args.role == HUMAN)
     # The line must act as the same session, also where only --as named it.
     for box in found["roles"]:
         named = sid if args.sid is not None or sid == args.role != box["role"] else None

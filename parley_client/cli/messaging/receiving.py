@@ -18,6 +18,7 @@ from parley_client.operations.paging import Bounds
 from parley_client.operations.read_positions import Missed
 from parley_client.operations.receiving import Received
 from parley_client.store.records import Message
+from parley_client.store.roster import HUMAN
 from parley_client.text import command_lines
 from parley_client.text.command_lines import SHOWN_WHOLE, Blank
 
@@ -94,7 +95,9 @@ def await_reply(run: Invocation, session: Session, sent: "Sent") -> None:
 def _needs_last_seen(run: Invocation, session: Session) -> ParleyError:
     from parley_client.operations.inbox import inbox
 
-    boxes = session.router.call(inbox, sid=session.sid, channel=session.channel)["roles"]
+    boxes = session.router.call(
+        inbox, sid=session.sid, channel=session.channel, person=session.role == HUMAN
+    )["roles"]
     if not boxes:
         run.mention_missing_channel()
     read = next((box["lastSeen"] for box in boxes if box["role"] == session.role), 0)
