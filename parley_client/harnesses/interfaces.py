@@ -1,4 +1,4 @@
-"""What a harness's `waking`, `joining` and `mcp` modules provide."""
+"""What a harness's `waking`, `state`, `following`, `joining` and `mcp` modules provide."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol

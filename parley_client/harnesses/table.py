@@ -6,6 +6,8 @@ the row, is loaded late. It has these modules:
     setup       what `parley setup` installs (`configuring.Setup`)
     settings    `obstacles(site, reader)`: the user's settings that are in the way; optional
     waking      how a session is woken with no bridge (`Waker`); left out if only a bridge can
+    state       what a session is doing (`StateReader`); left out if its bridge reports that
+    following   the same as it changes, for the daemon (`StateFollower`); goes with `state`
     joining     why a session that can be reached may still miss a notice (`Joining`); optional
     mcp         what our MCP server must know of it (`McpClient`), if the row has `mcp_client`
     one_shot    how the board and the lane ask it one question; left out if they cannot

@@ -21,6 +21,8 @@ class Changes:
         self._subscribers: dict[str, set[trio.Event]] = {}
         self._writing: list[str] = []
         self._followers: list[Callable[[str], None]] = []
+        self.on_wait: Callable[[str], None] = lambda channel: None
+        """Told of each channel that someone begins to wait on."""
         self._source: filewatch.Watcher | Poller
         self.why_polling: str | None = None
 
@@ -76,6 +78,7 @@ class Changes:
         event = trio.Event()
         subscribers = self._subscribers.setdefault(channel.lower(), set())
         subscribers.add(event)
+        self.on_wait(channel)
         try:
             yield event
         finally:

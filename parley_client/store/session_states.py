@@ -1,10 +1,21 @@
-"""What a session is doing, as the daemon or its bridge last saved it for those who cannot ask."""
+"""What a session is doing, as the daemon or its bridge last saved it for those who cannot ask.
 
+Each saved state names its *writer*, and counts only while that very process lives. So one that a
+killed daemon or an earlier bridge has left behind means nothing.
+"""
+
+import os
+import time
+from collections.abc import Container
+from contextlib import suppress
 from typing import NamedTuple
 
-from parley_client.store import records
+from parley_client.errors import ParleyError
+from parley_client.store import records, sessions
+from parley_client.store.folder import Folder, write_at
 from parley_client.store.home import Store
-from parley_client.store.names import check_name
+from parley_client.store.lock import Lock
+from parley_client.store.names import check_name, is_name
 from parley_client.store.role_table import valid_fields
 
 STATES = IDLE, BUSY, BLOCKED, LIMITED, GONE, UNKNOWN = (
@@ -16,7 +27,17 @@ STATES = IDLE, BUSY, BLOCKED, LIMITED, GONE, UNKNOWN = (
     "unknown",
 )
 
+# A daemon that has not stamped its lock for three of these is taken to hang.
+STAMP_INTERVAL = 2.0
+
 _SUFFIX = ".state"
+_FOLLOWED = "followed.json"
+_LONGEST_DETAIL = 200
+_LONGEST_PATH = 4096
+_NAME_SIZE = 16
+_DAY = 86400
+# Later than any true time, and early enough that every platform can name its date.
+_END_OF_TIME = 1e10
 
 
 class SessionState(NamedTuple):
@@ -31,14 +52,100 @@ class SessionState(NamedTuple):
     billing: bool = False
     """It is limited by a billing error, which no waiting mends."""
 
+    def bounded(self) -> "SessionState":
+        """With a time that can be shown, a detail of one short line, and a possible path."""
+        return self._replace(
+            since=float(self.since) if 0 < self.since < _END_OF_TIME else 0.0,
+            detail=" ".join(self.detail[:_LONGEST_DETAIL].split()),
+            directory=self.directory if len(self.directory) <= _LONGEST_PATH else "",
+        )
+
+
+class Saved(NamedTuple):
+    state: SessionState
+    writer: str
+
+
+def folder(store: Store) -> Folder:
+    # Not among the endpoints, where each write has every bridge look at all its channels.
+    return Folder(os.path.join(store.path, "activity"))
+
+
+def session_of(file_name: str) -> str | None:
+    session = file_name.removesuffix(_SUFFIX)
+    return session if session != file_name and is_name(session) else None
+
+
+def saved(store: Store, session: str) -> Saved | None:
+    """`session` is the harness's own id for it."""
+    stored = folder(store).read_json(check_name("session id", session) + _SUFFIX)
+    found = SessionState(**valid_fields(stored, SessionState()))
+    if not stored or found.state not in STATES:
+        return None
+    return Saved(found.bounded(), str(stored.get("writer")))
+
 
 def read(store: Store, session: str) -> SessionState | None:
-    """`session` is the harness's own id for it."""
-    stored = store.sessions.read_json(check_name("session id", session) + _SUFFIX)
-    found = SessionState(**valid_fields(stored, SessionState()))
-    return found if stored and found.state in STATES else None
+    """Whether or not its writer lives."""
+    found = saved(store, session)
+    return found and found.state
 
 
-def write(store: Store, session: str, state: SessionState) -> None:
+def write(store: Store, session: str, state: SessionState, writer: str | None = None) -> None:
+    """With no `writer`, the caller is the session's bridge, and holds its lock."""
     name = check_name("session id", session) + _SUFFIX
-    store.sessions.replace(name, records.encode(state._asdict()))
+    fields = state.bounded()._asdict() | {"writer": writer or bridge_writer(store, session) or ""}
+    folder(store).replace(name, records.encode(fields))
+
+
+def forget(store: Store, session: str) -> None:
+    folder(store).remove(check_name("session id", session) + _SUFFIX)
+
+
+def forget_old(store: Store, wanted: Container[str]) -> None:
+    """Those that were saved over a day ago, unless they are `wanted` or their bridge lives."""
+    with suppress(OSError, ParleyError):
+        for session in filter(None, map(session_of, folder(store).names())):
+            file = folder(store).stat(session + _SUFFIX)
+            is_old = file and time.time() - file.st_mtime > _DAY
+            if is_old and session not in wanted and not bridge_writer(store, session):
+                forget(store, session)
+
+
+def bridge_writer(store: Store, key: str) -> str | None:
+    """Names the session's live bridge."""
+    started = sessions.bridge_lock(store, key).held_since()
+    return None if started is None else f"{started:x}"
+
+
+def daemon_lock(store: Store) -> Lock:
+    """Held by the daemon while it keeps the saved states current."""
+    return Lock(store.locks, "states.following")
+
+
+def sign(lock: Lock) -> str:
+    """For the new holder of `daemon_lock`. Returns its name as a writer."""
+    assert lock.fd is not None
+    name = os.urandom(_NAME_SIZE // 2).hex()
+    write_at(lock.fd, 0, name.encode())
+    return name
+
+
+def daemon_writer(store: Store) -> str | None:
+    """Names the daemon, if it is at work."""
+    lock = daemon_lock(store)
+    stamped = lock.held_since()
+    if stamped is None or abs(time.time() - stamped / 1e9) > 3 * STAMP_INTERVAL:
+        return None
+    return lock.read(_NAME_SIZE).decode(errors="replace")
+
+
+def followed(store: Store) -> list[str]:
+    """The channels on which the last daemon saw a live session, however quiet they are."""
+    channels = folder(store).read_json(_FOLLOWED).get("channels")
+    return list(filter(is_name, channels)) if isinstance(channels, list) else []
+
+
+def save_followed(store: Store, channels: list[str]) -> None:
+    with suppress(OSError, ParleyError):
+        folder(store).replace(_FOLLOWED, records.encode({"channels": channels}))

@@ -52,8 +52,13 @@ def forget(store: Store, sid: str) -> None:
     store.sessions.remove(sid + _SUFFIX)
 
 
+def sid_of(file_name: str) -> str | None:
+    sid = file_name.removesuffix(_SUFFIX)
+    return sid if sid != file_name and is_name(sid) else None
+
+
 def everyone(store: Store) -> dict[str, Endpoint]:
-    sids = filter(is_name, (name.removesuffix(_SUFFIX) for name in store.sessions.names()))
+    sids = filter(None, map(sid_of, store.sessions.names()))
     return {sid: endpoint for sid in sids if (endpoint := read(store, sid))}
 
 

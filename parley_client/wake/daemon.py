@@ -11,6 +11,7 @@ from parley_client.store.home import Store
 from parley_client.store.names import check_name
 from parley_client.wake import endpoints
 from parley_client.wake.couriers import BRIDGE, DAEMON, Courier
+from parley_client.wake.following import Following
 from parley_client.wake.notices import Notice
 from parley_client.wake.scheduler import Scheduler
 from parley_client.wake.threads import Threads
@@ -39,6 +40,7 @@ class _Attachment:
 class DaemonCourier:
     def __init__(self, store: Store, changes: Changes) -> None:
         self._bridges: dict[str, _Attachment] = {}
+        self._following = Following(store, changes)
         self._threads = Threads(_QUICK_DELIVERY)
         self._scheduler = Scheduler(store, changes, Courier(DAEMON, self._bridges), self._deliver)
 
@@ -48,6 +50,7 @@ class DaemonCourier:
 
     async def run(self, task_status: trio.TaskStatus[None]) -> None:
         async with trio.open_nursery() as self._nursery:
+            self._nursery.start_soon(self._following.run)
             await self._scheduler.run(task_status)
             self._nursery.cancel_scope.cancel()
 
@@ -67,6 +70,7 @@ class DaemonCourier:
         if bridge is None or first:
             bridge = self._bridges[key] = _Attachment()
             self._scheduler.look_everywhere()
+            self._following.bridge_changed(key)
         if job := bridge.current:
             job.error, bridge.current = error and error[: endpoints.LONGEST_ERROR], None
             job.done.set()
@@ -94,6 +98,7 @@ class DaemonCourier:
         if self._bridges.get(key) is bridge:
             del self._bridges[key]
             bridge.take.close()
+            self._following.bridge_changed(key)
             if job := bridge.current:
                 job.error = "its bridge went away"
                 job.done.set()

@@ -11,7 +11,7 @@ from typing import TypedDict
 from parley_client.errors import ParleyError
 from parley_client.harnesses.interfaces import Ended, Unreachable, waker_of
 from parley_client.harnesses.table import BY_NAME, HARNESSES
-from parley_client.store import daemon_record, records, sessions
+from parley_client.store import daemon_record, records, session_states, sessions
 from parley_client.store.channel import open_channel
 from parley_client.store.home import ROSTER, Store
 from parley_client.store.names import check_name
@@ -111,6 +111,8 @@ def preload() -> None:
     for harness in HARNESSES:
         if hasattr(waker := harness.module("waking"), "preload"):
             waker.preload()
+        harness.module("state")
+        harness.module("following")
 
 
 def deliver(endpoint: Endpoint, text: str) -> str | None:
@@ -171,6 +173,7 @@ def session_register(
         # The ended sessions, or every new session would read the records of all before it.
         for other in earlier | {each for each in roleless if _has_ended(store, each)}:
             sessions.forget(store, other)
+            session_states.forget(store, other)
     # Last: until `by_command` is written, the session's next command repeats all of this.
     sessions.write(store, sid, new)
     return followed

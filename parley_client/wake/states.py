@@ -1,11 +1,24 @@
-"""The state of the session that holds a role. It is reported by the harness, never guessed."""
+"""The state of the session that holds a role. It is reported by the harness, never guessed.
 
-from collections.abc import Sequence
+A harness with a `state` module is asked, unless the daemon follows the session and has saved the
+answer. For any other harness, the session's bridge saves it.
+"""
+
+import time
+from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import TypedDict
 
+from parley_client.harnesses.interfaces import StateReader
+from parley_client.harnesses.table import BY_NAME
+from parley_client.store import session_states as saved_states
+from parley_client.store import sessions
 from parley_client.store.home import Store
 from parley_client.store.roster import Claim
-from parley_client.store.session_states import SessionState
+from parley_client.store.session_states import GONE, SessionState
+from parley_client.store.sessions import Endpoint
+from parley_client.trace import trace
+from parley_client.wake.branches import branch_at
 
 
 class RoleState(TypedDict):
@@ -19,13 +32,88 @@ class RoleState(TypedDict):
     branch: str | None
 
 
+def role_states(store: Store, claims: Sequence[Claim]) -> list[RoleState]:
+    states = session_states(store, claims)
+    branches = {each: branch_at(each) for each in {state.directory for state in states}}
+    return [
+        {
+            "state": each.state,
+            "since": _in_iso(each.since) if each.since else None,
+            "detail": each.detail or None,
+            "directory": each.directory or None,
+            "branch": branches[each.directory],
+        }
+        for each in states
+    ]
+
+
+def _in_iso(moment: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime(moment))
+
+
 def session_states(store: Store, claims: Sequence[Claim]) -> list[SessionState]:
     """One for each claim. Ask for many at once: a harness is then asked only once."""
-    return [SessionState() for _ in claims]
+    endpoints = [endpoint_behind(store, claim) for claim in claims]
+    found = states_at(store, filter(None, endpoints))
+    return [found[each] if each else SessionState() for each in endpoints]
 
 
-def role_states(store: Store, claims: Sequence[Claim]) -> list[RoleState]:
-    return [
-        {"state": each.state, "since": None, "detail": None, "directory": None, "branch": None}
-        for each in session_states(store, claims)
-    ]
+def endpoint_behind(store: Store, claim: Claim) -> Endpoint | None:
+    """None if no harness that we know can report on the role."""
+    return sessions.endpoint_of(store, claim.sid, claim.wake) if claim.wake in BY_NAME else None
+
+
+def states_at(store: Store, endpoints: Iterable[Endpoint]) -> dict[Endpoint, SessionState]:
+    found: dict[Endpoint, SessionState] = {}
+    to_ask: dict[str, list[Endpoint]] = {}
+    daemon = cache(lambda: saved_states.daemon_writer(store))
+    for endpoint in dict.fromkeys(endpoints):
+        if is_bridged(endpoint.wake):
+            found[endpoint] = from_bridge(store, endpoint)
+            continue
+        name = daemon()
+        saved = saved_states.saved(store, endpoint.session) if name else None
+        if name and saved and saved.writer == writer_for(name, endpoint):
+            found[endpoint] = saved.state
+        else:
+            to_ask.setdefault(endpoint.wake, []).append(endpoint)
+    for wake, unanswered in to_ask.items():
+        found.update(zip(unanswered, _ask(wake, unanswered), strict=True))
+    return found
+
+
+def writer_for(daemon: str, endpoint: Endpoint) -> str:
+    """What was saved for a session says nothing once it has been recorded in another place."""
+    return f"{daemon}:{endpoint.at}"
+
+
+def is_bridged(wake: str) -> bool:
+    """Whether only its bridge can tell a session's state."""
+    return BY_NAME[wake].bridge == "frames"
+
+
+def from_bridge(store: Store, endpoint: Endpoint) -> SessionState:
+    bridge = saved_states.bridge_writer(store, endpoint.key)
+    saved = saved_states.saved(store, endpoint.session)
+    if bridge and saved and saved.writer == bridge:
+        return saved.state
+    directory = saved.state.directory if saved else ""
+    harness = BY_NAME[endpoint.wake]
+    if bridge:
+        return SessionState(directory=directory)
+    if not sessions.bridge_lock(store, endpoint.key).read(1):  # It never had one.
+        detail = f"Parley's {harness.needs_for_bridge} is not running in it"
+        return SessionState(detail=detail, directory=directory)
+    return (
+        saved.state if saved and saved.state.state == GONE else SessionState(GONE, 0, "", directory)
+    )
+
+
+def _ask(wake: str, endpoints: list[Endpoint]) -> list[SessionState]:
+    try:
+        reader: StateReader | None = BY_NAME[wake].module("state")
+        if reader:
+            return [state.bounded() for state in reader.read(endpoints)]
+    except Exception as error:  # A harness's record may change shape, and the others go on.
+        trace(f"cannot read the states of {wake}: {error!r:.300}")
+    return [SessionState() for _ in endpoints]

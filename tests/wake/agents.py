@@ -1,12 +1,16 @@
 """Stand-ins for harnesses: an inbox socket as Claude Code has one, and the far end of a bridge."""
 
 import json
+import os
 import queue
 import re
 import socket
 import subprocess
+import sys
 import threading
+import time
 from contextlib import suppress
+from pathlib import Path
 
 from parley_client.api.session import Session, new_id
 from parley_client.operations.paging import Bounds
@@ -110,8 +114,20 @@ class Listener:
         self._socket.close()
 
 
+def _failure(error, text):
+    return {"isApiErrorMessage": True, "error": error, "message": {"content": [{"text": text}]}}
+
+
+_WAITING = {"blocked": "permission prompt", "asking": "input needed"}
+_LAST_ANSWERS = {
+    "idle": {"message": {"content": [{"text": "ok"}]}},
+    "limited": _failure("rate_limit", "You have hit your usage limit"),
+    "billing": _failure("billing_error", "Credit balance is too low"),
+}
+
+
 class Claude(Agent):
-    """A real process for its pid, and its inbox."""
+    """A real process for its pid, its inbox, and the files that show its state."""
 
     def __init__(self, world, sid):
         self.process = world.spawn("cat", stdin=subprocess.PIPE).process
@@ -125,6 +141,45 @@ class Claude(Agent):
         super().__init__(world, sid, env)
         self.frames = []
         self.inbox = Listener(self.address, self._take)
+        self.record = world.home / f".claude/sessions/{self.process.pid}.json"
+        self.directory = world.home
+        self._started = time.time()
+
+    def set_state(self, state):
+        """Write what Claude Code writes. Until then it has no record, so its state is unknown.
+
+        One of idle, busy, blocked, asking, limited and billing; or killed, which leaves its files.
+        """
+        if state == "killed":
+            self.inbox.close()
+            self.process.kill()
+            self.process.wait()
+            return
+        now = time.time()
+        if state in _LAST_ANSWERS:
+            project = re.sub("[^a-zA-Z0-9]", "-", str(self.directory))
+            transcript = self.world.home / f".claude/projects/{project}/{self.sid}.jsonl"
+            transcript.parent.mkdir(parents=True, exist_ok=True)
+            with transcript.open("a") as file:
+                file.write(json.dumps({"type": "assistant", **_LAST_ANSWERS[state]}) + "\n")
+            os.utime(transcript, (now, now))  # A file system's clock is coarser than ours.
+        record = {
+            "pid": self.process.pid,
+            "sessionId": self.sid,
+            "cwd": str(self.directory),
+            "startedAt": int(self._started * 1000),
+            "messagingSocketPath": str(self.address),
+            "status": "waiting" if state in _WAITING else "busy" if state == "busy" else "idle",
+            "statusUpdatedAt": int(now * 1000),
+        }
+        if state in _WAITING:
+            record["waitingFor"] = _WAITING[state]
+        if sys.platform == "linux":
+            stat = Path(f"/proc/{self.process.pid}/stat").read_text()
+            record["procStart"] = stat.rpartition(")")[2].split()[19]
+            record["pidDomain"] = f"linux:0:{os.readlink('/proc/self/ns/pid')}"
+        self.record.parent.mkdir(parents=True, exist_ok=True)
+        self.record.write_text(json.dumps(record))
 
     def _take(self, frame):
         self.frames.append(frame)
@@ -141,6 +196,7 @@ class Claude(Agent):
     def end(self):
         self.inbox.close()
         self.address.unlink(missing_ok=True)
+        self.record.unlink(missing_ok=True)
         self.process.kill()
         self.process.wait()
 

@@ -43,6 +43,19 @@ def run_of(endpoint: Endpoint) -> str:
     return identity.key_of(identity.owner_of(address) or endpoint.pid, address)
 
 
+def is_listening(address: str) -> bool | None:
+    """None if we cannot tell, as when a sandbox denies sockets or hides this one."""
+    try:
+        if not _is_inbox(address):
+            return None
+        _post(address, [])
+    except Ended:
+        return False
+    except (Unreachable, OSError):
+        return None
+    return True
+
+
 def preload() -> None:
     import_module("parley_client.harnesses.processes")
 
