@@ -2,13 +2,16 @@
 
 import shutil
 import signal
+import time
 
 import pytest
 import trio
 
 from parley_client import __version__
+from parley_client.bridges.reporting import reported
 from parley_client.store.changes import Changes
 from parley_client.store.home import Store
+from parley_client.store.session_states import SessionState
 from parley_client.transport.router import Router
 from parley_client.wake.bridge import BridgeCourier
 from tests.support import TIMEOUT, until
@@ -99,6 +102,79 @@ def test_a_signal_ends_it_quietly(world):
 def test_it_needs_a_valid_session_id(world):
     assert world.refusal("integrations", "pi")["code"] == "no_session"
     assert world.refusal("integrations", "pi", "--sid", "../s")["code"] == "invalid_name"
+
+
+def report(agent, state, **fields):
+    agent.bridge.write({"type": "state", "state": state, **fields})
+
+
+def reaches(world, state, detail=""):
+    def row():
+        [found] = world.call("status", "c", "--json").json
+        return found["state"] == state and detail in (found["detail"] or "") and found
+
+    return until(row, state)
+
+
+def saved(world):
+    return sorted(path.stem for path in world.store.glob("*/*.state"))
+
+
+def test_a_state_from_before_the_join_is_shown_until_the_session_has_gone(world):
+    agent = Pi(world, "s1")
+    report(agent, "blocked", since=86400, detail="question", directory=str(world.home))
+    agent.join("b")
+    row = reaches(world, "blocked", "question")
+    assert row["since"].startswith("1970-01-02T00:00:00") and row["directory"] == str(world.home)
+    agent.end()
+    row = reaches(world, "gone")
+    assert row["since"] > "2000" and row["directory"] == str(world.home)
+
+
+def test_an_earlier_script_is_woken_and_inherits_no_state(world):
+    agent = Pi(world, "s1")
+    agent.join("b")
+    report(agent, "busy")
+    reaches(world, "busy")
+    agent.bridge.process.kill()
+    reaches(world, "gone")
+    agent.start()
+    assert world.call("status", "c", "--json").json[0]["state"] == "unknown"
+    reaches(world, "unknown", "parley setup")
+    Scene(world, "bridge").a.send("b")
+    assert agent.notice() == (1, "b", 1)
+
+
+def test_of_two_bridges_only_the_one_that_serves_reports(world):
+    first, second = Pi(world, "s1"), Pi(world, "s1")
+    first.join("b")
+    report(second, "blocked")
+    report(first, "busy")
+    reaches(world, "busy")
+    first.end()
+    reaches(world, "blocked")
+
+
+def test_only_the_states_of_live_sessions_and_of_holders_are_kept(world):
+    holder, killed, live, ended = (Pi(world, sid) for sid in ("holder", "killed", "live", "ended"))
+    holder.join("b", "--sid", "borrowed")
+    holder.end()
+    killed.bridge.process.kill()
+    killed.bridge.process.wait()
+    ended.end()
+    assert saved(world) == [holder.sid, live.sid]
+
+
+@pytest.mark.parametrize("junk", [None, True, -1, 10**400, 1e300, [], {}, "\0", "/\ud800"])
+def test_a_field_that_is_not_valid_counts_as_absent(junk):
+    before = time.time()
+    state = reported({"state": "busy", "since": junk, "directory": junk, "billing": junk})
+    assert state == SessionState("busy", state.since) and before <= state.since <= time.time()
+    assert reported({"state": junk}).state == reported({"state": "gone"}).state == "unknown"
+
+
+def test_a_detail_is_cut_and_can_be_printed():
+    assert reported({"state": "idle", "detail": "\ud83d" + "x" * 999}).detail == "?" + "x" * 199
 
 
 async def test_a_store_deleted_just_before_it_is_watched_is_made_again(world, monkeypatch):

@@ -9,6 +9,8 @@ import trio
 
 from parley_client.bridges import frames, stdio
 from parley_client.bridges.mcp import toolbox
+from parley_client.store import records
+from parley_client.store.session_states import STATES
 from parley_client.transport.router import Router
 from tests.fuzz import answers, scratch
 from tests.fuzz.rpc import call
@@ -40,6 +42,7 @@ MCP = [
     b'\xef\xbb\xbf{"id":1,"method":"ping"}\r\n\r\n7\n{\n"\xff"\n',
 ]
 FRAMES = [
+    lines({"type": "state", "state": "limited", "since": 1.5, "detail": "é", "directory": "/"}),
     lines({"id": "1", "success": True}, {"id": "2", "success": False, "error": "busy"}),
     lines({"id": "2", "success": False}, {"id": "2", "success": True}, {"id": 1, "success": "yes"}),
     b'\xef\xbb\xbf{"id":"1","success":true}\r\n\r\n[]\n{\n"\xff"\n',
@@ -131,6 +134,15 @@ def check_frames(data):
         def claim(self):
             return True
 
+        def report(self, state):
+            assert state.state in STATES and records.encode(state._asdict())
+
+        async def keep_saved(self):
+            await trio.sleep_forever()
+
+        def close(self):
+            pass
+
         async def run(self):
             async with trio.open_nursery() as nursery:
                 for text in "xy":
@@ -143,7 +155,7 @@ def check_frames(data):
                 pipes.changed.notify_all()
 
     pipes = _Pipes(data, lambda: len(pipes.written) == 3, lambda: len(settled) >= len(expected))
-    with patch.object(frames, "BridgeCourier", TwoNotices), pipes.installed():
+    with patch.object(frames, "ReportingCourier", TwoNotices), pipes.installed():
         frames.serve(None, "s")
     _, *notices = pipes.written
     keys = {notice["notification"]: notice["id"] for notice in notices}

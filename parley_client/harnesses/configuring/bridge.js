@@ -3,7 +3,31 @@ const LAST_RETRY_MS = 30_000;
 const START_TIMEOUT_MS = 5_000;
 const STOP_TIMEOUT_MS = 1_000;
 
+const LONGEST_DETAIL = 200;
+// Providers word these as they like. "Billing" alone says nothing: mere rate limits mention it too.
+const BILLING =
+  /^402\b|insufficient.(quota|balance|credits|funds)|credit balance|billing_|payment required/i;
+const LIMIT =
+  /^429\b|(rate|usage).?limit|usage exceeded|too many requests|quota exceeded|exceeded your .*quota/i;
+
 const ignore = () => {};
+
+/** The state in which a failed request to the model leaves a session. */
+function afterFailure(message, status, body = "") {
+  const text = `${message}\n${body}`;
+  // Of an answer in JSON, only the sentence is worth showing.
+  const detail = /"message":\s*"((?:[^"\\]|\\.)+)"/.exec(message)?.[1] ?? message;
+  if (status === 402 || BILLING.test(text)) return { state: "limited", detail, billing: true };
+  if (status === 429 || LIMIT.test(text)) return { state: "limited", detail };
+  return { state: "idle", detail: `its last turn failed: ${detail}` };
+}
+
+/** The frame that reports a state. It keeps the time of the `last` one if the state is the same. */
+function stateFrame(last, { state, detail = "", billing = false }, directory) {
+  const since = last?.state === state ? last.since : Date.now() / 1000;
+  const line = detail.split("\n")[0].slice(0, LONGEST_DETAIL);
+  return { type: "state", state, since, detail: line, directory, billing };
+}
 
 /** Waits for `promise`, but never for longer than `ms`. */
 function atMost(ms, promise) {
@@ -12,10 +36,11 @@ function atMost(ms, promise) {
   return Promise.race([promise, timeout]).finally(() => clearTimeout(timer));
 }
 
-/** Keeps one session's helper process running, and passes its notices to `deliver`. */
+/** Keeps one session's helper process running, passes its notices to `deliver`, and its state on. */
 class Bridge {
-  constructor(session, deliver) {
+  constructor(session, state, deliver) {
     this.session = session;
+    this.state = state;
     this.deliver = deliver;
     this.retryMs = FIRST_RETRY_MS;
     // A join that ran before the helper is up would report that the session cannot be woken.
@@ -32,6 +57,7 @@ class Bridge {
       this.child = child;
       child.on("error", resolve).on("exit", resolve);
       child.stdin.on("error", ignore);
+      child.stdin.write(`${JSON.stringify(this.state)}\n`);
       createInterface({ input: child.stdout })
         .on("error", ignore)
         .on("line", (line) => this.handle(child, line).catch(ignore));
@@ -49,6 +75,14 @@ class Bridge {
     this.timer = setTimeout(() => this.start(), this.retryMs);
     this.timer.unref();
     this.retryMs = Math.min(2 * this.retryMs, LAST_RETRY_MS);
+  }
+
+  /** A helper that is down gets the newest frame when it starts again. */
+  report(state) {
+    const line = `${JSON.stringify(state)}\n`;
+    if (line === `${JSON.stringify(this.state)}\n`) return;
+    this.state = state;
+    if (this.child?.stdin?.writable) this.child.stdin.write(line);
   }
 
   async handle(child, line) {

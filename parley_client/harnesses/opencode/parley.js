@@ -1,4 +1,5 @@
-// Parley's plugin for OpenCode: starts a turn when another agent writes to a session.
+// Parley's plugin for OpenCode: starts a turn when another agent writes to a session, and reports
+// what each session is doing.
 // `parley setup opencode` installs this one file, with Bridge written into it.
 
 import { execFile, spawn } from "node:child_process";
@@ -60,6 +61,107 @@ async function resumedSession(client) {
   return data.filter((each) => !each.parentID).sort((a, b) => b.time.updated - a.time.updated)[0]?.id;
 }
 
+function failureOf(error) {
+  if (!error || error.name === "MessageAbortedError") return undefined; // That is Escape.
+  const { message = error.name, statusCode, responseBody } = error.data ?? {};
+  return afterFailure(message, statusCode, responseBody);
+}
+
+/** What the sessions are doing, as OpenCode's events tell. A subagent is a session with a parent. */
+class Activity {
+  constructor(directory, report) {
+    this.directory = directory;
+    this.report = report;
+    this.sessions = new Map();
+  }
+
+  of(id) {
+    if (!this.sessions.has(id)) this.sessions.set(id, { id, prompts: new Map() });
+    return this.sessions.get(id);
+  }
+
+  isBusy(id) {
+    return this.sessions.get(id)?.busy === true;
+  }
+
+  follow({ type, properties }) {
+    const id = properties.sessionID ?? properties.part?.sessionID ?? properties.info?.id;
+    const change = Activity.CHANGES[type];
+    if (!id || !change) return;
+    const session = this.of(id);
+    if (change(session, properties) === false) return;
+    for (let each = session; each; each = this.sessions.get(each.parent)) {
+      this.report(each.id, this.frame(each.id));
+    }
+    if (type === "session.deleted") this.sessions.delete(id);
+  }
+
+  /** What each event does to its session. False if nothing. */
+  static CHANGES = {
+    "session.created": (session, { info }) => (session.parent = info.parentID),
+    "session.updated": (session, { info }) => (session.parent = info.parentID),
+    "session.deleted": Activity.settle,
+    "session.status": (session, { status }) => {
+      if (status.type === "idle") return Activity.settle(session);
+      session.busy = session.hasRun = true;
+      if (status.type !== "retry") return;
+      const failure = afterFailure(status.message);
+      session.retrying = failure.state === "limited" ? failure : undefined;
+    },
+    // Each retry is announced as "busy", but the limit is over only once the model answers.
+    "message.part.updated": (session, { part }) => {
+      if (part.type !== "step-start") return false;
+      session.retrying = session.failure = undefined;
+    },
+    "session.error": (session, { error }) => (session.failure = failureOf(error)),
+    "permission.asked": (session, { id, permission }) =>
+      session.prompts.set(id, `permission prompt: ${permission}`),
+    "question.asked": (session, { id }) => session.prompts.set(id, "question"),
+    "permission.replied": Activity.answer,
+    "question.replied": Activity.answer,
+    "question.rejected": Activity.answer,
+  };
+
+  static answer(session, { requestID }) {
+    session.prompts.delete(requestID);
+  }
+
+  static settle(session) {
+    session.busy = false;
+    session.retrying = undefined;
+    session.prompts.clear(); // No event closes those of a turn that is aborted.
+  }
+
+  /** For a session whose last turn was in an earlier OpenCode. */
+  async recall(client, id) {
+    if (this.of(id).hasRun) return;
+    const query = { limit: 1 };
+    const { data } = await client.session.messages({ path: { id }, query, throwOnError: true });
+    const error = data.at(-1)?.info.error;
+    if (this.of(id).hasRun) return;
+    this.follow({ type: "session.error", properties: { sessionID: id, error } });
+  }
+
+  frame(id) {
+    const session = this.of(id);
+    session.frame = stateFrame(session.frame, this.current(session), this.directory);
+    return session.frame;
+  }
+
+  current(session) {
+    const family = this.withSubagents(session);
+    const [prompt] = family.flatMap((each) => [...each.prompts.values()]);
+    if (prompt) return { state: "blocked", detail: prompt };
+    if (!session.busy) return session.failure ?? { state: "idle" };
+    return family.find((each) => each.retrying)?.retrying ?? { state: "busy" };
+  }
+
+  withSubagents(session) {
+    const children = [...this.sessions.values()].filter((each) => each.parent === session.id);
+    return [session, ...children.flatMap((each) => this.withSubagents(each))];
+  }
+}
+
 // Shared by every copy of this file. OpenCode starts a plugin once for each directory.
 const served = (globalThis[Symbol.for("parley.opencode.directories")] ??= new Set());
 
@@ -67,7 +169,7 @@ export const Parley = async ({ client, directory }) => {
   if (served.has(directory)) return {};
   served.add(directory);
   const bridges = new Map();
-  const busy = new Set();
+  const activity = new Activity(directory, (id, frame) => bridges.get(id)?.report(frame));
   const prompts = new Map();
   let latest;
   let disposed = false;
@@ -77,13 +179,14 @@ export const Parley = async ({ client, directory }) => {
     const last = await lastPrompt(client, id).catch(
       (error) => prompts.get(id) ?? Promise.reject(error),
     );
-    const body = promptLike(last, text, busy.has(id));
+    const body = promptLike(last, text, activity.isBusy(id));
     await client.session.promptAsync({ path: { id }, body, throwOnError: true });
   }
 
   function serve(id) {
     if (!disposed && !bridges.has(id)) {
-      bridges.set(id, new Bridge(id, (text) => notify(id, text)));
+      bridges.set(id, new Bridge(id, activity.frame(id), (text) => notify(id, text)));
+      activity.recall(client, id).catch(ignore);
     }
     return bridges.get(id);
   }
@@ -106,25 +209,22 @@ export const Parley = async ({ client, directory }) => {
 
   // Sessions never close, so helpers would pile up. The latest is spared a restart on each turn.
   async function releaseUnneeded() {
-    const atRest = (id) => id !== latest && !busy.has(id);
+    const atRest = (id) => id !== latest && !activity.isBusy(id);
     for (const id of [...bridges.keys()]) {
       if (atRest(id) && (await holdsRole(id)) === false && atRest(id)) await release(id);
     }
   }
 
   async function follow({ type, properties }) {
+    const id = properties.sessionID;
+    const wasBusy = activity.isBusy(id);
+    activity.follow({ type, properties });
     if (type === "session.deleted") {
       prompts.delete(properties.info.id);
       await release(properties.info.id);
     }
-    if (type !== "session.status") return;
-    const id = properties.sessionID;
-    if (properties.status.type === "idle") {
-      if (busy.delete(id)) await releaseUnneeded();
-    } else if (!busy.has(id)) {
-      busy.add(id);
-      await serveIfMember(id);
-    }
+    if (type !== "session.status" || activity.isBusy(id) === wasBusy) return;
+    await (wasBusy ? releaseUnneeded() : serveIfMember(id));
   }
 
   // Not awaited: OpenCode answers no request until its plugins have started.

@@ -1,4 +1,5 @@
-// Parley's extension for Pi: starts a turn when another agent writes to this session.
+// Parley's extension for Pi: starts a turn when another agent writes to this session, and reports
+// what the session is doing.
 // `parley setup pi` installs this one file, with Bridge written into it.
 
 import { spawn } from "node:child_process";
@@ -12,13 +13,60 @@ const HARNESS = "pi";
 // Shared by every copy of this file that Pi has loaded.
 const served = (globalThis[Symbol.for("parley.pi.sessions")] ??= new Set());
 
+/** Follows Pi's events, and calls `report` with the frame for the session's state. */
+class Activity {
+  constructor(pi, report) {
+    const on = (name, change) =>
+      pi.on(name, (event, ctx) => {
+        change(event, ctx);
+        this.frame = stateFrame(this.frame, this.current(), ctx.cwd);
+        report(this.frame);
+      });
+
+    // A session that is resumed or reloaded is still where its last turn left it.
+    on("session_start", (_event, ctx) => {
+      const messages = ctx.sessionManager.getBranch().map((entry) => entry.message);
+      this.failure = failureOf(messages.findLast((each) => each?.role === "assistant"));
+    });
+    on("agent_start", () => (this.running = true));
+    on("turn_start", () => (this.status = undefined));
+    on("after_provider_response", ({ status }) => (this.status = status));
+    on("message_end", ({ message }) => {
+      if (message.role === "assistant") this.failure = failureOf(message, this.status);
+    });
+    // Not `agent_end`, after which Pi may retry.
+    on("agent_settled", ({ aborted }) => {
+      this.running = this.compacting = false;
+      if (aborted) this.failure = undefined;
+    });
+    // An older Pi counts as idle here, and has no event for a compaction that fails.
+    on("session_before_compact", (_event, ctx) => (this.compacting = !ctx.isIdle()));
+    on("session_compact", () => (this.compacting = false));
+    on("session_compact_failed", () => (this.compacting = false));
+    on("ui_prompt_start", ({ title }) => (this.dialog = title ? `dialog: ${title}` : "dialog"));
+    on("ui_prompt_end", () => (this.dialog = undefined));
+  }
+
+  current() {
+    if (this.dialog) return { state: "blocked", detail: this.dialog };
+    if (this.running || this.compacting) return { state: "busy" };
+    return this.failure ?? { state: "idle" };
+  }
+}
+
+function failureOf(message, status) {
+  if (message?.stopReason !== "error") return undefined;
+  return afterFailure(message.errorMessage ?? "unknown error", status);
+}
+
 export default function parley(pi) {
   let session;
   let bridge;
+  const activity = new Activity(pi, (frame) => bridge?.report(frame));
 
   function serve(ctx) {
     if (!session) return;
-    bridge ??= new Bridge(session, (content) => {
+    bridge ??= new Bridge(session, activity.frame, (content) => {
       if (isOneShot(ctx) && ctx.isIdle()) throw new Error("this one-shot run has ended");
       const message = { customType: "parley", content, display: true };
       pi.sendMessage(message, { triggerTurn: true, deliverAs: "steer" });
