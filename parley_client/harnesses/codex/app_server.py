@@ -1,25 +1,28 @@
-"""A blocking client for the app-server's WebSocket. Its imports are slow: load it late.
+"""The app-server's JSON-RPC, and a blocking client for it. `parley status` waits for its imports.
 
-It never starts or resumes a thread. Either would subscribe us to the thread's approval requests
+We never start or resume a thread. Either would subscribe us to the thread's approval requests
 and keep it loaded with nobody watching.
 """
 
 import json
 import socket
 import time
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import count
+from typing import Any, Protocol
 
-from jsonrpc_base import ProtocolError, Request
-from websockets.exceptions import WebSocketException
-from websockets.sync.client import ClientConnection, unix_connect
-
+from parley_client.harnesses.codex.websocket import WebSocket
 from parley_client.version import __version__
 
-# One turn comes back whole, with the output of all its commands.
-_LARGEST_ANSWER = 64 * 2**20
+INITIALIZE = {
+    "clientInfo": {"name": "parley", "version": __version__},
+    "capabilities": {"experimentalApi": True},  # 0.147.0 lists turns only with this.
+}
+INITIALIZED = json.dumps({"method": "initialized"})
+# The server refuses requests once 128 are waiting.
+_MOST_AT_ONCE = 32
+_ids = count(1)
 
 
 class Refused(Exception):
@@ -30,24 +33,58 @@ class NoAnswer(Exception):
     """The last request may or may not have taken effect."""
 
 
+def request(method: str, params: object) -> tuple[int, str]:
+    """A new id, and the text to send."""
+    number = next(_ids)
+    return number, json.dumps({"id": number, "method": method, "params": params})
+
+
+def parse(text: str | bytes) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(message := json.loads(text), dict):
+            return message
+    raise NoAnswer("it does not speak JSON-RPC")
+
+
+def outcome(answer: dict[str, Any]) -> Any:
+    """Its result, or else a `Refused`."""
+    if (error := answer.get("error")) is None:
+        return answer.get("result")
+    return Refused(error.get("message", "") if isinstance(error, dict) else error)
+
+
+class Connection(Protocol):
+    def send(self, text: str, /) -> None: ...
+
+    def recv(self, timeout: float, /) -> str | bytes: ...
+
+
 class AppServer:
-    def __init__(self, connection: ClientConnection, deadline: float) -> None:
+    def __init__(self, connection: Connection, deadline: float) -> None:
         self._connection = connection
         self._deadline = deadline
 
     def call(self, method: str, **params: object) -> Any:
-        request = Request(method, params, str(uuid.uuid4()))
-        self._connection.send(request.serialize())
-        while (left := self._deadline - time.monotonic()) > 0:
-            try:
-                answer = json.loads(self._connection.recv(left))
-                if answer.get("id") == request.msg_id and "method" not in answer:
-                    return request.parse_response(answer)
-            except ProtocolError as error:
-                raise Refused(error.args[1] if error.args[1:] else error.args[0]) from error
-            except (ValueError, AttributeError, RecursionError) as error:
-                raise NoAnswer("it does not speak JSON-RPC") from error
-        raise TimeoutError
+        [result] = self.call_each(method, [params])
+        if isinstance(result, Refused):
+            raise result
+        return result
+
+    def call_each(self, method: str, calls: Sequence[object]) -> list[Any]:
+        """The `outcome` for each of these parameters. The server works on several at once."""
+        outcomes = []
+        for start in range(0, len(calls), _MOST_AT_ONCE):
+            requests = dict(request(method, each) for each in calls[start : start + _MOST_AT_ONCE])
+            for text in requests.values():
+                self._connection.send(text)
+            answers: dict[int, Any] = {}
+            while len(answers) < len(requests):
+                answer = parse(self._connection.recv(_left(self._deadline)))
+                number = answer.get("id")
+                if isinstance(number, int) and number in requests and "method" not in answer:
+                    answers[number] = outcome(answer)
+            outcomes += [answers[number] for number in requests]
+        return outcomes
 
     def say(self, thread: str, text: str, client_id: str) -> None:
         """Starts a turn on an idle thread, and steers the turn of an active one."""
@@ -71,31 +108,61 @@ class AppServer:
         return json.dumps({"clientId": client_id})[1:-1] in json.dumps(page)
 
 
+class _Blocking:
+    def __init__(self, connection: socket.socket, deadline: float) -> None:
+        self._socket, self._deadline = connection, deadline
+        self._websocket = WebSocket()
+        self._received: list[bytes] = []
+        while not self._websocket.is_open:
+            self._receive(_left(deadline))
+
+    def send(self, text: str) -> None:
+        self._websocket.send(text)
+        self._flush(_left(self._deadline))
+
+    def recv(self, timeout: float) -> bytes:
+        deadline = time.monotonic() + timeout
+        while not self._received:
+            self._receive(_left(deadline))
+        return self._received.pop(0)
+
+    def close(self) -> None:
+        """Or the server logs a warning."""
+        self._websocket.close()
+        with suppress(OSError):
+            self._flush(0)
+
+    def _receive(self, timeout: float) -> None:
+        self._flush(timeout)
+        self._received += self._websocket.feed(self._socket.recv(2**16))
+
+    def _flush(self, timeout: float) -> None:
+        self._socket.settimeout(timeout)
+        if data := self._websocket.outgoing():
+            self._socket.sendall(data)
+
+
+def _left(deadline: float) -> float:
+    if (left := deadline - time.monotonic()) <= 0:
+        raise TimeoutError
+    return left
+
+
 @contextmanager
 def initialized(connection: socket.socket, timeout: float) -> Iterator[AppServer]:
     """Takes over `connection`. All calls together get `timeout` seconds."""
     deadline = time.monotonic() + timeout
     try:
-        with (
-            connection,
-            unix_connect(
-                sock=connection,
-                compression=None,
-                open_timeout=timeout,
-                ping_interval=None,
-                close_timeout=0.1,
-                max_size=_LARGEST_ANSWER,
-            ) as websocket,
-        ):
-            server = AppServer(websocket, deadline)
-            server.call(
-                "initialize",
-                clientInfo={"name": "parley", "version": __version__},
-                capabilities={"experimentalApi": True},  # 0.147.0 lists turns only with this.
-            )
-            websocket.send(Request("initialized").serialize())
-            yield server
+        with connection:
+            websocket = _Blocking(connection, deadline)
+            try:
+                server = AppServer(websocket, deadline)
+                server.call("initialize", **INITIALIZE)
+                websocket.send(INITIALIZED)
+                yield server
+            finally:
+                websocket.close()
     except TimeoutError as error:
         raise NoAnswer("it timed out") from error
-    except (WebSocketException, ConnectionError, EOFError) as error:
+    except ConnectionError as error:
         raise NoAnswer("it broke off the connection") from error

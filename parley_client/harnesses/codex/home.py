@@ -6,6 +6,8 @@ import socket
 import stat
 import struct
 import sys
+from collections.abc import Collection
+from contextlib import suppress
 
 from parley_client.harnesses.interfaces import Unreachable
 from parley_client.harnesses.locations import located
@@ -91,6 +93,26 @@ def is_open(home: str, thread: str) -> bool | None:
     finally:
         os.close(descriptor)
     return False  # Left by a process that was killed.
+
+
+def not_closed(home: str, threads: Collection[str]) -> set[str]:
+    """Those of which `is_open` does not say False. One that has no lock costs no system call."""
+    if not threads:
+        return set()
+    try:
+        locks = set(os.listdir(os.path.join(home, _LOCKS)))
+    except FileNotFoundError:
+        return set(threads)
+    return {each for each in threads if each + ".lock" in locks and is_open(home, each)}
+
+
+def stamp(home: str) -> list[int]:
+    """Changes when a server starts, or a thread is loaded or closed."""
+    times = []
+    for name in (_SOCKET, _LOCKS):
+        with suppress(OSError):
+            times.append(os.stat(os.path.join(home, name)).st_mtime_ns)
+    return times
 
 
 def opened_at(home: str, thread: str) -> int:
