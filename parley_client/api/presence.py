@@ -50,6 +50,12 @@ def wake_to_name(router: AnyRouter, channel: str, role: str) -> str | None:
     return former.wake if former else NEVER
 
 
+def refuse_if_replaced(router: AnyRouter, channel: str, sid: str) -> None:
+    """For a call that names no role, from a session that holds none."""
+    if router.store is not None:
+        perform(Roster, router.store, {"channel": channel}).refuse_if_replaced(sid)
+
+
 def own_problem(wake: str) -> str | None:
     """Why the calling session, which cannot have ended, is not woken without its bridge."""
     from parley_client.harnesses.interfaces import Unreachable, waker_of

@@ -15,6 +15,7 @@ from parley_client.transport.router import AnyRouter
 
 # Each method imports its own operation, so that a command loads only the one that it runs.
 if TYPE_CHECKING:
+    from parley_client.operations.handing_over import HandedOver
     from parley_client.operations.membership import Joined, Seat
     from parley_client.operations.paging import Bounds
     from parley_client.operations.receiving import Received
@@ -34,8 +35,10 @@ def new_id() -> str:
     return os.urandom(8).hex()
 
 
-def unconfirmed(code: str, cause: str, key: str) -> Fixable:
-    return Fixable(code, f"{cause}\nThe send is not confirmed.", Fix("Repeat it with", {"id": key}))
+def unconfirmed(code: str, cause: str, key: str, what: str = "send") -> Fixable:
+    return Fixable(
+        code, f"{cause}\nThe {what} is not confirmed.", Fix("Repeat it with", {"id": key})
+    )
 
 
 def cancellably(
@@ -77,7 +80,7 @@ class Session:
         self.sid = check_name("session id", self.role if detected is None else detected)
         trace(f"session id: {self.sid}{', as the role stands in' if detected is None else ''}")
 
-    def join(self, wake: str, force: bool) -> "Joined":
+    def join(self, wake: str, force: bool, change_wake: bool = False) -> "Joined":
         from parley_client.operations.membership import join
 
         self._identify(wake.lower())
@@ -85,7 +88,13 @@ class Session:
         if wake != NEVER:
             presence.announce(self.router, self.sid, self.choice.harness, joining=True)
         joined = self.router.call(
-            join, channel=self.channel, role=self.role, sid=self.sid, wake=wake, force=force
+            join,
+            channel=self.channel,
+            role=self.role,
+            sid=self.sid,
+            wake=wake,
+            force=force,
+            change_wake=change_wake,
         )
         if joined["wakeProblem"] and wake != NEVER and self.choice.harness:
             joined["wakeProblem"] = presence.own_problem(wake) or joined["wakeProblem"]
@@ -99,6 +108,24 @@ class Session:
         return self.router.call(
             leave, channel=self.channel, role=self.role, sid=self.sid, repeat=False
         )
+
+    def handoff(self, note: str, key: str) -> "HandedOver":
+        from parley_client.operations.handing_over import handoff
+        from parley_client.operations.sending import clean_body
+
+        try:
+            return self.router.call(
+                handoff,
+                channel=self.channel,
+                role=self.role,
+                sid=self.sid,
+                id=key,
+                note=clean_body(note),
+            )
+        except ParleyError as error:
+            if error.code in IN_DOUBT:
+                raise unconfirmed(error.code, error.message, key, "hand-over") from error
+            raise
 
     def send(
         self,

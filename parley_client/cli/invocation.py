@@ -70,6 +70,8 @@ class Invocation(ExitStack):
                 f"this session holds {', '.join(roles)} there; choose with --as ROLE"
             )
         if not roles:
+            if sid and self.words != "join":
+                presence.refuse_if_replaced(router, channel, sid)
             self.mention_missing_channel()
         return roles[0] if roles else None
 
@@ -156,6 +158,8 @@ class Invocation(ExitStack):
 
     def _as_command(self, fix: Fix) -> str:
         arguments = dict(fix.arguments)
+        if "note" in arguments:
+            arguments["text"] = arguments.pop("note")
         if not fix.call:
             return f"{fix.lead} {command_lines.flags(**arguments)}"
         if fix.call == "join":

@@ -4,14 +4,23 @@ from typing import TypedDict
 
 from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.harnesses.table import WAKE_TYPES
+from parley_client.operations.handing_over import state_of_another_holder, unread_note
 from parley_client.operations.person import readers
+from parley_client.store import sessions
 from parley_client.store.channel import ChannelFiles, addressed_to, open_channel
 from parley_client.store.home import ROSTER, Store
 from parley_client.store.index import EnvelopeFilter
 from parley_client.store.names import check_name
 from parley_client.store.positions import Position
-from parley_client.store.roster import HUMAN, Claim, Roster
+from parley_client.store.roster import HANDOFF_SID, HUMAN, Claim, Roster
+from parley_client.store.session_states import GONE, STATES
+from parley_client.text.excerpts import excerpt
+from parley_client.wake import farewells
 from parley_client.wake.endpoints import Reach, reach
+from parley_client.wake.states import RoleState, role_states
+
+# Tasks that a join describes. It gives the seqs of all.
+_MOST_DESCRIBED = 10
 
 
 class Seat(TypedDict):
@@ -26,12 +35,34 @@ class Takeover(TypedDict):
     lastSeen: int
 
 
+Note = TypedDict(
+    "Note",
+    {
+        "seq": int,
+        "from": str,
+        "excerpt": str,
+        "unread": int,  # All the role's unread mail, of which the note is one.
+        "lastSeen": int,  # The `last_seen` that returns it.
+    },
+)
+
+HeldTask = TypedDict("HeldTask", {"seq": int, "from": str, "state": str, "excerpt": str})
+
+
 class Joined(Seat, Reach):
     lastSeen: int
     takeover: Takeover | None
+    handoff: Note | None
+    """A hand-over's note that the role has not read."""
+    tasks: list[HeldTask]
+    """Those that the role holds, read or not. Only the first ten have an excerpt."""
 
 
-class Member(Reach):
+class SeatInState(Seat, RoleState):
+    pass
+
+
+class Member(Reach, RoleState):
     role: str
     sid: str
     wake: str
@@ -49,57 +80,123 @@ class Members(TypedDict):
 
 
 def join(
-    store: Store, *, channel: str, role: str, sid: str, wake: str, force: bool = False
+    store: Store,
+    *,
+    channel: str,
+    role: str,
+    sid: str,
+    wake: str,
+    force: bool = False,
+    change_wake: bool = False,
 ) -> Joined:
     check_name("role", role)
     check_name("session id", sid)
     if wake not in WAKE_TYPES:
         raise ParleyError("usage", f"The wake type must be one of {', '.join(WAKE_TYPES)}.")
+    states = state_of_another_holder(store, channel, role, sid) if force else {}
     with open_channel(store, channel, "create") as files:
         holder, former = files.roster.members.get(role), files.roster.latest(role)
-        if holder and not force:
+        if holder and not force and not (change_wake and holder.wake != wake):
             sid = files.roster.held_by(role, sid).sid
-        if former and former.wake != wake:
-            raise ParleyError(
-                "wake_immutable",
-                f"{role} on {channel} has wake type {former.wake}, which cannot become {wake}. "
-                "Join under another role.",
-            )
+        if former and former.wake != wake and (holder or not change_wake):
+            raise _wake_immutable(channel, former, wake, is_held=holder is not None)
         if holder and holder.sid == sid:
             claim = holder
             files.roster.confirm()
         else:
-            previous = files.roster.person if role == HUMAN else former
-            before = files.positions.of_any([previous])[0] if previous else Position()
-            claim = files.roster.claim(role, sid, wake, forced=holder is not None)
-            # What a waiting command showed to another session is not in this one's context.
-            position = Position(claim.since, read=before.read, shown=before.read)
-            if holder:
-                position = _taken_over(files, claim, before)
-                files.positions.advance_cursor(sid, position.start)
-            files.positions.put(claim, position)
-            files.positions.set_aside_all_but(files.roster.members)
+            if holder and states.get(holder) != GONE and not _is_same_session(store, holder, sid):
+                farewells.owe(files, holder)
+            claim = _succeed(files, former, role, sid, wake, forced=holder is not None)
         position = files.positions.of(claim)
         takeover = _takeover(files, claim, position) if force and holder else None
+        note, tasks = _note(files, claim, position), _tasks(files, role)
     store.sync_names()
+    if force:
+        farewells.deliver_if_no_daemon(store, channel)
     return {
         **seat_of(channel, claim),
         **reach(store, claim),
         "lastSeen": position.start,
         "takeover": takeover,
+        "handoff": note,
+        "tasks": tasks,
     }
+
+
+def _wake_immutable(channel: str, former: Claim, wake: str, *, is_held: bool) -> Fixable:
+    cause = f"{former.role} on {channel} has wake type {former.wake}, not {wake}."
+    if not is_held:
+        return Fixable("wake_immutable", cause, Fix("To change it, add", {"change_wake": True}))
+    return Fixable(
+        "wake_immutable",
+        f"{cause} Only a vacant role's can change, by a join with `change_wake`. Its holder can "
+        "vacate it, and so can you if it is blocked, limited or gone.",
+        Fix("For that:", {"channel": channel, "role": former.role, "note": "NOTE"}, "handoff"),
+    )
+
+
+def _is_same_session(store: Store, holder: Claim, sid: str) -> bool:
+    """One session can go by several sids."""
+    keys = (sessions.endpoint_of(store, each, holder.wake).key for each in (holder.sid, sid))
+    return len(set(keys)) == 1
+
+
+def _succeed(
+    files: ChannelFiles, former: Claim | None, role: str, sid: str, wake: str, *, forced: bool
+) -> Claim:
+    previous = files.roster.person if role == HUMAN else former
+    before = files.positions.of_any([previous])[0] if previous else Position()
+    claim = files.roster.claim(role, sid, wake, forced=forced)
+    # What a waiting command showed to another session is not in this one's context.
+    position = Position(claim.since, read=before.read, shown=before.read)
+    if forced:
+        position = _taken_over(files, claim, before)
+        files.positions.advance_cursor(sid, position.start)
+    files.positions.put(claim, position)
+    files.positions.set_aside_all_but(files.roster.members)
+    return claim
+
+
+def _note(files: ChannelFiles, claim: Claim, position: Position) -> Note | None:
+    message = unread_note(files, claim.role, position.read)
+    return message and {
+        "seq": message["seq"],
+        "from": message["from"],
+        "excerpt": excerpt(message["text"]),
+        "unread": files.unread(claim),
+        "lastSeen": position.read,
+    }
+
+
+def _tasks(files: ChannelFiles, role: str) -> list[HeldTask]:
+    def start_of(seq: int) -> str:
+        return excerpt(files.transcript.at(files.position_of(seq))["text"])
+
+    held = [task for task in files.tasks() if task.holder == role]
+    return [
+        {
+            "seq": task.seq,
+            "from": task.sender,
+            "state": task.state,
+            "excerpt": start_of(task.seq) if place < _MOST_DESCRIBED else "",
+        }
+        for place, task in enumerate(held)
+    ]
 
 
 def catch_up_from(joined: Joined) -> int:
     """The `last_seen` that brings a new holder all the role's unread mail."""
-    takeover = joined["takeover"]
-    return takeover["lastSeen"] if takeover and takeover["unread"] else joined["lastSeen"]
+    waiting = (joined["takeover"], joined["handoff"])
+    return min(
+        (each["lastSeen"] for each in waiting if each and each["unread"]),
+        default=joined["lastSeen"],
+    )
 
 
 def _from_others(claim: Claim) -> EnvelopeFilter:
     """The role's mail, without what its earlier sessions broadcast."""
     wanted = addressed_to(claim)
-    return lambda envelope: envelope.sender != claim.role and wanted(envelope)
+    return lambda each: (each.sender != claim.role or each.sid == HANDOFF_SID) and wanted(each)
 
 
 def _taken_over(files: ChannelFiles, claim: Claim, before: Position) -> Position:
@@ -133,7 +230,7 @@ def leave(store: Store, *, channel: str, role: str, sid: str, repeat: bool = Fal
             files.roster.confirm()
             return seat_of(channel, gone)
         claim = files.roster.held_by(role, sid)
-        files.roster.remove(claim, by=claim)
+        files.roster.remove(claim, role, claim.sid)
         return seat_of(channel, claim)
 
 
@@ -163,7 +260,7 @@ def members_remove(
                 f"{member} is not a member of {channel}. Members: {', '.join(roster.members)}.",
             )
         claim = roster.members[member]
-        roster.remove(claim, by=actor)
+        roster.remove(claim, role, actor.sid)
         return seat_of(channel, claim)
 
 
@@ -175,13 +272,15 @@ def _removed_by(roster: Roster, member: str, role: str, sid: str) -> Claim | Non
 
 def members_list(store: Store, *, channel: str) -> Members:
     with open_channel(store, channel) as files:
+        claims = readers(files)
+        pairs = zip(claims, role_states(store, claims), strict=True)
         return {
-            "members": [_member(files, claim) for claim in readers(files)],
+            "members": [_member(files, claim, state) for claim, state in pairs],
             "damagedRosterLines": files.roster.damaged_lines,
         }
 
 
-def _member(files: ChannelFiles, claim: Claim) -> Member:
+def _member(files: ChannelFiles, claim: Claim, state: RoleState) -> Member:
     last = next(files.transcript.select(claim.sent, newest_first=True), None)
     began = claim.ts if claim.joined else next(files.transcript.select(claim.receives))["ts"]
     return {
@@ -194,15 +293,29 @@ def _member(files: ChannelFiles, claim: Claim) -> Member:
         "lastActivity": last["ts"] if last else began,
         "unread": files.unread(claim),
         **reach(files.store, claim),
+        **state,
     }
 
 
-def members_wait(store: Store, *, channel: str, roles: list[str]) -> list[Seat] | None:
+def members_wait(
+    store: Store, *, channel: str, roles: list[str], state: str | None = None
+) -> list[Seat] | None:
+    """Wait until all the roles are held, and with `state`, until all are in it at once."""
     wanted = dict.fromkeys(check_name("role", role) for role in roles)
+    if state not in (None, *STATES):
+        raise ParleyError("usage", f"`state` must be one of {', '.join(STATES)}.")
     members = Roster(store, channel).members
     if not wanted.keys() <= members.keys():
         return None
-    return [seat_of(channel, members[role]) for role in wanted]
+    claims = [members[role] for role in wanted]
+    if state is None:
+        return [seat_of(channel, claim) for claim in claims]
+    states = role_states(store, claims)
+    if any(each["state"] != state for each in states):
+        return None
+    pairs = zip(claims, states, strict=True)
+    seats: list[SeatInState] = [{**seat_of(channel, claim), **each} for claim, each in pairs]
+    return [*seats]
 
 
 def whoami(store: Store, *, sid: str, channel: str | None = None) -> list[Seat]:

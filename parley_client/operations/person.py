@@ -5,13 +5,12 @@ from typing import TypedDict
 
 from parley_client.operations import read_positions
 from parley_client.store.channel import ChannelFiles, open_channel
-from parley_client.store.claims import UNJOINED_PERSON
 from parley_client.store.home import Store
 from parley_client.store.records import Message
 from parley_client.store.roster import Claim
+from parley_client.text.excerpts import excerpt
 
 _MOST_LISTED = 20
-_EXCERPT = 200  # Characters.
 
 Question = TypedDict(
     "Question", {"channel": str, "seq": int, "ts": str, "from": str, "excerpt": str}
@@ -28,8 +27,8 @@ class Questions(TypedDict):
 
 def questions(files: ChannelFiles) -> Questions:
     """The unread messages that name `human` as a recipient, whether or not anyone has joined."""
-    names_them = UNJOINED_PERSON.receives
-    read = files.positions.of(files.roster.person).read
+    person = files.roster.person
+    names_them, read = person.is_named_in, files.positions.of(person).read
     newest = islice(files.transcript.select(names_them, read, newest_first=True), _MOST_LISTED)
     return {
         "questions": [_question(files.name, message) for message in newest][::-1],
@@ -39,15 +38,12 @@ def questions(files: ChannelFiles) -> Questions:
 
 
 def _question(channel: str, message: Message) -> Question:
-    excerpt = " ".join(message["text"].lstrip()[: 4 * _EXCERPT].split())
-    if len(excerpt) > _EXCERPT or len(message["text"].strip()) > 4 * _EXCERPT:
-        excerpt = excerpt[: _EXCERPT - 1] + "…"
     return {
         "channel": channel,
         "seq": message["seq"],
         "ts": message["ts"],
         "from": message["from"],
-        "excerpt": excerpt,
+        "excerpt": excerpt(message["text"]),
     }
 
 

@@ -22,6 +22,10 @@ HUMAN = "human"
 VIEWER_SID = "parley-watch"
 # The viewer's, and that of a shell in which the role stands in for a session id.
 PERSON_SIDS = (VIEWER_SID, HUMAN)
+# A hand-over's note bears this sid, so that no holder of the role takes it for its own message.
+HANDOFF_SID = "parley-handoff"
+# The key of a removal that was a hand-over. It holds the note's seq.
+NOTE = "handoff"
 
 
 class Claim(NamedTuple):
@@ -49,8 +53,13 @@ class Claim(NamedTuple):
         return envelope.sender == self.role and (envelope.sid in self.sids or self.role == HUMAN)
 
     def receives(self, envelope: Envelope) -> bool:
-        reaches = envelope.reaches(self.role) if self.sids else self.role in envelope.to
-        return reaches and not self.sent(envelope)
+        if not self.sids:
+            return self.is_named_in(envelope)
+        return envelope.reaches(self.role) and not self.sent(envelope)
+
+    def is_named_in(self, envelope: Envelope) -> bool:
+        """Like `receives`, without broadcasts."""
+        return self.role in envelope.to and not self.sent(envelope)
 
 
 # Stands for the person while nobody holds their role. It is in no roster, and gets no broadcasts.
@@ -130,6 +139,8 @@ class History(Holders):
     def __init__(self) -> None:
         super().__init__()
         self.removals: dict[str, Record] = {}
+        self.replaced: dict[tuple[str, str], Record | None] = {}
+        """The role and sid of claims that were handed over, with that event, or taken over."""
         self._by_role: dict[str, _Link] = {}
         self._by_session: dict[tuple[str, str], _Link] = {}
 
@@ -141,6 +152,9 @@ class History(Holders):
         return link.whole() if link else None
 
     def seat(self, claim: Claim, before: _Link | None = None) -> None:
+        if (held := self._held.get(claim.role)) and held.claim.sid not in claim.sids:
+            self.replaced[claim.role, held.claim.sid] = None
+        self.replaced.pop((claim.role, claim.sid), None)
         super().seat(claim, before)
         self._by_role[claim.role] = self._by_session[claim.role, claim.sid] = self._held[claim.role]
         self.removals.pop(claim.role, None)
@@ -148,6 +162,8 @@ class History(Holders):
     def _vacate(self, role: str, event: Record) -> None:
         super()._vacate(role, event)
         self.removals[role] = event
+        if NOTE in event:
+            self.replaced[role, event["sid"]] = event
 
     def _last_link(self, role: str, sid: str) -> _Link | None:
         return self._by_session.get((role, sid))

@@ -10,11 +10,13 @@ import io
 import time
 from binascii import crc32
 
-from parley_client.errors import Fix, Fixable
+from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.store import records, roster_cache
 from parley_client.store.claims import (
+    HANDOFF_SID,
     HUMAN,
     NEVER,
+    NOTE,
     OWN_WAKE,
     PERSON_SIDS,
     UNJOINED_PERSON,
@@ -29,7 +31,7 @@ from parley_client.store.home import ROSTER, Store
 from parley_client.store.names import check_name, is_name
 from parley_client.store.records import Record
 
-__all__ = ["HUMAN", "NEVER", "PERSON_SIDS", "VIEWER_SID", "Claim", "Roster"]
+__all__ = ["HANDOFF_SID", "HUMAN", "NEVER", "PERSON_SIDS", "VIEWER_SID", "Claim", "Roster"]
 
 # Any other wake type breaks the .NET tool's `send`, so ours are stored under a key of our own.
 _DOTNET_WAKES = ("codex", "claude", "pi", NEVER)
@@ -104,22 +106,47 @@ class Roster:
 
     def require(self, role: str, sid: str) -> Claim:
         """The claim by which this session speaks and reads as `role`. The person needs no join."""
-        if role == HUMAN and self.person.sid != check_name("session id", sid):
-            if self.person.joined and sid not in PERSON_SIDS and self._was_replaced(role, sid):
-                return self.held_by(role, sid)
-            if self.person.joined:
-                return self.person._replace(wake=NEVER)  # Only its holder is woken.
-        if role == HUMAN and any(self._store.fingerprint(self.channel)):
-            return self.person
-        return self.held_by(role, sid)
+        if role != HUMAN:
+            return self.held_by(role, sid)
+        person = self.person
+        if check_name("session id", sid) == person.sid and person.joined:
+            return person
+        if person.joined:
+            if sid not in PERSON_SIDS:
+                self.refuse_if_replaced(sid, role)
+            return person._replace(wake=NEVER)  # Only its holder is woken.
+        return person if any(self._store.fingerprint(self.channel)) else self.held_by(role, sid)
 
     def stands(self, claim: Claim) -> bool:
         """Whether the role's read position is this claim's to move."""
         current = self.person if claim.role == HUMAN else self.members.get(claim.role)
         return current is not None and (current.sid, current.ts) == (claim.sid, claim.ts)
 
-    def _was_replaced(self, role: str, sid: str) -> bool:
-        return self.latest(role, sid) is not None
+    def about_replacement(self, role: str, sid: str) -> str | None:
+        """What to tell this session, if its role was handed over or taken over."""
+        replaced = self._past().replaced
+        if (role, sid) not in replaced:
+            return None
+        event = replaced[role, sid]
+        if event is None:
+            how = "another session has taken it over"
+        elif event.get("bySid") == sid:
+            how = "you handed it over"
+        else:
+            by = event.get("byRole")
+            how = f"{by if is_name(by) else 'someone'} handed it over"
+        return (
+            f"This session no longer holds {role} on {self.channel}: {how}. Its mail and tasks "
+            "are its next holder's, so stop work on them. Do not join as it again unless your "
+            "user tells you to."
+        )
+
+    def refuse_if_replaced(self, sid: str, role: str | None = None) -> None:
+        """In `role`, or else in any. The error advises no command, which a model would run."""
+        for lost, former in reversed(self._past().replaced):
+            if former == sid and role in (None, lost):
+                code = "role_taken" if lost in self.members else "not_joined"
+                raise ParleyError(code, str(self.about_replacement(lost, sid)))
 
     def held_by(self, role: str, sid: str) -> Claim:
         """The claim by which this session holds `role`."""
@@ -128,6 +155,7 @@ class Roster:
             return claim
         if claim and role == HUMAN and claim.sid in PERSON_SIDS and sid in PERSON_SIDS:
             return claim
+        self.refuse_if_replaced(sid, role)
         seat: dict[str, str | int | bool] = {"channel": self.channel, "role": role}
         if (former := self.latest(role)) and former.wake == NEVER:
             seat["wake"] = NEVER
@@ -156,9 +184,11 @@ class Roster:
         self._append(event | {key: value for key, value in extras.items() if value})
         return self.members[role]
 
-    def remove(self, claim: Claim, by: Claim) -> None:
-        event = {"role": claim.role, "sid": claim.sid, "kind": "remove"}
-        self._append(event | {"byRole": by.role, "bySid": by.sid})
+    def remove(self, claim: Claim, by_role: str, by_sid: str, *, note: int = 0) -> None:
+        """A `note`'s seq makes it a hand-over."""
+        event: Record = {"role": claim.role, "sid": claim.sid, "kind": "remove"}
+        event |= {"byRole": by_role, "bySid": by_sid}
+        self._append(event | {NOTE: note} if note else event)
 
     def confirm(self) -> None:
         """Before telling a repeat that its event is stored."""

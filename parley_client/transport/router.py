@@ -29,6 +29,10 @@ _DIRECT_SPELL = 10.0
 
 # A direct wait costs two `stat` calls per look.
 _POLL_INTERVAL = 0.04
+# A role's state shows in no file of its channel, so a wait for one asks this often,
+_STATE_INTERVAL = 0.1
+# or less often if asking would take over a twentieth of a core.
+_STATE_IDLE_FACTOR = 20
 
 
 # Its `store` is None if the files are on another machine.
@@ -101,11 +105,20 @@ class Router:
         deadline = float("inf") if timeout is None else time.monotonic() + timeout
         channel = str(params["channel"])
         seen: object = None
+        ask_again = float("inf")
 
         def look() -> R | None:
-            nonlocal seen
+            nonlocal seen, ask_again
             before, seen = seen, perform(Store.fingerprint, self.store, {"channel": channel})
-            return self._direct(operation, params) if seen != before else None
+            if seen == before and time.monotonic() < ask_again:
+                return None
+            started = time.thread_time()
+            found = self._direct(operation, params)
+            if params.get("state"):
+                # The first look also loads modules, which says nothing of the next one's cost.
+                cost = time.thread_time() - started if before else 0.0
+                ask_again = time.monotonic() + max(_STATE_INTERVAL, cost * _STATE_IDLE_FACTOR)
+            return found
 
         def attend(link: "Link") -> R | None:
             while True:

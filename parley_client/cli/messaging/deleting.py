@@ -6,6 +6,10 @@ from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import plural, preview
 from parley_client.errors import ParleyError
 from parley_client.operations import dropping, pruning
+from parley_client.operations.pruning import IDLE_DAYS
+from parley_client.text.lists import named
+
+_MOST_NAMED = 50
 
 
 def declare_drop(parser: Parser) -> None:
@@ -43,33 +47,45 @@ def drop(run: Invocation) -> None:
 
 
 def declare_admin_prune(parser: Parser) -> None:
-    days = pruning.IDLE_DAYS
-    parser.add(
-        "--days", type=int, default=days, metavar="N", help=f"idle for longer than this ({days})"
-    )
+    parser.add("channels", nargs="*", metavar="channel", help="delete these (default: the idle)")
+    parser.add("--days", type=int, metavar="N", help=f"idle for longer than this ({IDLE_DAYS})")
     parser.flag("--dry-run", help="only list them")
     parser.flag("-y", "--yes", help="do not ask")
 
 
 def admin_prune(run: Invocation) -> None:
     args = run.args
+    if args.channels and args.days is not None:
+        raise ParleyError("usage", "Give either channels or --days, not both.")
     router, note = run.router(), run.output.note
-    channels = router.call(pruning.prune_find, days=args.days)
+    days = IDLE_DAYS if args.days is None else args.days
+    channels = router.call(pruning.prune_find, days=days, channels=args.channels or None)
     if not channels:
-        note("nothing_idle", f"No channel has been idle for more than {plural(args.days, 'day')}.")
+        note("nothing_idle", f"No channel has been idle for more than {plural(days, 'day')}.")
         return
     for each in channels:
-        facts = f"{plural(each['messageCount'], 'message')}, idle {plural(each['idleDays'], 'day')}"
-        note("idle", f"{each['channel']}: {facts}")
+        note("idle", _described(each))
     if not args.dry_run and not run.confirm(f"Delete {plural(len(channels), 'channel')}?"):
         return
     deleted = 0
     for each in channels:
         gone = not args.dry_run and router.call(
-            pruning.prune, channel=each["channel"], days=args.days
+            pruning.prune, channel=each["channel"], stamp=each["stamp"]
         )
         deleted += gone
-        run.output.result({**each, "deleted": gone})
+        shown = {key: value for key, value in each.items() if key != "stamp"}
+        run.output.result({**shown, "deleted": gone})
         if not gone and not args.dry_run:
             note("kept", f"Kept {each['channel']}, which is in use again.")
     note("pruned", f"Deleted {plural(deleted, 'channel')}{' (dry run)' if args.dry_run else ''}.")
+
+
+def _described(channel: pruning.Preview) -> str:
+    size, idle = plural(channel["messageCount"], "message"), plural(channel["idleDays"], "day")
+    at_stake = {
+        "Members that may be live": [f"{r} ({state})" for r, state in channel["members"].items()],
+        "Unread mail": [f"{role} ({count})" for role, count in channel["unread"].items()],
+        "Open tasks": [f"#{seq}" for seq in channel["tasks"]],
+    }
+    lines = [f"  {what}: {named(items, _MOST_NAMED)}" for what, items in at_stake.items() if items]
+    return "\n".join([f"{channel['channel']}: {size}, idle {idle}", *lines])

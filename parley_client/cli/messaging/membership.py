@@ -10,6 +10,10 @@ from parley_client.harnesses import identity
 from parley_client.harnesses.table import WAKE_TYPES
 from parley_client.operations import membership
 from parley_client.store.roster import NEVER
+from parley_client.store.session_states import STATES
+from parley_client.store.tasks import WAITING
+from parley_client.text import command_lines, escaping
+from parley_client.text.command_lines import Blank
 from parley_client.text.headers import clock
 from parley_client.transport.router import AnyRouter
 
@@ -20,6 +24,7 @@ def declare_join(parser: Parser) -> None:
     parser.add_channel()
     types = "|".join((identity.DETECT, *WAKE_TYPES))
     parser.add("--wake", default=identity.DETECT, metavar="TYPE", help=f"{types}; fixed per role")
+    parser.flag("--change-wake", help="give a vacant role this session's wake type")
     parser.flag("--force", help="take the role from a session that is gone")
 
 
@@ -28,7 +33,7 @@ def join(run: Invocation) -> None:
     session = run.session()
     if args.force:  # It expects to find the role there.
         run.mention_missing_channel()
-    joined = session.join(args.wake, args.force)
+    joined = session.join(args.wake, args.force, args.change_wake)
     run.output.result(joined)
     note, wake = run.output.note, joined["wake"]
     note("joined", f"Joined {args.channel} as {args.role}.\nWake type: {wake}.")
@@ -42,8 +47,7 @@ def join(run: Invocation) -> None:
     will_be_woken, endpoint = outlook(session, joined)
     if endpoint:
         note("endpoint", f"Endpoint: {endpoint}.")
-    if takeover := joined["takeover"]:
-        note("takeover", f"The role has {plural(takeover['unread'], 'unread message')}.")
+    _mention_inheritance(run, joined)
     then = f"listen, in the foreground: {run.recv_line(SEEN, wait=True)}"
     if will_be_woken:
         then = "carry on or end your turn: a notice will wake you. Do not use --wait."
@@ -52,6 +56,45 @@ def join(run: Invocation) -> None:
     from parley_client.cli.admin.updating import mention_update
 
     mention_update(run.output)
+
+
+def _mention_inheritance(run: Invocation, joined: membership.Joined) -> None:
+    """With the catching up that follows, it must be enough for a model that knows nothing else."""
+    args, note = run.args, run.output.note
+    if left := joined["handoff"]:
+        author = "Its last holder" if left["from"] == args.role else escaping.field(left["from"])
+        text = f"This role was handed over. {author} left a note, #{left['seq']}: "
+        note("handoff", text + _quoted(left["excerpt"]), seq=left["seq"])
+    if mail := joined["takeover"] or joined["handoff"]:
+        note("takeover", f"The role has {plural(mail['unread'], 'unread message')}.")
+    if not (tasks := joined["tasks"]):
+        return
+    lines = [f"You hold {plural(len(tasks), 'task')}. Work on them may have begun, so look first."]
+    described = [task for task in tasks if task["excerpt"]]
+    for task in described:
+        waits = ", waiting for other tasks" if task["state"] == WAITING else ""
+        show = command_lines.command(
+            "messages show", args.channel, task["seq"], max_bytes=command_lines.SHOWN_WHOLE
+        )
+        sender = escaping.field(task["from"])
+        lines.append(f"#{task['seq']} from {sender}{waits}: {_quoted(task['excerpt'])}")
+        lines.append(f"  Read it whole: {show}")
+    if len(tasks) > len(described):
+        lines.append(f"To list the rest: {command_lines.command('tasks', args.channel)}")
+    done = command_lines.command(
+        "send",
+        args.channel,
+        role=args.role,
+        sid=args.sid,
+        done=tasks[0]["seq"] if len(tasks) == 1 else Blank("SEQ"),
+        text=Blank("'RESULT'"),
+    )
+    lines.append(f"When you have finished one: {done}")
+    note("tasks", "\n".join(lines), tasks=[task["seq"] for task in tasks])
+
+
+def _quoted(excerpt: str) -> str:
+    return f'"{escaping.field(excerpt)}"'
 
 
 def declare_leave(parser: Parser) -> None:
@@ -104,6 +147,7 @@ def members_list(run: Invocation) -> None:
             f"sid {sid[:_SID_SHOWN]}{'…' if len(sid) > _SID_SHOWN else ''}",
             f"{member['unread']} unread",
             "wakeable" if member["wakeable"] else "not wakeable",
+            _state_of(member),
         ]
         run.output.result(member, "  ·  ".join(filter(None, parts)))
     report_damage(run.output, f"{args.channel}.roster.jsonl", listing["damagedRosterLines"])
@@ -111,9 +155,15 @@ def members_list(run: Invocation) -> None:
         run.output.note("no_members", f"{args.channel} has no members.")
 
 
+def _state_of(member: membership.Member) -> str:
+    detail = member["detail"]
+    return f"{member['state']} ({escaping.field(detail)})" if detail else member["state"]
+
+
 def declare_members_wait(parser: Parser) -> None:
     parser.add_channel()
     parser.add("roles", nargs="+", help="the roles to wait for")
+    parser.add("--state", choices=STATES, metavar="STATE", help=f"until all are {'|'.join(STATES)}")
     parser.add_timeout()
 
 
@@ -123,11 +173,14 @@ def members_wait(run: Invocation) -> None:
     router, roles = run.router(), list(dict.fromkeys(args.roles))
 
     def wait(timeout: float | None, roles: list[str]) -> list[membership.Seat]:
-        return (
-            router.wait(timeout, membership.members_wait, channel=args.channel, roles=roles) or []
+        found = router.wait(
+            timeout, membership.members_wait, channel=args.channel, roles=roles, state=args.state
         )
+        return found or []
 
     if not (seats := wait(args.timeout, roles)):
+        if args.state:
+            raise _not_in_state(run, router, roles)
         seats = [seat for role in roles for seat in wait(0, [role])]
     held = {seat["role"] for seat in seats}
     if missing := [role for role in roles if role not in held]:
@@ -136,6 +189,16 @@ def members_wait(run: Invocation) -> None:
         raise ParleyError("timeout", f"{text} {why}" if why else text)
     for seat in seats:
         run.output.result(seat, f"{seat['role']}\tsid={seat['sid']}\twake={seat['wake']}")
+
+
+def _not_in_state(run: Invocation, router: AnyRouter, roles: list[str]) -> ParleyError:
+    args = run.args
+    members = router.call(membership.members_list, channel=args.channel)["members"]
+    states = {member["role"]: _state_of(member) for member in members}
+    now = ", ".join(f"{role} is {states.get(role, 'vacant')}" for role in roles)
+    text = f"Not {args.state} after {args.timeout:g} s: {now}."
+    why = None if members else stores.about_missing(router, args.channel)
+    return ParleyError("timeout", f"{text} {why}" if why else text)
 
 
 def declare_members_remove(parser: Parser) -> None:
