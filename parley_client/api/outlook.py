@@ -38,6 +38,18 @@ def outlook(session: Session, joined: Joined) -> Outlook:
     return Outlook(False, f"not confirmed, as {doubt}") if doubt else Outlook(True, "live")
 
 
+def caveat(session: Session, joined: Joined) -> str | None:
+    """What else the session should know about its notices, in sentences."""
+    store, harness = session.router.store, session.choice.harness
+    if store is None or harness is None or joined["wake"] != harness.name:
+        return None
+    joining = harness.module("joining")
+    if not hasattr(joining, "caveat") or joining.ends_with_turn(identity.variables()):
+        return None
+    said: str | None = joining.caveat(sessions.endpoint_of(store, joined["sid"], joined["wake"]))
+    return said
+
+
 def _sandbox_doubt(endpoint: sessions.Endpoint) -> str | None:
     with suppress(Unreachable, OSError):
         try:

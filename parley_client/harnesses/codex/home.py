@@ -19,6 +19,8 @@ _SOCKET = "app-server-control/app-server-control.sock"
 SOCKET_DIRECTORY = ""
 if sys.platform != "win32":
     SOCKET_DIRECTORY = f"/tmp/codex-daemon-{os.getuid()}"
+# For so many seconds the server keeps a thread that no terminal has. 0.147.0 ignores the setting.
+UNLOAD_DELAY = "thread_unload_delay_secs"
 THREAD_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _LOCKS = "thread-writer-locks"
 _ON_WINDOWS = "Codex cannot be woken on Windows; have it wait for its messages, or run both in WSL"

@@ -1,19 +1,28 @@
-"""Codex: telling `codex exec`, whose commands get the same variables as a terminal's."""
+"""Codex: whether a session that joins will end with its turn, or outlive its terminal."""
 
 import json
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from glob import escape, iglob
 
 from parley_client.harnesses import identity
-from parley_client.harnesses.codex import home
+from parley_client.harnesses.codex import app_server, home, state
+from parley_client.harnesses.interfaces import Unreachable
 from parley_client.harnesses.processes import arguments_of
 from parley_client.harnesses.table import BY_NAME
+from parley_client.store.sessions import Endpoint
 
 _ROW = BY_NAME["codex"]
+_OUTLIVES = (
+    "Codex may keep this session for a minute or more after its user quits, and a notice would "
+    "then start a turn that nobody sees. Leave the channel before that. To prevent it, the user "
+    "can run `parley setup codex` and start a new session of a current Codex."
+)
 
 
 def ends_with_turn(variables: Mapping[str, str]) -> bool:
+    """Tells `codex exec`, whose commands get the same variables as a terminal's."""
     if not {"exec", "e"}.isdisjoint(arguments_of(_ROW)):
         return True
     # A sandbox hides the process, and a server has many clients. The thread records its first.
@@ -26,3 +35,24 @@ def ends_with_turn(variables: Mapping[str, str]) -> bool:
                 case {"payload": {"source": "exec"}}:
                     return True
     return False
+
+
+def caveat(endpoint: Endpoint) -> str | None:
+    """Codex shows nobody whether a thread has a terminal, so only it can act when that goes."""
+    try:
+        path, thread = home.locate(endpoint)
+        connection = state.connect(path, home.not_closed(path, [thread]))
+        if connection is None:  # It runs in its terminal's own process.
+            return None
+        with app_server.initialized(connection, state.TIMEOUT) as server:
+            settings = server.call("config/read", cwd=os.getcwd())
+        match settings:
+            case {"config": {home.UNLOAD_DELAY: 0}}:
+                # A thread keeps the settings with which it was loaded.
+                changed = os.stat(os.path.join(path, "config.toml")).st_mtime_ns
+                return None if changed <= home.opened_at(path, thread) else _OUTLIVES
+    except Unreachable:  # No notice gets there.
+        return None
+    except (app_server.Refused, app_server.NoAnswer, OSError):
+        pass
+    return _OUTLIVES

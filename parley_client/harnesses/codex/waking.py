@@ -60,7 +60,7 @@ def run_of(endpoint: Endpoint) -> str | None:
 
 
 def preload() -> None:
-    for name in ("app_server", "queueing"):
+    for name in ("app_server", "queueing", "state"):
         import_module(f"{__package__}.{name}")
 
 
