@@ -28,8 +28,6 @@ NOTES = (
     "One with a pipe, a variable or (in newer versions) a heredoc stays inside, and needs the "
     "daemon to wake anyone.",
     "Codex runs Parley's MCP tools outside its sandbox too, without asking.",
-    f"With {home.UNLOAD_DELAY} = 0, Codex closes a session as soon as you quit it, and ends its "
-    "background commands. Otherwise a notice could start a turn in it that nobody sees.",
 )
 # Codex keeps these from an MCP server unless asked. With them, the tools act as the commands do.
 _PASSED_ON = [
@@ -80,8 +78,7 @@ def _grants(config: dict[str, Any], site: Site) -> list[Item | Value]:
         elif key:
             hidden.remove(name)
     passed_on = [name for name in _PASSED_ON if name not in hidden and name not in fixed]
-    closing = Value((home.UNLOAD_DELAY,), 0, suffices=lambda _: True)
-    return [*grants, closing, _server(site, passed_on, fixed)]
+    return [*grants, _server(site, passed_on, fixed)]
 
 
 def _server(site: Site, passed_on: list[str], fixed: dict[str, str]) -> Value:
