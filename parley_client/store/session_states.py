@@ -98,6 +98,11 @@ def write(store: Store, session: str, state: SessionState, writer: str | None = 
     folder(store).replace(name, records.encode(fields))
 
 
+def everyone(store: Store) -> list[str]:
+    """The sessions that have a saved state."""
+    return list(filter(None, map(session_of, folder(store).names())))
+
+
 def forget(store: Store, session: str) -> None:
     folder(store).remove(check_name("session id", session) + _SUFFIX)
 
@@ -105,7 +110,7 @@ def forget(store: Store, session: str) -> None:
 def forget_old(store: Store, wanted: Container[str]) -> None:
     """Those that were saved over a day ago, unless they are `wanted` or their bridge lives."""
     with suppress(OSError, ParleyError):
-        for session in filter(None, map(session_of, folder(store).names())):
+        for session in everyone(store):
             file = folder(store).stat(session + _SUFFIX)
             is_old = file and time.time() - file.st_mtime > _DAY
             if is_old and session not in wanted and not bridge_writer(store, session):

@@ -9,6 +9,9 @@ alone, so couriers may come and go at any moment.
     mail        what a role has not read, and the notice's text
     notices     taking a due notice, and recording how its delivery went
     endpoints   where a session can be woken, and waking it there
+    holders     telling a task's sender that its holder is gone, or has left the task
+    states      what a role's session is doing, and (`branches`) on which git branch
+    following   the daemon keeps those states current, and announces their changes
     scheduler   keeps time for the two couriers that live long, and does their work in `threads`
     sender, daemon, bridge      the three couriers
 

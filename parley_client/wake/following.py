@@ -23,7 +23,7 @@ from parley_client.store.changes import Changes
 from parley_client.store.home import ROSTER, TRANSCRIPT, Store
 from parley_client.store.names import is_name
 from parley_client.store.roster import Roster
-from parley_client.store.session_states import GONE, UNKNOWN, SessionState
+from parley_client.store.session_states import BUSY, GONE, IDLE, UNKNOWN, SessionState
 from parley_client.store.sessions import Endpoint
 from parley_client.trace import trace
 from parley_client.wake import policy, states
@@ -218,29 +218,47 @@ class Following:
             if not states.is_bridged(endpoint.wake):
                 self._withdraw(endpoint)
         return {
-            each: states.from_bridge(self._store, each)
+            each: self._read_bridged(each)
             if states.is_bridged(each.wake)
-            else self._save_one(each, state)
+            else self._save_told(each, state)
             for each, state in told.items()
         }
 
-    def _save_one(self, endpoint: Endpoint, state: SessionState | None) -> SessionState | None:
-        last = self._states.get(endpoint)
-        if state and last:
-            if not state.since and state.state != UNKNOWN:  # We saw it change.
-                since = last.since if last.state == state.state else time.time()
-                state = state._replace(since=since)
-            state = state._replace(directory=state.directory or last.directory)
+    def _read_bridged(self, endpoint: Endpoint) -> SessionState:
+        state = states.from_bridge(self._store, endpoint)
+        # A bridge that was killed could not say when.
+        if state.state == GONE and not state.since and endpoint in self._states:
+            state = self._completed(endpoint, state)
+            if state.since:
+                self._write(endpoint, state)
+        return state
+
+    def _save_told(self, endpoint: Endpoint, state: SessionState | None) -> SessionState | None:
         if state is None:
             self._withdraw(endpoint)
-        elif state != last:
-            try:
-                writer = states.writer_for(self._name, endpoint)
-                session_states.write(self._store, endpoint.session, state, writer)
-            except (OSError, ParleyError) as error:
-                trace(f"cannot save the state of {endpoint.session}: {error}")
-                self._withdraw(endpoint)
+        elif (state := self._completed(endpoint, state)) != self._states.get(endpoint):
+            self._write(endpoint, state)
         return state
+
+    def _completed(self, endpoint: Endpoint, state: SessionState) -> SessionState:
+        """With what its harness does not say, but we or the daemon before us have seen."""
+        seen = self._states.get(endpoint)
+        last = seen or session_states.read(self._store, endpoint.session) or SessionState()
+        state = state._replace(directory=state.directory or last.directory)
+        if state.since or state.state == UNKNOWN:
+            return state
+        if state.state != last.state:
+            return state._replace(since=time.time()) if seen else state
+        # Turns may have come and gone while no daemon ran.
+        return state._replace(since=last.since) if seen or last.state not in (IDLE, BUSY) else state
+
+    def _write(self, endpoint: Endpoint, state: SessionState) -> None:
+        try:
+            writer = states.writer_for(self._name, endpoint)
+            session_states.write(self._store, endpoint.session, state, writer)
+        except (OSError, ParleyError) as error:
+            trace(f"cannot save the state of {endpoint.session}: {error}")
+            self._withdraw(endpoint)
 
     def _withdraw(self, endpoint: Endpoint) -> None:
         with suppress(OSError, ParleyError):

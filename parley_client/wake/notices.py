@@ -15,12 +15,16 @@ from parley_client.store.channel import ChannelFiles, open_channel
 from parley_client.store.home import Store
 from parley_client.store.role_table import RoleTable
 from parley_client.store.roster import NEVER, Claim, Roster
+from parley_client.store.session_states import BLOCKED, SessionState
 from parley_client.store.sessions import Endpoint
+from parley_client.store.tasks import WAITING
+from parley_client.text import command_lines
 from parley_client.trace import trace
-from parley_client.wake import endpoints, policy, settings
-from parley_client.wake.couriers import SENDER, Courier
+from parley_client.wake import endpoints, holders, policy, settings
+from parley_client.wake.couriers import BRIDGE, SENDER, Courier
 from parley_client.wake.mail import notice_text, unread_mail
 from parley_client.wake.policy import Decision, LastNotice, Mail
+from parley_client.wake.states import session_states
 
 # The fields whose key in the file is not their name.
 _STORED_AS = {"carrier": "route", "run": "target"}
@@ -89,16 +93,21 @@ def standings(files: ChannelFiles) -> list[Standing]:
     rows = _table(files).rows
     for claim in files.roster.members.values():
         if claim.wake != NEVER and (mail := unread_mail(files, claim)):
-            last = rows.get(claim.role)
-            # One for a seq that does not exist could never be answered.
-            if not (last and last.since == claim.since and last.seq <= files.transcript.last_seq):
-                last = LastNotice(claim.since)
-            elif last.mark not in ("", files.transcript.mark(last.seq)):
-                last = last._replace(seq=0)  # An edit has given its seq to another message.
+            last = _last_notice(files, rows, claim)
             endpoint = sessions.endpoint_of(files.store, claim.sid, claim.wake)
             run = endpoints.run_of(files.store, endpoint, last.run)
             found.append(Standing(claim, endpoint, mail, last, run))
     return found
+
+
+def _last_notice(files: ChannelFiles, rows: dict[str, LastNotice], claim: Claim) -> LastNotice:
+    last = rows.get(claim.role)
+    # One for a seq that does not exist could never be answered.
+    if not (last and last.since == claim.since and last.seq <= files.transcript.last_seq):
+        return LastNotice(claim.since)
+    if last.mark not in ("", files.transcript.mark(last.seq)):
+        return last._replace(seq=0)  # An edit has given its seq to another message.
+    return last
 
 
 def take_due(store: Store, *, channel: str, courier: Courier) -> Due:
@@ -106,33 +115,124 @@ def take_due(store: Store, *, channel: str, courier: Courier) -> Due:
     # Without the lock: a bridge is suspended with its session, and must not then hold others'.
     if not any(courier.serves(store, claim) for claim in Roster(store, channel).members.values()):
         return Due([], math.inf, has_wakeable=False)
+    wait = holders.tell_senders(store, channel, courier)  # First: its word is mail too.
     with open_channel(store, channel, "write") as files:
-        due, runs, rows, now, wait = [], [], {}, time.time(), math.inf
-        for standing in standings(files):
-            claim, endpoint, mail, last, run = standing
-            if not courier.serves(store, claim):
-                continue
-            if courier.kind != SENDER and (anchored := policy.anchored(last, mail, now)) != last:
-                rows[claim.role] = last = anchored
-            carrier = courier.carrier_to(store, endpoint)
-            # A sandbox may hide a session that the others see, and have rightly not woken again.
-            seen = last.run if courier.has_waited else run
-            decision = standing._replace(last=last, run=seen).decide(carrier or "", now)
-            if decision.hold == "stale":
-                continue
-            runs.append(Run(claim.sid, claim.wake, run))
-            if decision.hold or carrier is None:
-                wait = min(wait, _wait_for(standing, decision, now))
-                continue
-            taken = policy.taken(last, mail, decision, carrier, run, now)
-            rows[claim.role] = taken = taken._replace(mark=files.transcript.mark(taken.seq))
-            text = notice_text(files, claim, endpoint.session, taken)
-            due.append(Notice(channel, claim.role, endpoint, taken, text))
-        if rows:
-            table = _table(files)
-            table.rows |= rows
+        look = _Look(files, courier, wait, {})
+        if not look.to_ask:
+            return look.finish()
+    # A harness may be slow to say what its sessions are doing, so it is not asked under the lock.
+    states = dict(zip(look.to_ask, session_states(store, look.to_ask), strict=True))
+    with open_channel(store, channel, "write") as files:
+        return _Look(files, courier, wait, states).finish()
+
+
+class _Look:
+    """Works out what is due on a locked channel. Nothing is taken until `finish`."""
+
+    def __init__(
+        self, files: ChannelFiles, courier: Courier, wait: float, states: dict[Claim, SessionState]
+    ) -> None:
+        self._files = files
+        self._courier = courier
+        self._wait = wait
+        self._states = states
+        self._now = time.time()
+        self._notices: list[Notice] = []
+        self._runs: list[Run] = []
+        self._rows: dict[str, LastNotice] = {}
+        self.to_ask: list[Claim] = []
+        """The roles whose states would matter, and are not among `states`."""
+
+        with_mail = {each.claim.role: each for each in standings(files)}
+        # Each holder's oldest task.
+        tasks = {each.holder: each for each in reversed(files.tasks()) if each.state != WAITING}
+        for role, claim in files.roster.members.items():
+            if (role in with_mail or role in tasks) and courier.serves(files.store, claim):
+                if role in with_mail:
+                    self._look_at_mail(with_mail[role])
+                else:
+                    self._look_at_holder(claim, tasks[role].seq)
+
+    def finish(self) -> Due:
+        if self._rows:
+            table = _table(self._files)
+            table.rows |= self._rows
             table.save()
-        return Due(due, wait, runs=tuple(runs))
+        return Due(self._notices, self._wait, runs=tuple(self._runs))
+
+    def _look_at_mail(self, standing: Standing) -> None:
+        claim, endpoint, mail, last, run = standing
+        courier, now = self._courier, self._now
+        if courier.kind != SENDER and (anchored := policy.anchored(last, mail, now)) != last:
+            self._rows[claim.role] = last = anchored
+        carrier = courier.carrier_to(self._files.store, endpoint)
+        # A sandbox may hide a session that the others see, and have rightly not woken again.
+        seen = last.run if courier.has_waited else run
+        decision = standing._replace(last=last, run=seen).decide(carrier or "", now)
+        if decision.hold != "stale":
+            self._runs.append(Run(claim.sid, claim.wake, run))
+        is_repeat = not decision.hold and decision.attempt > 1
+        is_held_back = is_repeat or decision.hold in ("outstanding", "stale")
+        if carrier and is_held_back and policy.is_unanswered(mail, last, seen):
+            state = self._state_of(claim, last, is_needed=is_repeat)
+            if policy.is_worth_retrying(state):
+                if self._is_retry_due(last, state):
+                    retry = policy.retried(last, mail, state.since, carrier, run, now)
+                    self._take(standing, retry)
+                return
+            if is_repeat and state.state == BLOCKED:
+                self._rows[claim.role] = last = last._replace(put_off_at=now)
+                decision = standing._replace(last=last, run=seen).decide(carrier, now)
+        if carrier and not decision.hold:
+            self._take(standing, policy.taken(last, mail, decision, carrier, run, now))
+        elif decision.hold != "stale":
+            self._wait = min(self._wait, _wait_for(standing, decision, now))
+
+    def _look_at_holder(self, claim: Claim, task: int) -> None:
+        """It has read all its mail."""
+        files = self._files
+        endpoint = sessions.endpoint_of(files.store, claim.sid, claim.wake)
+        if not (carrier := self._courier.carrier_to(files.store, endpoint)):
+            return
+        last = _last_notice(files, _table(files).rows, claim)
+        state = self._state_of(claim, last)
+        if policy.is_worth_retrying(state) and self._is_retry_due(last, state):
+            run = endpoints.run_of(files.store, endpoint, last.run)
+            taken = policy.retried(last, None, state.since, carrier, run, self._now)
+            self._rows[claim.role] = taken = taken._replace(mark="")
+            text = _task_text(files.name, claim.role, task, taken.attempt)
+            self._notices.append(Notice(files.name, claim.role, endpoint, taken, text))
+
+    def _state_of(self, claim: Claim, last: LastNotice, *, is_needed: bool = False) -> SessionState:
+        """Unless it `is_needed`, it is only asked for once a retry could be due."""
+        if claim in self._states:
+            if self._courier.kind == BRIDGE:  # Only the daemon hears of a change of state.
+                self._wait = min(self._wait, _LONGEST_WAIT, *settings.current().retry_seconds)
+            return self._states[claim]
+        if self._is_retry_due(last._replace(retries=0), SessionState()) or is_needed:
+            self.to_ask.append(claim)
+        return SessionState()
+
+    def _is_retry_due(self, last: LastNotice, state: SessionState) -> bool:
+        left = policy.retry_at(last, state.since, settings.current(), self._now) - self._now
+        if left > 0:
+            self._wait = min(self._wait, left)
+        return left <= 0
+
+    def _take(self, standing: Standing, taken: LastNotice) -> None:
+        files, claim, endpoint = self._files, standing.claim, standing.endpoint
+        self._rows[claim.role] = taken = taken._replace(mark=files.transcript.mark(taken.seq))
+        text = notice_text(files, claim, endpoint.session, taken)
+        self._notices.append(Notice(files.name, claim.role, endpoint, taken, text))
+
+
+def _task_text(channel: str, role: str, task: int, attempt: int) -> str:
+    show = command_lines.command("messages show", channel, task)
+    text = (
+        f"[Parley task #{task} unfinished · {channel} · {role}] A usage limit ended your last "
+        f"turn. Go on with the task. To see it again, run: {show}"
+    )
+    return f"{text} (attempt {attempt})" if attempt > 1 else text
 
 
 def _wait_for(standing: Standing, decision: Decision, now: float) -> float:

@@ -12,12 +12,16 @@ The rules:
 5. A role that is woken too often gets one notice per window, until a window passes without mail.
 6. Mail older than a day raises no notice.
 7. A stored time lies ahead if the clock was set back. Nothing waits for the clock to catch up.
+8. A repeat that falls due while its role is blocked is put off, and does not count.
+9. A role that has run into a usage limit gets *retries* in place of repeats, for as long as it has
+   mail or a task, however old. Their gaps grow, and the last gap goes on.
 """
 
 import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from parley_client.store.session_states import LIMITED, SessionState
 from parley_client.wake.settings import Settings
 
 MAX_AGE = 86400.0
@@ -29,6 +33,8 @@ _RETRY_PAUSES = (2, 5, 15, 30, 60)
 _PAUSE_IF_ENDED = 900
 # A time that is no further ahead was taken by another process just after we took ours.
 _CLOCK_SLACK = 1.0
+# A limit that begins this long after a notice is a new one. A harness gives up on a call sooner.
+_NEW_LIMIT_AFTER = 900
 
 ENDED = "ended"
 """The run of a session that no process has open."""
@@ -76,6 +82,10 @@ class LastNotice(NamedTuple):
     """When the latest notices were delivered."""
     mark: str = ""
     """Names the message at `seq`."""
+    put_off_at: float = 0.0
+    """When a repeat was last put off."""
+    retries: int = 0
+    """How many the role's present limit has had."""
 
 
 Hold = Literal["stale", "sending", "outstanding", "failed", "grace", "slowed"]
@@ -113,6 +123,8 @@ def decide(
                 holds["failed"] = last.at + (_PAUSE_IF_ENDED if run == ENDED else pause)
         elif 0 < last.attempt <= len(settings.repeat_seconds):
             holds["outstanding"] = last.at + settings.repeat_seconds[last.attempt - 1]
+            if last.at < last.put_off_at and _is_past(last.put_off_at, now):
+                holds["outstanding"] = last.put_off_at + settings.repeat_seconds[0]
             attempt = last.attempt + 1
         elif mail.newest <= last.seq:
             holds["outstanding"] = math.inf
@@ -128,6 +140,42 @@ def decide(
     active = [hold for hold, until in holds.items() if until > now]
     until = min((holds[hold] for hold in active), default=now)
     return Decision(active[0] if active else None, until, attempt, slowed)
+
+
+def is_unanswered(mail: Mail, last: LastNotice, run: str) -> bool:
+    """Whether the session has a notice for this mail, so that a further one would be a repeat."""
+    return last.seq > mail.read and last.run == run and last.state == DELIVERED
+
+
+def is_worth_retrying(state: SessionState) -> bool:
+    return state.state == LIMITED and not state.billing
+
+
+def retry_at(last: LastNotice, since: float, settings: Settings, now: float) -> float:
+    """When a role that has been limited `since` then gets its next retry. 0 is an unknown time."""
+    if not settings.retry_seconds:
+        return math.inf
+    gap = settings.retry_seconds[min(_retries(last, since), len(settings.retry_seconds) - 1)]
+    return max((each for each in (last.at, since) if _is_past(each, now)), default=0) + gap
+
+
+def _retries(last: LastNotice, since: float) -> int:
+    return 0 if since > last.at + _NEW_LIMIT_AFTER else max(last.retries, 0)
+
+
+def retried(
+    last: LastNotice, mail: Mail | None, since: float, carrier: str, run: str, now: float
+) -> LastNotice:
+    """As `taken`. One for a task alone names no message, so that it holds no notice back."""
+    return last._replace(
+        seq=mail.newest if mail else 0,
+        attempt=last.attempt + 1 if mail or not last.seq else 1,
+        state=SENDING,
+        at=now,
+        carrier=carrier,
+        run=run,
+        retries=_retries(last, since) + 1,
+    )
 
 
 def _is_past(moment: float, now: float) -> bool:
@@ -152,6 +200,7 @@ def taken(
         carrier=carrier,
         run=run,
         slowed=due.slowed,
+        retries=0 if 0 < last.seq <= mail.read else last.retries,  # It could read, so it recovered.
     )
 
 

@@ -9,11 +9,13 @@ from typing import TypedDict, TypeVar
 
 from parley_client.errors import ParleyError
 from parley_client.store import daemon_record, sessions
-from parley_client.store.channel import addressed_to, open_channel, perform
+from parley_client.store.channel import ChannelFiles, addressed_to, open_channel, perform
 from parley_client.store.home import Store
-from parley_client.store.roster import NEVER, Roster
+from parley_client.store.roster import NEVER, Claim, Roster
+from parley_client.store.session_states import UNKNOWN, SessionState
 from parley_client.wake import endpoints, notices, policy
 from parley_client.wake.couriers import SENDER, Courier, has_bridge
+from parley_client.wake.states import session_states
 
 T = TypeVar("T")
 
@@ -22,10 +24,12 @@ _DELIVERY_TIMEOUT = 2.5
 # and this long to hear how the daemon's or a bridge's went.
 _OUTCOME_TIMEOUT = 0.25
 _OUTCOME_POLL = 0.004
+# Before either, this long for a harness to say what its sessions are doing.
+_STATE_TIMEOUT = 0.25
 # Enough that a few hung sessions delay no other.
 _MOST_THREADS = 16
 
-_UNKNOWN = ("left_to_daemon", "left_to_bridge", "unconfirmed")
+_UNDECIDED = ("left_to_daemon", "left_to_bridge", "unconfirmed")
 
 
 class Report(TypedDict):
@@ -38,16 +42,52 @@ class Report(TypedDict):
 
 def wake(store: Store, *, channel: str, seq: int, take_over: bool = False) -> list[Report]:
     """For each recipient of `seq` that can be woken. `take_over` is for a daemon that hangs."""
+    # First: a notice makes even a limited session busy for a moment.
+    states = _ask_states(store, channel, seq)
     daemon = None if take_over else daemon_record.serving(store)
     if daemon is None or daemon.mismatch():  # One whose code has changed is about to stop.
         _deliver_due(store, channel, Courier(SENDER))
     reports = _await_outcomes(store, channel, seq, daemon=daemon is not None)
-    if any(report["status"] in _UNKNOWN for report in reports):
+    if any(report["status"] in _UNDECIDED for report in reports):
         # The daemon or bridge may have gone since. What it has taken, we do not take again.
         _deliver_due(store, channel, Courier(SENDER, has_waited=True))
         reports = _reports(store, channel, seq, daemon_record.serving(store) is not None)
     _check_sessions(store, channel, reports)
+    for report in reports:
+        if state := states.get(report["role"]):
+            report.update({"state": state.state, "detail": state.detail or None})
     return reports
+
+
+def _ask_states(store: Store, channel: str, seq: int) -> dict[str, SessionState]:
+    """By role. Those of a harness that is slow to answer are added later, if at all."""
+
+    def ask(claims: list[Claim]) -> None:
+        with suppress(OSError, ParleyError):
+            found = session_states(store, claims)
+            states.update(zip((claim.role for claim in claims), found, strict=True))
+
+    states: dict[str, SessionState] = {}
+    with open_channel(store, channel) as files:
+        recipients = _recipients(files, seq)
+    threads = [
+        threading.Thread(target=ask, args=[[c for c in recipients if c.wake == wake]], daemon=True)
+        for wake in {claim.wake for claim in recipients}
+    ]
+    deadline = time.monotonic() + _STATE_TIMEOUT
+    with suppress(RuntimeError):  # There is no memory for another.
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join(max(0, deadline - time.monotonic()))
+    return states
+
+
+def _recipients(files: ChannelFiles, seq: int) -> list[Claim]:
+    """Those that can be woken."""
+    envelope = files.transcript.index.envelope_at(files.position_of(seq, dropped_too=True))
+    claims = files.roster.members.values()
+    return [c for c in claims if envelope and c.wake != NEVER and addressed_to(c)(envelope)]
 
 
 def _await_outcomes(store: Store, channel: str, seq: int, *, daemon: bool) -> list[Report]:
@@ -111,21 +151,13 @@ def _emptying(shared: deque[T]) -> Iterator[T]:
 
 def _reports(store: Store, channel: str, seq: int, daemon: bool) -> list[Report]:
     with open_channel(store, channel) as files:
-        envelope = files.transcript.index.envelope_at(files.position_of(seq, dropped_too=True))
         standings = {standing.claim.role: standing for standing in notices.standings(files)}
         reports: list[Report] = []
-        for claim in files.roster.members.values():
-            if envelope and claim.wake != NEVER and addressed_to(claim)(envelope):
-                status, reason = _status(store, standings.get(claim.role), seq, daemon)
-                reports.append(
-                    {
-                        "role": claim.role,
-                        "status": status,
-                        "reason": reason,
-                        "state": "unknown",
-                        "detail": None,
-                    }
-                )
+        for role in (claim.role for claim in _recipients(files, seq)):
+            status, reason = _status(store, standings.get(role), seq, daemon)
+            reports.append(
+                {"role": role, "status": status, "reason": reason, "state": UNKNOWN, "detail": None}
+            )
         return reports
 
 

@@ -14,6 +14,8 @@ class Settings(NamedTuple):
     # The first gap outlasts the half minute in which a harness may drop lookalike messages.
     repeat_seconds: Sequence[float] = (60, 180, 600)
     grace_seconds: float = 45
+    # For a role that is limited. The last gap goes on for as long as the limit does.
+    retry_seconds: Sequence[float] = (60, 180, 600, 1800, 3600)
 
 
 class _Section(TypedDict, total=False):
@@ -21,11 +23,13 @@ class _Section(TypedDict, total=False):
     window_seconds: float
     repeat_seconds: list[float]
     grace_seconds: float
+    retry_seconds: list[float]
 
 
 def read() -> Settings:
     settings = Settings(**(config.section("wake", _Section) or {}))
-    if min(settings.limit, settings.window_seconds, *settings.repeat_seconds) <= 0:
+    gaps = *settings.repeat_seconds, *settings.retry_seconds
+    if min(settings.limit, settings.window_seconds, *gaps) <= 0:
         raise config.invalid('in "wake", the limit and all times must be above 0')
     if settings.grace_seconds < 0:
         raise config.invalid('in "wake", "grace_seconds" cannot be negative')

@@ -105,9 +105,9 @@ def _has_exited(endpoint: Endpoint) -> bool:
     """For a session that has no record. It may only keep that in another directory."""
     if not endpoint.pid:
         return False
-    if endpoint.address and os.path.isdir(os.path.dirname(endpoint.address)):
-        if not os.path.lexists(endpoint.address):
-            return True
+    # An exit removes the inbox, which a sandbox shows unless it hides the whole directory.
+    if os.path.isdir(os.path.dirname(endpoint.address)) and not os.path.lexists(endpoint.address):
+        return True
     return not (_is_sandboxed() or _runs_since(endpoint.pid, endpoint.at))
 
 
@@ -122,7 +122,7 @@ def _runs_since(pid: int, moment: float) -> bool:
 
 
 def _start_ticks(pid: int) -> str | None:
-    """When a live process started, as Linux counts it. psutil takes longer to load than `status`."""
+    """When a live process started, as Linux counts it. Loading psutil would double `status`."""
     with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
         fields = file.read(4096).rpartition(b")")[2].split()
         return None if fields[0] in (b"Z", b"X") else fields[19].decode()
