@@ -54,7 +54,14 @@ def split(argv: list[str]) -> tuple[str, list[str]]:
             words.append(argument)
             if " ".join(words) in COMMANDS or len(words) == 2:
                 break
-    return " ".join(words), [*rest, *remaining]
+    command, others = " ".join(words), list(remaining)
+    # A command can also be the first word of another, as `tasks` is.
+    at = 0
+    while others[at:] and others[at] != "--" and others[at].startswith("-"):
+        at += 2 if others[at] in VALUED_OPTIONS else 1
+    if others[at:] and f"{command} {others[at]}" in COMMANDS:
+        command = f"{command} {others.pop(at)}"
+    return command, [*rest, *others]
 
 
 def _run(words: str, arguments: list[str], output: Output) -> None:

@@ -68,7 +68,8 @@ def size_of(message: Message) -> int:
     """In bytes: about what the message takes as a command's text, or as a tool's JSON."""
     text = escaping.visible(message["text"])
     names = min(_json_bytes([message["from"], message.get("to")]), _MOST_NAME_BYTES)
-    return _FRAME_BYTES + names + _json_bytes(text) + _LINE_BYTES * text.count("\n")
+    task = _json_bytes(message["task"]) if "task" in message else 0
+    return _FRAME_BYTES + names + task + _json_bytes(text) + _LINE_BYTES * text.count("\n")
 
 
 def _json_bytes(value: object) -> int:

@@ -9,9 +9,9 @@ from parley_client.operations.read_positions import Missed
 from parley_client.store import records
 from parley_client.store.channel import ChannelFiles, addressed_to, open_channel
 from parley_client.store.home import Store
-from parley_client.store.names import MAX_NAME, check_name
-from parley_client.store.records import Message, Record
-from parley_client.store.roster import NEVER, Claim
+from parley_client.store.names import check_name
+from parley_client.store.records import MAX_AFTER, PARLEY, Message, Record, TaskInfo
+from parley_client.store.roster import HUMAN, NEVER, Claim
 
 MAX_BODY = 8 << 20
 LONG_BODY = (
@@ -40,6 +40,10 @@ class Sent(TypedDict):
     """Those up to `last_seen` that the role was never shown."""
     shown: int
     """The last seq that the sender's role has been shown."""
+    task: TaskInfo | None
+    """The task that the message is, claims or finishes."""
+    freed: list[int]
+    """The tasks that waited only for the one that it finished."""
 
 
 def body_too_large() -> ParleyError:
@@ -67,11 +71,12 @@ def check_addressing(
     close: bool,
     expect_new: bool,
     reply_to: int | None = None,
+    done: int | None = None,
 ) -> None:
     ways = [bool(to), broadcast, ack is not None].count(True)
-    if ways > 1 or (not ways and reply_to is None):
+    if ways > 1 or (not ways and reply_to is None and done is None):
         raise ParleyError(
-            "usage", "Give exactly one of `to`, `broadcast` and `ack`, or `reply_to`."
+            "usage", "Give exactly one of `to`, `broadcast` and `ack`, or `reply_to` or `done`."
         )
     others = {"close": close, "expect_new": expect_new, "reply_to": reply_to is not None}
     for name, is_given in others.items():
@@ -81,6 +86,33 @@ def check_addressing(
         raise ParleyError("usage", f"The limit is {_MAX_RECIPIENTS} recipients. Use `broadcast`.")
     for role in to or ():
         check_name("recipient", role)
+
+
+def check_task_options(
+    task: bool,
+    after: list[int] | None,
+    done: int | None,
+    *,
+    ack: int | None,
+    reply_to: int | None,
+    close: bool,
+    quiet: bool,
+) -> None:
+    if after and not task:
+        raise ParleyError("usage", "`after` needs `task`.")
+    if len(after or ()) > MAX_AFTER:
+        raise ParleyError("usage", f"A task can come after at most {MAX_AFTER} others.")
+    clashes = {
+        ("task", "ack"): task and ack is not None,
+        ("task", "close"): task and close,
+        ("task", "done"): task and done is not None,
+        ("done", "ack"): done is not None and ack is not None,
+        ("done", "quiet"): done is not None and quiet,
+        ("done", "reply_to"): done is not None and reply_to not in (None, done),
+    }
+    for (one, other), clash in clashes.items():
+        if clash:
+            raise ParleyError("usage", f"`{one}` cannot be combined with `{other}`.")
 
 
 def send(
@@ -103,9 +135,12 @@ def send(
     after: list[int] | None = None,
     done: int | None = None,
 ) -> Sent:
-    check_addressing(to, broadcast, ack, close, expect_new, reply_to)
-    if not (0 < len(id) <= MAX_NAME and id.isprintable()):
-        raise ParleyError("invalid_id", f"An id is 1 to {MAX_NAME} printable characters.")
+    check_addressing(to, broadcast, ack, close, expect_new, reply_to, done)
+    check_task_options(task, after, done, ack=ack, reply_to=reply_to, close=close, quiet=quiet)
+    records.check_id(id)
+    after = sorted(set(after or ()))
+    if done is not None:
+        reply_to = done
     content: Record = {"text": clean_body(text)}
     if ack is None:
         if to:
@@ -129,54 +164,103 @@ def send(
         if last_seen is not None:
             read_positions.check_last_seen(files, last_seen)
         answered = None
+        freed: list[int] = []
         dropped = earlier is not None and records.is_dropped(dict(earlier))
         if earlier:
             if not dropped:
-                _check_same(earlier, content)
+                _check_same(earlier, content, after if task else None, done)
             files.transcript.confirm()
             seq = earlier["seq"]
         else:
             if expect_new:
                 _check_new(files, claim)
             if ack is not None:
-                content["to"] = [_acknowledged(files, claim, ack)["from"]]
+                content |= _acknowledging(files, claim, ack)
+            elif done is not None:
+                freed = _mark_done(files, claim, content, done)
             elif reply_to is not None:
                 request = files.position_of(reply_to)
                 if not (to or broadcast):
                     content["to"] = [_sender_of(files, claim, request)]
+            if task:
+                _mark_task(files, content, after)
             answered = ack or reply_to
-            envelope = {"ts": records.timestamp(), "from": role, "sid": sid}
+            envelope: Record = {"ts": records.timestamp(), "from": role, "sid": sid}
+            if "task" in content:  # Ahead of the body, where `ChannelFiles.open` looks for it.
+                envelope["task"] = content["task"]
             seq = files.append(envelope | content, id)
+            if freed:
+                files.free_due_tasks()
         read, missed = last_seen or 0, None
-        if (read or answered) and files.roster.members.get(role) == claim:
+        if (read or answered) and files.roster.stands(claim):
             read, missed = _record_read(files, claim, read, answered)
         files.unlock()
         members = list(files.roster.members)
+        message = files.transcript.as_message(seq, {"from": role} | content)
+        stored = earlier or message
         return {
             "seq": seq,
             "repeated": earlier is not None,
             "dropped": dropped,
-            "long": is_long(records.as_message(seq, {"from": role} | content)),
+            "long": is_long(message),
             "absent": [
-                each for each in dict.fromkeys(content.get("to", ())) if each not in members
+                each
+                for each in dict.fromkeys(content.get("to", ()))
+                if each not in members and each != HUMAN
             ],
             "members": members,
-            "wakes": not quiet
+            "wakes": not (quiet or "quiet" in stored)
             and any(each.wake != NEVER for each in files.roster.members.values()),
             "unread": 0 if last_seen is None else files.transcript.count(addressed_to(claim), read),
             "missed": missed,
             "shown": files.positions.of(claim).shown,
+            "task": stored.get("task"),
+            "freed": freed,
         }
 
 
-def _check_same(earlier: Message, content: Record) -> None:
-    keys = ["text", "broadcast", "closed", "quiet"]
+def _mark_task(files: ChannelFiles, content: Record, after: list[int]) -> None:
+    from parley_client.operations import tasks  # Late, here and below: most messages are no task.
+
+    content["task"] = tasks.new_event(files, after)
+    if "waits" in content["task"]:
+        content["quiet"] = True
+
+
+def _mark_done(files: ChannelFiles, claim: Claim, content: Record, seq: int) -> list[int]:
+    """Returns the tasks that this frees."""
+    from parley_client.operations import tasks
+
+    task, freed = tasks.finish(files, claim, seq)
+    content["task"] = {"event": "done", "of": seq} | ({"more": True} if freed else {})
+    if "broadcast" not in content:
+        content["to"] = _with(task.sender, content.get("to", []))
+    return freed
+
+
+def _with(role: str, roles: list[str]) -> list[str]:
+    return roles if role in roles else [*roles, role]
+
+
+def _check_same(
+    earlier: Message, content: Record, after: list[int] | None, done: int | None
+) -> None:
+    """`after` is None unless the message is a task."""
+    info = earlier.get("task")
+    was_after = info["after"] if info and info["event"] == "new" else None
+    was_done = info["seq"] if info and info["event"] == "done" else None
+    if info and was_done and "to" in content:  # A dropped task no longer names its sender.
+        content = content | {"to": _with(info["from"] or earlier.get("to", [""])[-1], content["to"])}
+    keys = ["text", "broadcast", "closed"]
+    if not after:  # Else it is quiet if it had to wait.
+        keys.append("quiet")
     # A recipient that was not given follows from the message that is answered.
     if "to" in content:
         keys.append("to")
     if "replyTo" in content or "ack" not in earlier:
         keys.append("replyTo")
-    if any(earlier.get(key) != content.get(key) for key in keys):
+    is_same_event = (was_after, was_done) == (after, done)
+    if not is_same_event or any(earlier.get(key) != content.get(key) for key in keys):
         raise ParleyError(
             "id_conflict",
             f"That `id` belongs to #{earlier['seq']}, which has other content. Use a new id.",
@@ -205,18 +289,24 @@ def _ack_text(seq: int, status: str) -> str:
     return f"{records.ACK_PREFIX}{seq}] {status}"
 
 
-def _acknowledged(files: ChannelFiles, claim: Claim, seq: int) -> Message:
+def _acknowledging(files: ChannelFiles, claim: Claim, seq: int) -> Record:
+    """The acknowledgement's recipient, and its event if it claims a task."""
     position = files.position_of(seq)
+    message = files.transcript.at(position)
+    if "task" in message and message["task"]["event"] in ("new", "ready", "release"):
+        from parley_client.operations import tasks
+
+        return tasks.acknowledge(files, claim, seq)
     envelope = files.transcript.index.envelope_at(position)
     if envelope and claim.sent(envelope):
         raise ParleyError("bad_ack", f"#{seq} is your own message.")
     if not (envelope and envelope.sender and envelope.reaches(claim.role)):
         raise ParleyError("bad_ack", f"#{seq} is not addressed to {claim.role}.")
-    message = files.transcript.at(position)
+    if message["from"] == PARLEY:
+        raise ParleyError("bad_ack", f"#{seq} is from Parley itself, and needs no acknowledgement.")
     if "ack" in message:
         raise ParleyError("bad_ack", f"#{seq} is itself an acknowledgement, and needs none.")
-    check_name("recipient", message["from"])
-    return message
+    return {"to": [check_name("recipient", message["from"])]}
 
 
 def _sender_of(files: ChannelFiles, claim: Claim, position: int) -> str:
@@ -224,6 +314,12 @@ def _sender_of(files: ChannelFiles, claim: Claim, position: int) -> str:
     if envelope is None or not envelope.sender or claim.sent(envelope):
         raise ParleyError(
             "bad_reply", "`reply_to` names no other role's message. Add `to` or `broadcast`."
+        )
+    if envelope.sender == PARLEY:
+        raise ParleyError(
+            "bad_reply",
+            "`reply_to` names a message from Parley itself, which reads no reply. To write to a "
+            "role about it, add `to` or `broadcast`.",
         )
     return check_name("recipient", envelope.sender)
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.store.folder import write_at
@@ -12,10 +12,12 @@ from parley_client.store.index import EnvelopeFilter
 from parley_client.store.lock import Lock
 from parley_client.store.names import check_name
 from parley_client.store.positions import Positions
-from parley_client.store.records import Record
+from parley_client.store.records import PARLEY, Record, timestamp
 from parley_client.store.roster import Claim, Roster
-from parley_client.store.tasks import Task
 from parley_client.store.transcript import READER_TIMEOUT, StaleIndex, Transcript
+
+if TYPE_CHECKING:
+    from parley_client.store.tasks import Task
 
 R = TypeVar("R")
 
@@ -28,6 +30,10 @@ _SEQ_NOTE_SIZE = 64
 _NOTE_SIZE = 72
 # Index entries. A reader that could not save a rebuilt index holds the whole history's.
 _MOST_REMEMBERED = 1000
+
+# A task's event says this if `ready` records are to follow it. It is written ahead of the body,
+# so the line's first bytes tell.
+_MORE, _MORE_WITHIN = b'"more":true', 512
 
 Access = Literal[
     "read",  # Takes no lock.
@@ -56,6 +62,12 @@ class ChannelFiles:
             join = Fix("Run:", {"channel": self.name, "role": "ROLE"}, "join")
             raise Fixable("not_joined", f"Nobody has joined {self.name}.", join)
         self.store.check_spelling(self.name)  # Under the lock, which both spellings share.
+        self._load()
+        count = len(self.transcript.index)
+        if count and _MORE in self.transcript.head_of(count - 1, _MORE_WITHIN):
+            self._finish_freeing()
+
+    def _load(self) -> None:
         self.transcript.open()
         # Read after the transcript, so that no reader pairs a new message with an old holder.
         if not (hasattr(self, "roster") and self.roster.is_current()):
@@ -89,12 +101,18 @@ class ChannelFiles:
         return self._lock.held
 
     def append(self, record: Record, key: str) -> int:
+        return self._append({key: record})
+
+    def _append(self, by_id: dict[str, Record]) -> int:
+        """In one write. Returns the first one's seq."""
         highest, appended_before = self._recall_seq()
         if not appended_before and self.transcript.index.end:
             self.store.sync_names()  # The .NET tool made this file, and syncs nothing.
-        seq = self.transcript.append(record | {"seq": highest + 1, "id": key})
+        numbered = enumerate(by_id.items(), highest + 1)
+        seq = self.transcript.append(*(r | {"seq": n, "id": key} for n, (key, r) in numbered))
+        last = seq + len(by_id) - 1
         assert self._lock.fd is not None
-        note = f"{self.transcript.identity} {seq}".ljust(_SEQ_NOTE_SIZE) + self.roster.identity
+        note = f"{self.transcript.identity} {last}".ljust(_SEQ_NOTE_SIZE) + self.roster.identity
         with suppress(OSError):
             write_at(self._lock.fd, 0, note.ljust(_NOTE_SIZE).encode())
         return seq
@@ -134,13 +152,48 @@ class ChannelFiles:
     def unread(self, claim: Claim) -> int:
         return self.transcript.count(addressed_to(claim), self.positions.of(claim).read)
 
-    def tasks(self) -> list[Task]:
+    def tasks(self) -> "list[Task]":
         """Those that are not done, oldest first."""
-        return []
+        self._finish_freeing()
+        return sorted(self.transcript.tasks.table().tasks.values())
+
+    def free_due_tasks(self) -> None:
+        """Append the `ready` record of each task that has nothing left to wait for."""
+        due = self.transcript.tasks.table().due()
+        if due:
+            self._append({f"ready-{t.seq}-{t.changed}": self._ready(t, t != due[-1]) for t in due})
+
+    def _ready(self, task: "Task", more: bool) -> Record:
+        index = self.transcript.index
+        envelope = index.envelope_at(index.position_after(task.seq - 1))
+        offered = () if task.released or not envelope or envelope.broadcast else envelope.to
+        event = {"event": "ready", "of": task.seq} | ({"more": True} if more else {})
+        text = f"Task #{task.seq} is ready: the tasks that it came after are done."
+        address = [task.holder] if task.holder else list(offered)
+        return _own(text, {"task": event}, {"to": address} if address else {"broadcast": True})
+
+    def _finish_freeing(self) -> None:
+        """For a writer that died between a `done` record and the `ready` records that it owed."""
+        if not self.transcript.tasks.table().due():
+            return
+        with suppress(OSError, ParleyError):  # Then it is left to one who can write.
+            if self.locked:
+                self.free_due_tasks()
+            elif self._lock.acquire_if_possible(READER_TIMEOUT):
+                try:
+                    self._load()
+                    self.free_due_tasks()
+                finally:
+                    self.unlock()
 
     def tell(self, to: list[str], text: str, key: str, about: int | None = None) -> int | None:
         """Append a message of Parley's own, under the lock. None if `key` was used before."""
-        raise NotImplementedError
+        if self.has_told(key):
+            return None
+        return self.append(_own(text, {}, {"to": to} | ({"replyTo": about} if about else {})), key)
+
+    def has_told(self, key: str) -> bool:
+        return self.transcript.with_id(PARLEY, key) is not None
 
     def delete(self) -> None:
         for name in self.store.state.names():
@@ -153,6 +206,12 @@ class ChannelFiles:
             self.transcript.close()
             self.store.channels.remove(name)
         self.store.channels.sync()
+
+
+def _own(text: str, ahead: Record, address: Record) -> Record:
+    """A message from Parley. It is closed, since nobody is there to read a reply."""
+    sender = {"ts": timestamp(), "from": PARLEY, "sid": PARLEY}
+    return sender | ahead | {"text": text} | address | {"closed": True}
 
 
 def addressed_to(claim: Claim) -> EnvelopeFilter:

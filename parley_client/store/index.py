@@ -61,6 +61,10 @@ class Index:
     def unsaved(self) -> int:
         return len(self._new_entries) // WORDS
 
+    @property
+    def dropped(self) -> int:
+        return len(self) - sum(self._table.messages[1:])
+
     def add(self, chunk: bytes) -> None:
         """Take in the transcript's next lines."""
         if not chunk:
@@ -126,6 +130,16 @@ class Index:
             middle = (low + high) // 2
             low, high = (middle + 1, high) if self.entry(middle)[0] <= seq else (low, middle)
         return high
+
+    def position_at(self, offset: int, start: int) -> int:
+        """The last position that begins at or before `offset`. Quick if it is close to `start`."""
+        step = 1
+        while step:
+            if start + step < len(self) and self.entry(start + step)[1] <= offset:
+                start, step = start + step, step * 2
+            else:
+                step //= 2
+        return start
 
     def with_id(self, key: str) -> list[int]:
         """The positions whose id has the same hash as `key`, oldest first."""

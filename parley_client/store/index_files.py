@@ -48,6 +48,11 @@ class IndexFiles:
         self._totals: dict[str, Any] | None = None
         self._heads: array[int] | None = None
 
+    @property
+    def token(self) -> str:
+        """Stays the same for as long as the index is only extended."""
+        return self._token.hex()
+
     def load(self, *, writing: bool) -> dict[str, Any] | None:
         """Open the files and return the totals last committed, if everything is in order.
 
@@ -157,8 +162,7 @@ class IndexFiles:
             write_at(self._fds[0], _TOKEN_SIZE, self._heads.tobytes())
             sync(self._fds[0])
         written = [_changed_at(os.fstat(fd)) for fd in self._fds]
-        token = self._token.hex()
-        own = {"layout": _LAYOUT, "token": token, "count": self.count, "written": written}
+        own = {"layout": _LAYOUT, "token": self.token, "count": self.count, "written": written}
         body = json.dumps(totals | own).encode()
         self._folder.replace(self._summary, b"%08x %b" % (crc32(body), body))
 

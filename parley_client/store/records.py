@@ -9,12 +9,32 @@ import time
 from typing import Any, NoReturn, NotRequired, TypedDict
 
 from parley_client.errors import ParleyError
+from parley_client.store.names import MAX_NAME
 
 BOM = b"\xef\xbb\xbf"
 # Its mark, or without one the start of an object, in either byte order.
 _UTF16_STARTS = (b"\xff\xfe", b"\xfe\xff", b'{\0"\0', b'\0{\0"')
 
 Record = dict[str, Any]
+
+# The sender of Parley's own messages. It is no valid name, so no role can take it.
+PARLEY = "(parley)"
+# How many tasks one can come after.
+MAX_AFTER = 100
+
+TaskInfo = TypedDict(
+    "TaskInfo",
+    {
+        "event": str,  # What the message did to the task. The task's own message has "new".
+        "after": list[int],  # Given in the task's own message only.
+        # The rest is of the task, at the time of reading.
+        "seq": int,
+        "from": str,
+        "state": str,
+        "holder": str | None,  # None once it is done.
+        "waitsFor": list[int],
+    },
+)
 
 Message = TypedDict(
     "Message",
@@ -31,6 +51,7 @@ Message = TypedDict(
         "id": NotRequired[str],
         "replyTo": NotRequired[int],  # The seq that a reply or an acknowledgement answers.
         "ack": NotRequired[bool],
+        "task": NotRequired[TaskInfo],
         "cut": NotRequired[int],  # How many characters of `text` a bounded read left out.
     },
 )
@@ -124,6 +145,11 @@ def encode(record: Record) -> bytes:
     return _serialize(record).encode()
 
 
+def check_id(key: str) -> None:
+    if not (0 < len(key) <= MAX_NAME and key.isprintable()):
+        raise ParleyError("invalid_id", f"An id is 1 to {MAX_NAME} printable characters.")
+
+
 def is_dropped(record: Record) -> bool:
     return record.get("broadcast") is False and not record.get("to") and not record.get("text")
 
@@ -161,6 +187,9 @@ def tombstone(record: Record, length: int) -> bytes | None:
     kept = {key: record[key] for key in ("ts", "from", "sid") if record.get(key) is not None}
     kept |= {"text": "", "broadcast": False}
     kept |= {key: record[key] for key in ("seq", "id") if key in record}
+    # Others have acted on a claim or a task's end, so only its words go.
+    if isinstance(task := record.get("task"), dict) and task.get("event") != "new":
+        kept["task"] = task
     # `"broadcast":false` can be longer than the body and recipients that it replaces.
     whole_seconds = kept.get("ts", "")[:19] + "Z"
     for shorter in ({}, {"ts": whole_seconds}, {"ts": None}, {"ts": None, "sid": None}):

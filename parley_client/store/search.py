@@ -47,7 +47,7 @@ class Search:
                 record = records.decode(line)
                 if record and self._text in (record.get("text") or "").casefold():
                     stop = bisect_left(range(stop), base + at, key=lambda n: index.entry(n)[1])
-                    yield records.as_message(transcript.seq_of(stop, base + at), record)
+                    yield transcript.as_message(transcript.seq_of(stop, base + at), record)
 
     def _candidates(self, chunk: bytes, start: int) -> Iterator[tuple[int, bytes]]:
         """The lines from `start` on that may match, each after its offset, last first."""

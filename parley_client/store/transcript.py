@@ -30,7 +30,7 @@ import os
 from binascii import crc32
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from parley_client.errors import ParleyError
 from parley_client.store import journal, records
@@ -41,6 +41,9 @@ from parley_client.store.index_files import IndexFiles
 from parley_client.store.lock import Lock
 from parley_client.store.records import Message, Record
 from parley_client.store.syncing import sync
+
+if TYPE_CHECKING:
+    from parley_client.store.task_log import TaskLog
 
 _CHUNK = 1 << 18
 
@@ -91,6 +94,7 @@ class Transcript:
         self._size = 0
         self._saved_end = 0
         self._basis: _Basis | None = None
+        self._tasks: TaskLog | None = None
         self.index = Index(self._files)
 
     def open(self) -> None:
@@ -136,6 +140,14 @@ class Transcript:
         return self.index.last_seq
 
     @property
+    def tasks(self) -> "TaskLog":
+        if self._tasks is None:
+            from parley_client.store.task_log import TaskLog  # Late: most calls meet no task.
+
+            self._tasks = TaskLog(self._store.state, self._channel, self)
+        return self._tasks
+
+    @property
     def identity(self) -> str:
         """The inode, and a checksum of the first bytes. Empty while there is no content."""
         head = self._read(0, 32)
@@ -150,16 +162,29 @@ class Transcript:
         position = self.index.position_after(seq) - 1
         if position < 0:
             return "start"
+        return f"{crc32(self.head_of(position, _MARKED)):08x}"
+
+    def head_of(self, position: int, size: int) -> bytes:
+        """The first bytes of a line."""
         _, offset, length = self.index.entry(position)
-        head = self._read(offset, min(length, _MARKED)).rstrip(b"\r\n")
-        return f"{crc32(head):08x}"
+        return self._read(offset, min(length, size)).rstrip(b"\r\n")
 
     def damaged_lines(self, after_seq: int = 0) -> list[int]:
         return [number for number, seq in self.index.damage if seq >= after_seq]
 
     def at(self, position: int) -> Message:
+        return self.as_message(*self.record_at(position))
+
+    def record_at(self, position: int) -> tuple[int, Record]:
+        """With its seq."""
         seq, _, record, _ = self._line_at(position)
-        return records.as_message(seq, record)
+        return seq, record
+
+    def as_message(self, seq: int, record: Record) -> Message:
+        message = records.as_message(seq, record)
+        if "task" in record and (info := self.tasks.info(seq, record)):
+            message["task"] = info
+        return message
 
     def with_id(self, role: str, key: str) -> Message | None:
         found = map(self.at, self.index.with_id(key))
@@ -173,9 +198,24 @@ class Transcript:
     ) -> Iterator[Message]:
         start = self.index.position_after(after_seq)
         for position in self.index.find(wanted, start, reverse=newest_first):
-            seq, _, record, _ = self._line_at(position)
+            seq, record = self.record_at(position)
             if not records.is_dropped(record):  # Possible since the index was read.
-                yield records.as_message(seq, record)
+                yield self.as_message(seq, record)
+
+    def positions_holding(self, needle: bytes, start: int, stop: int) -> Iterator[int]:
+        """Those from `start` and before `stop` whose line has these bytes, and perhaps others."""
+        if start >= stop:
+            return
+        position, last = start, None
+        end = sum(self.index.entry(stop - 1)[1:])
+        for base in range(self.index.entry(start)[1], end, _CHUNK):
+            chunk = self._read(base, min(_CHUNK + len(needle) - 1, end - base))
+            at = -1
+            while (at := chunk.find(needle, at + 1)) >= 0:
+                position = self.index.position_at(base + at, position)
+                if position != last:
+                    yield position
+                last = position
 
     def chunks_backwards(self, stop: int) -> Iterator[tuple[int, bytes, int]]:
         """The bytes before position `stop`: offset, chunk, and where its whole lines begin."""
@@ -199,9 +239,9 @@ class Transcript:
             raise StaleIndex(self._channel)
         return self.index.entry(position)[0]
 
-    def append(self, record: Record) -> int:
-        """Store `record` durably. Returns the seq of the place where its bytes landed."""
-        line = records.encode(record) + b"\n"
+    def append(self, record: Record, *more: Record) -> int:
+        """Store them durably. Returns the seq of the place where the first one's bytes landed."""
+        line = b"".join(records.encode(each) + b"\n" for each in (record, *more))
         for _ in range(_APPEND_ATTEMPTS):
             offset = self._store.channels.append_line(self._name, line)
             file = self._store.channels.stat(self._name)
@@ -235,12 +275,13 @@ class Transcript:
         assert self._fd is not None
         overwrite = journal.Overwrite(offset, replacement)
         journal.begin(self._store.state, self._channel, self._fd, overwrite)
-        self._apply(overwrite)
-        if self._saving and self._files.count:
-            self.index.mark_dropped(position)
-            self._save()
-        else:
-            self._load(writing=self._saving)
+        with self.tasks.dropping(seq):
+            self._apply(overwrite)
+            if self._saving and self._files.count:
+                self.index.mark_dropped(position)
+                self._save()
+            else:
+                self._load(writing=self._saving)
 
     def _apply(self, overwrite: journal.Overwrite) -> None:
         self._files.withdraw()

@@ -3,8 +3,9 @@
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from parley_client.store.records import Message, epoch_seconds
+from parley_client.store.records import Message, TaskInfo, epoch_seconds
 from parley_client.text import escaping
+from parley_client.text.lists import named
 
 _TIME = "%H:%M:%S"
 
@@ -22,12 +23,24 @@ def is_broadcast(message: Message) -> bool:
     return message.get("broadcast", not message.get("to"))
 
 
+def _about(task: TaskInfo) -> str:
+    """How the task stands now, which may not be how it stood when the message was sent."""
+    state, holder = task["state"], task["holder"]
+    if task["waitsFor"]:
+        state += " for " + named([f"#{seq}" for seq in task["waitsFor"]])
+    if holder:
+        state += f" by {holder}" if task["state"] == "claimed" else f", held by {holder}"
+    return f"task: {state}" if task["event"] == "new" else f"task #{task['seq']}: {state}"
+
+
 def header(message: Message, time_form: str = _TIME) -> str:
     to = "all" if is_broadcast(message) else ",".join(message.get("to", ())) or "nobody"
     when = clock(message["ts"], time_form)
     parts = [message["from"] or "?", when, f"#{message['seq']}", f"→ {to}"]
     if "replyTo" in message and "ack" not in message:  # An acknowledgement's text says it.
         parts.append(f"re #{message['replyTo']}")
+    if task := message.get("task"):
+        parts.append(f"[{_about(task)}]")
     if message.get("closed"):
         parts.append("[closed]")
     return escaping.field(" · ".join(parts))

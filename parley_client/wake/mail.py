@@ -60,7 +60,8 @@ def _senders(files: ChannelFiles, claim: Claim, read: int) -> str:
     newest = index.find(addressed_to(claim), index.position_after(read), reverse=True)
     envelopes = map(index.envelope_at, islice(newest, _SENDERS_FROM))
     # From the store, and shown as our own words: only a valid name gets in.
-    names = (each.sender if each and is_name(each.sender) else "?" for each in envelopes)
+    senders = (each and each.sender for each in envelopes)
+    names = (each if each == records.PARLEY or is_name(each) else "?" for each in senders)
     return named(list(dict.fromkeys(names)), _SENDERS_NAMED)
 
 

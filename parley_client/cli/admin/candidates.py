@@ -15,7 +15,7 @@ from parley_client.errors import ParleyError
 from parley_client.harnesses import identity
 from parley_client.harnesses.table import BY_NAME, WAKE_TYPES
 from parley_client.store.home import ROSTER, TRANSCRIPT, Store
-from parley_client.store.roster import Roster
+from parley_client.store.roster import HUMAN, Roster
 from parley_client.transport.router import require_local
 
 # As the only candidate, asks the shell to complete a file name itself.
@@ -53,11 +53,16 @@ def _words(line: str) -> list[str]:
 def _offers(before: list[str], current: str) -> dict[str, str]:
     command, arguments = main.split(before)
     if command in COMMANDS:
-        return _arguments(_actions(command), arguments, current)
+        longer = {} if arguments else _next_words(command)
+        return _arguments(_actions(command), arguments, current) | longer
     if current.startswith("-") or (before and before[-1] in VALUED_OPTIONS):
         # `completion` has no visible option of its own, which leaves the global ones.
         offers = _arguments(_actions("completion"), arguments, current)
         return offers if command or not current.startswith("-") else offers | {"--version": ""}
+    return _next_words(command)
+
+
+def _next_words(command: str) -> dict[str, str]:
     group = f"{command} ".lstrip()
     names = (name.removeprefix(group).split()[0] for name in COMMANDS if name.startswith(group))
     return {n: COMMANDS[group + n].summary if group + n in COMMANDS else "" for n in names}
@@ -99,7 +104,7 @@ def _values(action: argparse.Action, channel: str, head: str, typed: str) -> dic
     values: Iterable[object] = action.choices or _CHOICES.get(action.dest, ())
     if not values and kinds & _PATHS:
         return {FILES: ""}
-    if not values and kinds & {"channel", *_ROLES}:
+    if not values and kinds & {"channel", "channels", *_ROLES}:
         values = _names(channel if kinds & _ROLES else None)
     if action.metavar == "ROLES":
         listed = typed.split(",")[:-1]
@@ -115,6 +120,6 @@ def _names(channel: str | None) -> list[str]:
         require_local("Completing a name")
         if channel is None:
             return sorted({*store.channel_names(ROSTER), *store.channel_names(TRANSCRIPT)})
-        return list(Roster(store, channel).members)
+        return list(dict.fromkeys([*Roster(store, channel).members, HUMAN]))
     except (ParleyError, OSError):
         return []

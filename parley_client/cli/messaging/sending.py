@@ -2,8 +2,9 @@
 
 import os
 import sys
+from typing import TYPE_CHECKING
 
-from parley_client.api.session import Session, new_id, unconfirmed
+from parley_client.api.session import new_id, unconfirmed
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.output import is_terminal
 from parley_client.cli.parser import Parser, roles_in
@@ -15,8 +16,13 @@ from parley_client.operations.sending import (
     Sent,
     body_too_large,
     check_addressing,
+    check_task_options,
 )
 from parley_client.store.records import refuse_utf16
+from parley_client.text.escaping import field
+
+if TYPE_CHECKING:
+    from parley_client.wake.sender import Report
 
 # Seconds of silence on stdin, after which a caller may have forgotten to give a body.
 _SILENCE = 2.0
@@ -43,6 +49,10 @@ def declare_send(parser: Parser) -> None:
     parser.flag("--broadcast", help="send to every other role")
     parser.add("--ack", type=int, metavar="SEQ", help="acknowledge SEQ with a one-line -m status")
     parser.add("--reply-to", type=int, metavar="SEQ", help="answer SEQ; by default to its sender")
+    parser.flag("--task", help="mark it as work: one --to holds it, else the first to --ack")
+    after = "with --task: hold it back until task SEQ is done; repeatable"
+    parser.add("--after", type=int, action="append", default=[], metavar="SEQ", help=after)
+    parser.add("--done", type=int, metavar="SEQ", help="finish task SEQ, and tell its sender")
     parser.add_body("-m", "--message", help="the body (default: stdin)")
     parser.flag("--close", help="mark the message as needing no reply")
     parser.flag("--quiet", help="raise no notice; it is read with the next message that does")
@@ -58,7 +68,9 @@ def send(run: Invocation) -> None:
     args = run.args
     session = run.session()
     to = roles_in(args.to)
-    check_addressing(to, args.broadcast, args.ack, args.close, args.expect_new, args.reply_to)
+    check_addressing(to, args.broadcast, args.ack, args.close, args.expect_new, args.reply_to, args.done)
+    others = {"ack": args.ack, "reply_to": args.reply_to, "close": args.close, "quiet": args.quiet}
+    check_task_options(args.task, args.after, args.done, **others)
     run.check_sender()
     if args.ack is not None and (args.wait or args.message is None):
         raise ParleyError("usage", "--ack needs -m STATUS, and cannot be combined with --wait.")
@@ -78,6 +90,9 @@ def send(run: Invocation) -> None:
             expect_new=args.expect_new,
             last_seen=args.last_seen,
             quiet=args.quiet,
+            task=args.task,
+            after=args.after,
+            done=args.done,
         )
     except KeyboardInterrupt:
         raise unconfirmed("interrupted", "Interrupted.", key) from None
@@ -92,7 +107,7 @@ def send(run: Invocation) -> None:
             "send it again.",
         ) from error
     finally:
-        _report_wakes(run, session, sent)
+        report_wakes(run, session.wake(sent))
     # Only now, so that a pipe's writer has had time to begin.
     run.mention_doubts(_BODY_FROM_STDIN, reads_stdin=args.message is None)
     _report(run, sent)
@@ -159,9 +174,12 @@ def _read(fd: int, limit: int) -> bytes:
     return bytes(data)
 
 
-def _report_wakes(run: Invocation, session: Session, sent: Sent) -> None:
-    for report in session.wake(sent):
+def report_wakes(run: Invocation, reports: "list[Report]") -> None:
+    for report in reports:
         text = _WAKE_STATUSES[report["status"]].format(reason=report["reason"])
+        if report["state"] != "unknown":
+            detail = f" ({field(report['detail'])})" if report["detail"] else ""
+            text += f" State: {report['state']}{detail}."
         run.output.note("wake", f"{report['role']}: {text}", **report)
 
 
@@ -174,6 +192,10 @@ def _report(run: Invocation, sent: Sent) -> None:
         )
     elif sent["repeated"] and args.id is not None:
         note("repeated", f"Already stored as #{sent['seq']}; nothing was added.")
+    if sent["task"] and not sent["dropped"]:
+        from parley_client.cli.task_notes import report_sent
+
+        report_sent(run, sent["task"], sent["freed"])
     for role in sent["absent"]:
         from difflib import get_close_matches
 
