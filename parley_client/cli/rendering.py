@@ -1,6 +1,6 @@
 """Messages as text."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator, Sequence
 
 from parley_client.cli.output import Output
 from parley_client.store.records import Message
@@ -79,6 +79,16 @@ def report_unreadable(output: Output, channels: list[str]) -> None:
     if channels:
         why = f"To see why: {command_lines.command('messages log', channels[0])}"
         output.note("unreadable", f"Could not read {', '.join(channels)}. {why}", channels=channels)
+
+
+def table(rows: Sequence[Sequence[str]], width: int | None, indent: str = "") -> Iterator[str]:
+    """With its columns aligned and the empty ones left out. Lines are cut to `width`."""
+    cells = [[escaping.field(cell) for cell in row] for row in rows]
+    sizes = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = [cell.ljust(size) for cell, size in zip(row, sizes, strict=True) if size]
+        line = (indent + "  ".join(padded)).rstrip()
+        yield line if width is None or len(line) <= width else line[: width - 1] + "…"
 
 
 def plural(count: int, noun: str) -> str:

@@ -4,26 +4,36 @@ from collections.abc import Iterable
 
 from parley_client.cli.invocation import Invocation
 from parley_client.store.records import Message, TaskInfo
-from parley_client.store.tasks import CLAIM, CLAIMED, DONE, DROPPED, NEW, OPEN, READY, RELEASE, WAITING
+from parley_client.store.tasks import (
+    CLAIM,
+    CLAIMED,
+    DONE,
+    DROPPED,
+    NEW,
+    OPEN,
+    READY,
+    RELEASE,
+    WAITING,
+)
 from parley_client.text import command_lines
 from parley_client.text.command_lines import SHOWN_WHOLE, Blank
-from parley_client.text.lists import named
+from parley_client.text.headers import numbered
 
 
 def report_sent(run: Invocation, task: TaskInfo, freed: list[int]) -> None:
     seq, holder = task["seq"], task["holder"]
     if task["state"] == WAITING:
-        text = f"Task #{seq} waits for {_numbers(task['waitsFor'])}, and wakes nobody until then."
+        text = f"Task #{seq} waits for {numbered(task['waitsFor'])}, and wakes nobody until then."
     elif task["state"] == OPEN:
         text = f"Task #{seq} is open. The first recipient to --ack it holds it."
     elif task["state"] != CLAIMED:
         text = f"Task #{seq} is {task['state']}."
     elif task["event"] == CLAIM and holder == run.args.role:
-        text = f"You hold task #{seq}. {_finishing(run, seq)}"
+        text = f"You hold task #{seq}. {finishing(run, seq)}"
     else:
         text = f"Task #{seq} is held by {holder}."
     if freed:
-        text += f" Now ready: {_numbers(freed)}."
+        text += f" Now ready: {numbered(freed)}."
     run.output.note("task", text, task=seq, state=task["state"], holder=holder, freed=freed)
 
 
@@ -51,13 +61,13 @@ def advise(run: Invocation, messages: Iterable[Message]) -> None:
         )
         lines.append(f"To read {_tasks(unseen)}: {show}")
     if seqs := groups.get(CLAIMED):
-        lines.append(f"You hold {_tasks(seqs)}. Do the work now. {_finishing(run, _one_of(seqs))}")
+        lines.append(f"You hold {_tasks(seqs)}. Do the work now. {finishing(run, _one_of(seqs))}")
     if seqs := groups.get(OPEN):
         claim = _send(run, ack=_one_of(seqs), text="Mine")
         lines += [
             f"Nobody holds {_tasks(seqs)} yet. Before you start on one, claim it: {claim}",
             f"If the claim is refused, leave that task. If not, do the work. "
-            f"{_finishing(run, _one_of(seqs))}",
+            f"{finishing(run, _one_of(seqs))}",
         ]
     if seqs := groups.get(WAITING):
         lines.append(f"Do not start {_tasks(seqs)} yet. A message will say when to.")
@@ -67,7 +77,7 @@ def advise(run: Invocation, messages: Iterable[Message]) -> None:
         run.output.note("tasks", "\n".join(lines), tasks=list(offered))
 
 
-def _finishing(run: Invocation, seq: int | Blank) -> str:
+def finishing(run: Invocation, seq: int | Blank) -> str:
     return "When it is finished, run: " + _send(run, done=seq, text=Blank("'RESULT'"))
 
 
@@ -81,8 +91,4 @@ def _one_of(seqs: list[int]) -> int | Blank:
 
 
 def _tasks(seqs: list[int]) -> str:
-    return f"{'task' if len(seqs) == 1 else 'tasks'} {_numbers(seqs)}"
-
-
-def _numbers(seqs: list[int]) -> str:
-    return named([f"#{seq}" for seq in seqs])
+    return f"{'task' if len(seqs) == 1 else 'tasks'} {numbered(seqs)}"

@@ -250,7 +250,9 @@ def _check_same(
     was_after = info["after"] if info and info["event"] == "new" else None
     was_done = info["seq"] if info and info["event"] == "done" else None
     if info and was_done and "to" in content:  # A dropped task no longer names its sender.
-        content = content | {"to": _with(info["from"] or earlier.get("to", [""])[-1], content["to"])}
+        content = content | {
+            "to": _with(info["from"] or earlier.get("to", [""])[-1], content["to"])
+        }
     keys = ["text", "broadcast", "closed"]
     if not after:  # Else it is quiet if it had to wait.
         keys.append("quiet")

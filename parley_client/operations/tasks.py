@@ -10,7 +10,7 @@ from parley_client.store.home import TRANSCRIPT, Store
 from parley_client.store.records import Record
 from parley_client.store.roster import HUMAN, Claim
 from parley_client.store.tasks import CLAIM, DONE, NEW, OPEN, RELEASE, WAITING, Task
-from parley_client.text.lists import named
+from parley_client.text.headers import numbered
 
 _TITLE = 80  # Characters.
 
@@ -107,7 +107,7 @@ def tasks_release(
         record["task"] = {"event": RELEASE, "of": seq} | ({"waits": waits} if waits else {})
         text = f"Task #{seq} is released" + (f" from {task.holder}." if task.holder else ".")
         if waits:  # Only those who lose by it need to know as yet.
-            record["text"] = f"{text} Any role may claim it after {_numbers(waits)}."
+            record["text"] = f"{text} Any role may claim it after {numbered(waits)}."
             record["to"] = sorted({task.sender, task.holder or task.sender})
         else:
             record |= {"text": f"{text} Any role may claim it.", "broadcast": True}
@@ -176,7 +176,7 @@ def tell_of_drop(files: ChannelFiles, seq: int, role: str | None) -> list[int]:
         followers.setdefault(follower.sender, []).append(follower.seq)
     for sender, seqs in followers.items():
         texts.setdefault(sender, [f"Task #{seq} is withdrawn."]).append(
-            f"You sent {_numbers(seqs)} to come after it. Such a task goes on waiting until you "
+            f"You sent {numbered(seqs)} to come after it. Such a task goes on waiting until you "
             "release it, which lets any role claim it, or drop it."
         )
     told = [
@@ -210,11 +210,7 @@ def _workable(files: ChannelFiles, claim: Claim, seq: int) -> Task:
     if task.state == WAITING:
         raise ParleyError(
             "task_waiting",
-            f"Task #{seq} still waits for {_numbers(task.waits_for)}. Do not start it: a message "
+            f"Task #{seq} still waits for {numbered(task.waits_for)}. Do not start it: a message "
             "will say when it is ready.",
         )
     return task
-
-
-def _numbers(seqs: list[int] | tuple[int, ...]) -> str:
-    return named([f"#{seq}" for seq in seqs])

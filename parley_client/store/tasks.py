@@ -98,7 +98,9 @@ class Table:
             self._finish(event)
         elif event.kind == NEW:
             state = _state(event.given_to, event.waits_for)
-            self._put(Task(event.seq, event.role, event.given_to, state, event.seq, event.waits_for))
+            self._put(
+                Task(event.seq, event.role, event.given_to, state, event.seq, event.waits_for)
+            )
         elif task is None:
             return
         elif event.kind == RELEASE:

@@ -1,5 +1,6 @@
 """The line above a message."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -23,11 +24,15 @@ def is_broadcast(message: Message) -> bool:
     return message.get("broadcast", not message.get("to"))
 
 
+def numbered(seqs: Sequence[int]) -> str:
+    return named([f"#{seq}" for seq in seqs])
+
+
 def _about(task: TaskInfo) -> str:
     """How the task stands now, which may not be how it stood when the message was sent."""
     state, holder = task["state"], task["holder"]
     if task["waitsFor"]:
-        state += " for " + named([f"#{seq}" for seq in task["waitsFor"]])
+        state += " for " + numbered(task["waitsFor"])
     if holder:
         state += f" by {holder}" if task["state"] == "claimed" else f", held by {holder}"
     return f"task: {state}" if task["event"] == "new" else f"task #{task['seq']}: {state}"

@@ -68,7 +68,9 @@ def send(run: Invocation) -> None:
     args = run.args
     session = run.session()
     to = roles_in(args.to)
-    check_addressing(to, args.broadcast, args.ack, args.close, args.expect_new, args.reply_to, args.done)
+    check_addressing(
+        to, args.broadcast, args.ack, args.close, args.expect_new, args.reply_to, args.done
+    )
     others = {"ack": args.ack, "reply_to": args.reply_to, "close": args.close, "quiet": args.quiet}
     check_task_options(args.task, args.after, args.done, **others)
     run.check_sender()
