@@ -8,7 +8,7 @@ from parley_client.errors import ParleyError
 
 T = TypeVar("T")
 
-KEYS = ("trace", "updates", "wake")
+KEYS = ("notify", "trace", "updates", "wake")
 
 
 def path() -> str:

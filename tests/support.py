@@ -16,6 +16,8 @@ from tests.shortcuts import Forked, call_main, is_alone
 
 BIN = Path(sys.executable).parent
 REPOSITORY = Path(__file__).resolve().parent.parent
+# Holds a `notify-send` and an `osascript` that show nothing on the developer's desktop.
+NO_DESKTOP = REPOSITORY / "tests/no_desktop"
 
 WINDOWS = sys.platform == "win32"
 MAC = sys.platform == "darwin"
@@ -112,7 +114,7 @@ class World:
             "HOME": str(self.home),
             "PARLEY_HOME": str(self.store),
             "XDG_RUNTIME_DIR": str(self.runtime),
-            "PATH": os.pathsep.join([str(programs), os.defpath]),
+            "PATH": os.pathsep.join([str(programs), str(NO_DESKTOP), os.defpath]),
             "TZ": "UTC",
         }
         if MAC:

@@ -11,7 +11,8 @@ import trio
 from parley_client.board import loop, planning, preflight, scope, workspaces
 from parley_client.board.artifacts import Artifacts, encode, holding_project
 from parley_client.board.ledger import Entry, Terms
-from parley_client.board.mirror import Mirror, channel_of
+from parley_client.board.location import channel_of
+from parley_client.board.mirror import Mirror
 from parley_client.board.run import Brief, Observer, Run
 from parley_client.board.settings import WORKER
 from parley_client.board.summary import Summary, summarise

@@ -5,6 +5,17 @@ from pathlib import Path
 import platformdirs
 
 LEDGER = "ledger.json"
+_CHANNEL_PREFIX = "board-"
+
+
+def channel_of(run: str) -> str:
+    return _CHANNEL_PREFIX + run
+
+
+def run_of(channel: str) -> str | None:
+    """The run that this channel mirrors, if there is one."""
+    run = channel.removeprefix(_CHANNEL_PREFIX)
+    return run if run != channel and (home() / run / LEDGER).exists() else None
 
 
 def home() -> Path:

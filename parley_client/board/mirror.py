@@ -8,16 +8,13 @@ from contextlib import ExitStack
 
 from parley_client import Channel, Message
 from parley_client.board.ledger import ROLES, Entry, State
+from parley_client.board.location import channel_of
 from parley_client.board.wording import describe, with_flags
 from parley_client.errors import ParleyError, without_fix
 
 OPERATOR = "operator"
 _SPEAKERS = {**ROLES, "assign": "coordinator", "gate": "gate", "integrate": "gate"}
 _OWN_ROLES = ("board", *dict.fromkeys(_SPEAKERS.values()))
-
-
-def channel_of(run: str) -> str:
-    return f"board-{run}"
 
 
 class Mirror(ExitStack):

@@ -1,11 +1,206 @@
-"""Telling a task's sender that its holder is gone, or has left the task unfinished."""
+"""Telling a task's sender that its holder is gone, or has left the task unfinished.
+
+Every courier comes here before it takes notices. The word is a message to the sender, so it wakes
+that role like any other. Its id names the *holding*, which is one claim's having one task. So it
+is stored once, whoever notices, and a successor who goes too is news again.
+"""
 
 import math
+import time
+from binascii import crc32
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
 
+from parley_client.store import records
+from parley_client.store.channel import ChannelFiles, open_channel
 from parley_client.store.home import Store
-from parley_client.wake.couriers import Courier
+from parley_client.store.records import Message, Record
+from parley_client.store.roster import HUMAN, NEVER, Claim
+from parley_client.store.session_states import GONE, IDLE, UNKNOWN, SessionState
+from parley_client.store.tasks import CLAIMED, Task
+from parley_client.text.command_lines import command
+from parley_client.wake.couriers import BRIDGE, SENDER, Courier
+from parley_client.wake.mail import unread_mail
+from parley_client.wake.states import session_states
+
+# Seconds. A session whose bridge is being restarted seems gone for a moment.
+_GONE_FOR = 5.0
+# Longer than a pause between two turns.
+_IDLE_FOR = 15.0
+# For a successor to join a role that was handed over.
+_VACANT_FOR = 60.0
+# For another agent to answer the holder. The person may take any time.
+_UNANSWERED_FOR = 600.0
+# Only the daemon learns of a change of state by itself, so a bridge asks this often.
+_BRIDGE_INTERVAL = 3.0
+# The holder's newest messages, among which one that awaits an answer is looked for.
+_MOST_QUESTIONS = 20
+# Each costs an fsync under the lock, and a send may be waiting for us.
+_MOST_AT_ONCE = 20
+
+# By store and session id: the states that came with no time, dated when this process first saw them.
+_first_seen: dict[tuple[str, str], SessionState] = {}
+
+
+class Holding(NamedTuple):
+    task: Task
+    claim: Claim
+    removal: Record | None
+    """The roster's event, if the role has been vacated since."""
+
+    @property
+    def name(self) -> str:
+        claim = crc32(ascii((self.claim.role, self.claim.since)).encode())
+        return f"{self.task.seq}-{self.task.changed}-{claim:08x}"
+
+    @property
+    def vacated_by(self) -> object:
+        return self.removal and self.removal.get("byRole")
+
+
+class Lapse(NamedTuple):
+    """Why a task is not being worked on."""
+
+    kind: str
+    what: str
+    """It follows the holder's name in a sentence."""
+    due: float
+    """When it has lasted long enough to be told."""
+
+
+def holdings(files: ChannelFiles) -> list[Holding]:
+    found, roster = [], files.roster
+    for task in files.tasks():
+        if task.holder in roster.members:
+            found.append(Holding(task, roster.members[task.holder], None))
+        elif task.holder and (claim := roster.latest(task.holder)):
+            removal = roster.removals.get(task.holder, {})
+            given = files.transcript.at(files.position_of(task.seq, dropped_too=True))
+            # A task for a role that was vacant already is waiting for somebody to join.
+            if _time(removal) >= _time(given):
+                found.append(Holding(task, claim, removal))
+    return found
+
+
+def dated_states(store: Store, claims: Iterable[Claim]) -> dict[Claim, SessionState]:
+    """For a process that lives long. Each state has a `since`, even if its harness gave none."""
+    states = _states(store, claims)
+    for claim, state in states.items():
+        key = store.path, claim.sid
+        if state.since or state.state == UNKNOWN:
+            _first_seen.pop(key, None)
+        else:
+            first = _first_seen.get(key)
+            since = first.since if first and first.state == state.state else time.time()
+            _first_seen[key] = states[claim] = state._replace(since=since)
+    return states
+
+
+def _states(store: Store, claims: Iterable[Claim]) -> dict[Claim, SessionState]:
+    wakeable = list({claim for claim in claims if claim.wake != NEVER})
+    return dict(zip(wakeable, session_states(store, wakeable), strict=True))
+
+
+def absence(holding: Holding, state: SessionState) -> Lapse | None:
+    """None if the holder's session is there, or may be."""
+    if holding.removal is None:
+        return Lapse(GONE, "is gone", state.since + _GONE_FOR) if state.state == GONE else None
+    if holding.removal.get("handoff"):
+        what = "was handed over, and nobody has joined it"
+        return Lapse(GONE, what, _time(holding.removal) + _VACANT_FOR)
+    return Lapse(GONE, "has left", _time(holding.removal) + _GONE_FOR)
+
+
+def _idleness(files: ChannelFiles, holding: Holding, state: SessionState) -> Lapse | None:
+    task, claim, _ = holding
+    if state.state != IDLE or task.state != CLAIMED:
+        return None
+    position = files.positions.of(claim)
+    if position.read < task.seq or unread_mail(files, claim):
+        return None
+    due = (state.since or position.shown_at) + _IDLE_FOR
+    unanswered = list(_unanswered(files, claim, task.seq))
+    if any(HUMAN in message.get("to", ()) for message in unanswered):
+        return None
+    if not unanswered:
+        return Lapse(IDLE, "has gone idle", due)
+    what = f"has gone idle with no answer to its #{unanswered[0]['seq']}"
+    return Lapse(IDLE, what, max(due, _time(unanswered[0]) + _UNANSWERED_FOR))
+
+
+def _unanswered(files: ChannelFiles, claim: Claim, after: int) -> Iterator[Message]:
+    """What the holder has said and heard nothing back on, newest first. Any may be a question."""
+    transcript = files.transcript
+    for said in islice(transcript.select(claim.sent, after, newest_first=True), _MOST_QUESTIONS):
+        if not said.keys() & {"ack", "done", "quiet", "closed"}:
+            heard = islice(transcript.select(claim.receives, said["seq"]), _MOST_QUESTIONS)
+            if not any(_answers(each, said) for each in heard):
+                yield said
+
+
+def _answers(heard: Message, said: Message) -> bool:
+    was_asked = heard["from"] in said.get("to", ()) or not said.get("to")
+    # From an agent, an acknowledgement only promises an answer.
+    return was_asked and ("ack" not in heard or heard["from"] == HUMAN)
 
 
 def tell_senders(store: Store, channel: str, courier: Courier) -> float:
     """Call it without the channel's lock. Returns the seconds until it should be called again."""
-    return math.inf
+    with open_channel(store, channel) as files:
+        everyone = holdings(files)
+        # Nobody needs word of what they did themselves.
+        held = [h for h in everyone if h.task.sender not in (h.claim.role, h.vacated_by)]
+        if not held:
+            return math.inf
+        ask = _states if courier.kind == SENDER else dated_states
+        states = ask(store, (each.claim for each in held if each.removal is None))
+        lapses = list(_untold(files, held, states))
+        last_seq = files.transcript.last_seq
+    now = time.time()
+    waits = [lapse.due - now for _, lapse in lapses if lapse.due > now]
+    if due := [(holding, lapse) for holding, lapse in lapses if lapse.due <= now]:
+        with open_channel(store, channel, "write") as files:
+            # What has been sent meanwhile may be the task's end, or mail for its holder.
+            standing, is_quiet = holdings(files), files.transcript.last_seq == last_seq
+            for holding, lapse in due[:_MOST_AT_ONCE]:
+                if holding in standing and (is_quiet or lapse.kind == GONE):
+                    text, task = _word(channel, holding, lapse), holding.task
+                    files.tell([task.sender], text, _key(holding, lapse), task.seq)
+    return min([*waits, _BRIDGE_INTERVAL if courier.kind == BRIDGE else math.inf])
+
+
+def _untold(
+    files: ChannelFiles, held: list[Holding], states: dict[Claim, SessionState]
+) -> Iterator[tuple[Holding, Lapse]]:
+    # A holder that has handed out tasks of its own is waiting for them.
+    leading = {task.sender for task in files.tasks() if task.holder != task.sender}
+    for holding in held:
+        state = states.get(holding.claim, SessionState())
+        lapse = absence(holding, state)
+        if lapse is None and holding.claim.role not in leading:
+            lapse = _idleness(files, holding, state)
+        if lapse and not files.has_told(_key(holding, lapse)):
+            yield holding, lapse
+
+
+def _key(holding: Holding, lapse: Lapse) -> str:
+    return f"holder-{holding.name}-{lapse.kind}"
+
+
+def _word(channel: str, holding: Holding, lapse: Lapse) -> str:
+    task, role = holding.task, holding.claim.role
+    if lapse.kind == IDLE:
+        advice = f"Ask {role} to go on, or to end it with --done {task.seq}."
+    else:
+        advice = f"It goes on if a session takes up the role {role}, which the person can see to."
+    release = command("tasks release", channel, task.seq, role=task.sender)
+    return (
+        f"{role} {lapse.what}, and your task #{task.seq} is not done. {advice} "
+        f"Or reopen it for another role: {release}"
+    )
+
+
+def _time(record: Record | Message) -> float:
+    ts = record.get("ts")
+    return (records.epoch_seconds(ts) if isinstance(ts, str) else None) or 0

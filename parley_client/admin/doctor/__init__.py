@@ -4,8 +4,8 @@ import platform
 from collections.abc import Iterator
 
 from parley_client import config, trace
-from parley_client.admin import daemon
-from parley_client.admin.doctor import installation, storage
+from parley_client.admin import daemon, notifying
+from parley_client.admin.doctor import installation, person, storage
 from parley_client.admin.doctor.finding import BROKEN, OK, WARNING, Finding
 from parley_client.admin.updates import check as updates
 from parley_client.errors import ParleyError
@@ -23,13 +23,16 @@ def findings(store: Store) -> Iterator[Finding]:
     yield from installation.command()
     yield _config()
     yield from storage.findings(store)
-    yield _daemon(daemon.status(store))
+    status = daemon.status(store)
+    yield _daemon(status)
+    yield person.reach(has_daemon=status["running"])
     yield from installation.harnesses(store)
 
 
 def _config() -> Finding:
     try:
         settings.read()
+        notifying.read_settings()
         updates.read_settings()
         tracing = trace.is_wanted()
         unknown = [key for key in config.read() if key not in config.KEYS]

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from parley_client import filewatch
+from parley_client.admin.doctor import team
 from parley_client.admin.doctor.finding import BROKEN, OK, WARNING, Finding
 from parley_client.errors import ParleyError
 from parley_client.store.channel import ChannelFiles
@@ -49,6 +50,7 @@ def findings(store: Store) -> Iterator[Finding]:
         "locks": "None is stuck.",
         "lines": f"None is damaged. Channels: {len(names)}.",
         "mail": "No unread mail waits on a wake that cannot be made.",
+        "team": "No role is blocked or limited, and no task's holder is gone.",
     }
     for check, detail in sound.items():
         if not any(finding.check in (check, "channel") for finding in found):
@@ -107,6 +109,7 @@ def _channel(store: Store, name: str) -> Iterator[Finding]:
             yield from _damage(store, name + TRANSCRIPT, files.transcript.damaged_lines())
             yield from _damage(store, name + ROSTER, files.roster.damaged_lines)
             yield from _mail(files)
+            yield from team.findings(files)
     except (OSError, ParleyError) as error:
         yield _failure(store, "channel", error)
 

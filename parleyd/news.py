@@ -1,0 +1,195 @@
+"""What is news for the person.
+
+How it works. A look at a channel finds what needs the person now. Each such thing has a *subject*,
+such as a role's being blocked, and a *mark* that tells one occasion of it from the next. It is news
+if its mark is not the one that was last told. So what happened while no daemon ran is found like
+anything else. A subject is forgotten once it is over.
+"""
+
+import math
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from parley_client.admin.notifying import Notification
+from parley_client.board import location
+from parley_client.errors import ParleyError
+from parley_client.operations.person import questions
+from parley_client.store import records
+from parley_client.store.channel import ChannelFiles, open_channel
+from parley_client.store.home import Store
+from parley_client.store.names import is_name
+from parley_client.store.roster import HUMAN, Claim
+from parley_client.store.session_states import BLOCKED, BUSY, IDLE, LIMITED, UNKNOWN, SessionState
+from parley_client.text import escaping
+from parley_client.wake import holders
+
+# A person who sits at the terminal answers a prompt sooner than this.
+_BLOCKED_FOR = 30.0
+# A limit is over once the role has been in one of these states for so long. A retry that fails
+# makes it busy for as long as its harness keeps trying, and may show it idle for a moment.
+_RECOVERED_AFTER = {IDLE: 2.0, BUSY: 900.0, BLOCKED: 0.0}
+# A run's lock is let go after its last message, or by its death, and no watched file shows that.
+_RUN_INTERVAL = 3.0
+_RUN_ENDINGS = {
+    "GOOD": "ended GOOD",
+    "BLOCKED": "ended BLOCKED",
+    "paused": "has paused",
+    "interrupted": "was interrupted",
+}
+# A phone or a desktop shows little more.
+_MOST_LINES = 5
+_LONGEST_LINE = 300
+
+Marks = dict[str, str]
+"""By subject."""
+
+
+class Found(NamedTuple):
+    news: list[Notification]
+    marks: Marks
+    wait: float
+    """Seconds until there may be news though nothing changes; may be infinite."""
+
+
+def look(store: Store, *, channel: str, told: Marks, oldest: float) -> Found:
+    """Mail and board runs from before `oldest` are no news."""
+    seen = _Look(channel, told, oldest)
+    with open_channel(store, channel) as files:
+        seen.at_mail(files)
+        states = holders.dated_states(store, files.roster.members.values())
+        for claim, state in states.items():
+            seen.at_prompt(claim, state)
+            seen.at_limit(files, claim, state)
+        for holding in holders.holdings(files):
+            seen.at_holder(holding, states.get(holding.claim, SessionState()))
+        if (run := location.run_of(channel)) and files.roster.members:
+            seen.at_run(run)
+    return Found(seen.news, seen.marks, seen.wait)
+
+
+class _Look:
+    def __init__(self, channel: str, told: Marks, oldest: float) -> None:
+        self._channel = channel
+        self._told = told
+        self._oldest = oldest
+        self._now = time.time()
+        self.news: list[Notification] = []
+        self.marks: Marks = {}
+        self.wait = math.inf
+
+    def at_mail(self, files: ChannelFiles) -> None:
+        """The mark is the seq and the time of the newest message that was told."""
+        told_seq, _, told_ts = self._told.get("mail", "").partition(" ")
+        for question in questions(files)["questions"]:
+            seq, ts, sender = question["seq"], question["ts"], question["from"]
+            if (records.epoch_seconds(ts) or 0) < self._oldest:
+                continue
+            # Seqs start again in a channel that was pruned, and a clock can be set back.
+            if told_seq.isdecimal() and seq <= int(told_seq) and ts <= told_ts:
+                self._keep("mail")
+            else:
+                text = f"{sender} on {self._channel} (#{seq}): {question['excerpt']}"
+                self._note("mail", f"{seq} {ts}", "mail", sender if is_name(sender) else None, text)
+
+    def at_prompt(self, claim: Claim, state: SessionState) -> None:
+        subject = f"blocked {claim.role}"
+        if state.state == UNKNOWN:
+            self._keep(subject)
+        elif state.state == BLOCKED and self._has_lasted(state.since, _BLOCKED_FOR):
+            text = f"{claim.role} on {self._channel} is blocked{_detail(state)}"
+            self._note(subject, f"{claim.since} {state.since}", "blocked", claim.role, text)
+
+    def at_limit(self, files: ChannelFiles, claim: Claim, state: SessionState) -> None:
+        subject = f"limited {claim.role}"
+        if state.state == LIMITED:
+            cause = "a billing error, which waiting will not mend" if state.billing else "a limit"
+            text = f"{claim.role} on {self._channel} has stopped on {cause}{_detail(state)}"
+            # A role that has read more mail has had a turn that worked.
+            mark = f"{claim.since} {files.positions.of(claim).read} {state.billing}"
+            self._note(subject, mark, "limited", claim.role, text)
+        elif subject in self._told:
+            needed = _RECOVERED_AFTER.get(state.state)
+            if needed is None or not self._has_lasted(state.since, needed):
+                self._keep(subject)
+
+    def at_holder(self, holding: holders.Holding, state: SessionState) -> None:
+        task, role = holding.task, holding.claim.role
+        subject = f"gone {task.seq}"
+        absence = holders.absence(holding, state)
+        if absence and holding.vacated_by != HUMAN and self._has_come(absence.due):
+            text = f"{role} on {self._channel} {absence.what}. It holds task #{task.seq}."
+            self._note(subject, holding.name, "gone", role, text)
+        else:  # It is told once for a holding, even if the session comes back and ends again.
+            self._keep(subject)
+
+    def at_run(self, run: str) -> None:
+        # Late: the board is large, and most daemons never see a run.
+        from parley_client.board import summary
+        from parley_client.board.artifacts import Artifacts
+        from parley_client.board.wording import with_flags
+
+        try:
+            is_live = Artifacts.existing(run).is_held()
+            found = None if is_live else summary.look(run)
+        except ParleyError:  # Anyone can give a channel such a name.
+            return
+        if found is None or found[0]["state"] == "running":
+            self._keep("board")
+            self.wait = min(self.wait, _RUN_INTERVAL)
+            return
+        about, word = found[0], found[0]["state"]
+        if word in _RUN_ENDINGS and (records.epoch_seconds(about["updated"]) or 0) >= self._oldest:
+            reason = f": {with_flags(about['reason'])}" if about["reason"] else ""
+            text = f"Board run {run} {_RUN_ENDINGS[word]}{reason}"
+            self._note("board", about["updated"], "board", None, text)
+
+    def _note(self, subject: str, mark: str, event: str, role: str | None, text: str) -> None:
+        self.marks[subject] = mark
+        if self._told.get(subject) != mark:
+            self.news.append(Notification(event, self._channel, role, _line(text)))
+
+    def _keep(self, subject: str) -> None:
+        if subject in self._told:
+            self.marks[subject] = self._told[subject]
+
+    def _has_lasted(self, since: float, seconds: float) -> bool:
+        return self._has_come(since + seconds)
+
+    def _has_come(self, moment: float) -> bool:
+        """If not, the channel is looked at again then."""
+        if moment > self._now:
+            self.wait = min(self.wait, moment - self._now)
+        return moment <= self._now
+
+
+def _detail(state: SessionState) -> str:
+    return f": {state.detail}" if state.detail else ""
+
+
+def _line(text: str) -> str:
+    """Most of it is from the store."""
+    line = escaping.field(" ".join(text[: 2 * _LONGEST_LINE].split()))
+    line = line.encode(errors="backslashreplace").decode()
+    return line if len(line) <= _LONGEST_LINE else line[: _LONGEST_LINE - 1] + "…"
+
+
+def joined(news: list[Notification]) -> list[Notification]:
+    """One for each event, so that a command can still tell them apart."""
+    by_event: dict[str, list[Notification]] = {}
+    for each in news:
+        by_event.setdefault(each.event, []).append(each)
+    return [_as_one(event, burst) for event, burst in by_event.items()]
+
+
+def _as_one(event: str, burst: list[Notification]) -> Notification:
+    lines = [each.text for each in burst[:_MOST_LINES]]
+    if len(burst) > _MOST_LINES:
+        lines.append("And more. See: parley status")
+    channel, role = _shared(e.channel for e in burst), _shared(e.role for e in burst)
+    return Notification(event, channel, role, "\n".join(lines))
+
+
+def _shared(values: Iterable[str | None]) -> str | None:
+    distinct = set(values)
+    return distinct.pop() if len(distinct) == 1 else None
