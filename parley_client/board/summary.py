@@ -8,8 +8,7 @@ from typing import Any, TypedDict
 
 from parley_client.board.artifacts import Artifacts, plain
 from parley_client.board.ledger import Spending, State
-from parley_client.board.location import run_names
-from parley_client.board.location import channel_of
+from parley_client.board.location import channel_of, run_names
 from parley_client.errors import ParleyError
 
 

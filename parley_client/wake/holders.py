@@ -39,7 +39,7 @@ _MOST_QUESTIONS = 20
 # Each costs an fsync under the lock, and a send may be waiting for us.
 _MOST_AT_ONCE = 20
 
-# By store and session id: the states that came with no time, dated when this process first saw them.
+# By store and session id: states that came with no time, dated when this process first saw them.
 _first_seen: dict[tuple[str, str], SessionState] = {}
 
 
@@ -52,7 +52,8 @@ class Holding(NamedTuple):
     @property
     def name(self) -> str:
         claim = crc32(ascii((self.claim.role, self.claim.since)).encode())
-        return f"{self.task.seq}-{self.task.changed}-{claim:08x}"
+        # Only after a release can the same claim have the same task a second time.
+        return f"{self.task.seq}-{self.task.changed if self.task.released else 0}-{claim:08x}"
 
     @property
     def vacated_by(self) -> object:
@@ -133,7 +134,7 @@ def _unanswered(files: ChannelFiles, claim: Claim, after: int) -> Iterator[Messa
     """What the holder has said and heard nothing back on, newest first. Any may be a question."""
     transcript = files.transcript
     for said in islice(transcript.select(claim.sent, after, newest_first=True), _MOST_QUESTIONS):
-        if not said.keys() & {"ack", "done", "quiet", "closed"}:
+        if not said.keys() & {"ack", "task", "quiet", "closed"}:
             heard = islice(transcript.select(claim.receives, said["seq"]), _MOST_QUESTIONS)
             if not any(_answers(each, said) for each in heard):
                 yield said

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from parley_client.admin.doctor.finding import WARNING, Finding
 from parley_client.store.channel import ChannelFiles
-from parley_client.store.roster import HUMAN, Claim
+from parley_client.store.roster import Claim
 from parley_client.store.session_states import BLOCKED, LIMITED, SessionState
 from parley_client.text.command_lines import Blank, command
 from parley_client.text.lists import named
