@@ -57,9 +57,10 @@ def look(store: Store, *, channel: str, told: Marks, oldest: float) -> Found:
     seen = _Look(channel, told, oldest)
     with open_channel(store, channel) as files:
         seen.at_mail(files)
-        states = holders.dated_states(store, files.roster.members.values())
-        for claim, state in states.items():
-            seen.at_prompt(claim, state)
+        states = {}
+        for claim, reported in holders.states_of(store, files.roster.members.values()).items():
+            state = states[claim] = holders.dated(store, claim, reported)
+            seen.at_prompt(claim, state, has_own_time=bool(reported.since))
             seen.at_limit(files, claim, state)
         for holding in holders.holdings(files):
             seen.at_holder(holding, states.get(holding.claim, SessionState()))
@@ -92,9 +93,11 @@ class _Look:
                 text = f"{sender} on {self._channel} (#{seq}): {question['excerpt']}"
                 self._note("mail", f"{seq} {ts}", "mail", sender if is_name(sender) else None, text)
 
-    def at_prompt(self, claim: Claim, state: SessionState) -> None:
+    def at_prompt(self, claim: Claim, state: SessionState, *, has_own_time: bool) -> None:
         subject = f"blocked {claim.role}"
-        if state.state == UNKNOWN:
+        # With no time, it is taken for the prompt that an earlier daemon told of.
+        may_be_the_same = state.state == BLOCKED and not has_own_time and subject in self._told
+        if state.state == UNKNOWN or may_be_the_same:
             self._keep(subject)
         elif state.state == BLOCKED and self._has_lasted(state.since, _BLOCKED_FOR):
             text = f"{claim.role} on {self._channel} is blocked{_detail(state)}"

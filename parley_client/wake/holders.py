@@ -16,7 +16,7 @@ from parley_client.store import records
 from parley_client.store.channel import ChannelFiles, open_channel
 from parley_client.store.home import Store
 from parley_client.store.records import Message, Record
-from parley_client.store.roster import HUMAN, NEVER, Claim
+from parley_client.store.roster import HUMAN, Claim
 from parley_client.store.session_states import GONE, IDLE, UNKNOWN, SessionState
 from parley_client.store.tasks import CLAIMED, Task
 from parley_client.text.command_lines import command
@@ -84,23 +84,21 @@ def holdings(files: ChannelFiles) -> list[Holding]:
     return found
 
 
-def dated_states(store: Store, claims: Iterable[Claim]) -> dict[Claim, SessionState]:
-    """For a process that lives long. Each state has a `since`, even if its harness gave none."""
-    states = _states(store, claims)
-    for claim, state in states.items():
-        key = store.path, claim.sid
-        if state.since or state.state == UNKNOWN:
-            _first_seen.pop(key, None)
-        else:
-            first = _first_seen.get(key)
-            since = first.since if first and first.state == state.state else time.time()
-            _first_seen[key] = states[claim] = state._replace(since=since)
-    return states
+def states_of(store: Store, claims: Iterable[Claim]) -> dict[Claim, SessionState]:
+    distinct = list(dict.fromkeys(claims))
+    return dict(zip(distinct, session_states(store, distinct), strict=True))
 
 
-def _states(store: Store, claims: Iterable[Claim]) -> dict[Claim, SessionState]:
-    wakeable = list({claim for claim in claims if claim.wake != NEVER})
-    return dict(zip(wakeable, session_states(store, wakeable), strict=True))
+def dated(store: Store, claim: Claim, state: SessionState) -> SessionState:
+    """With a `since`, even if its harness gave none. For a process that lives long."""
+    key = store.path, claim.sid
+    if state.since or state.state == UNKNOWN:
+        _first_seen.pop(key, None)
+        return state
+    first = _first_seen.get(key)
+    since = first.since if first and first.state == state.state else time.time()
+    _first_seen[key] = state = state._replace(since=since)
+    return state
 
 
 def absence(holding: Holding, state: SessionState) -> Lapse | None:
@@ -154,8 +152,9 @@ def tell_senders(store: Store, channel: str, courier: Courier) -> float:
         held = [h for h in everyone if h.task.sender not in (h.claim.role, h.vacated_by)]
         if not held:
             return math.inf
-        ask = _states if courier.kind == SENDER else dated_states
-        states = ask(store, (each.claim for each in held if each.removal is None))
+        states = states_of(store, (each.claim for each in held if each.removal is None))
+        if courier.kind != SENDER:  # A sender does not stay to see whether a state lasts.
+            states = {claim: dated(store, claim, state) for claim, state in states.items()}
         lapses = list(_untold(files, held, states))
         last_seq = files.transcript.last_seq
     now = time.time()

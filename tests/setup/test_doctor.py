@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from tests.person.phone import configure
 from tests.setup.helpers import (
     CONFIG,
     SETTINGS,
@@ -29,6 +30,7 @@ def problems(world, check, code=0, **options):
 def test_all_is_well_and_nothing_is_changed(world):
     program(world, "codex", "echo codex-cli 9.1.0")
     set_up(world)
+    configure(world, command=["/bin/cat"])
     world.join("a", "b")
     world.send("a", "b", "Hello.")
     before = snapshot(world)
@@ -37,7 +39,7 @@ def test_all_is_well_and_nothing_is_changed(world):
     assert snapshot(world) == before
     world.start_daemon()
     findings = world.run("doctor", "--json").json
-    checks = ["version", "config", "store", "locks", "lines", "mail", "daemon", "codex"]
+    checks = "version config store locks lines mail team daemon notify codex".split()
     assert [(f["check"], f["status"], f["fix"]) for f in findings] == [
         (check, "ok", None) for check in checks
     ]

@@ -12,7 +12,7 @@ from parley_client.wake import holders
 
 
 def findings(files: ChannelFiles) -> Iterator[Finding]:
-    states = holders.dated_states(files.store, files.roster.members.values())
+    states = holders.states_of(files.store, files.roster.members.values())
     for claim, state in states.items():
         if state.state in (BLOCKED, LIMITED):
             because = f" ({state.detail})" if state.detail else ""
