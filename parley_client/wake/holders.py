@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from parley_client.store import records
 from parley_client.store.channel import ChannelFiles, open_channel
+from parley_client.store.claims import NOTE
 from parley_client.store.home import Store
 from parley_client.store.records import Message, Record
 from parley_client.store.roster import HUMAN, Claim
@@ -105,7 +106,7 @@ def absence(holding: Holding, state: SessionState) -> Lapse | None:
     """None if the holder's session is there, or may be."""
     if holding.removal is None:
         return Lapse(GONE, "is gone", state.since + _GONE_FOR) if state.state == GONE else None
-    if holding.removal.get("handoff"):
+    if holding.removal.get(NOTE):
         what = "was handed over, and nobody has joined it"
         return Lapse(GONE, what, _time(holding.removal) + _VACANT_FOR)
     return Lapse(GONE, "has left", _time(holding.removal) + _GONE_FOR)
