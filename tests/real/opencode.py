@@ -16,7 +16,7 @@ export const Observer = async () => {
   const state = { status: {} };
   return {
     event: async ({ event: { type, properties } }) => {
-      if (type === "session.created") state.id = properties.info.id;
+      if (type === "session.created" && !properties.info.parentID) state.id = properties.info.id;
       else if (type === "session.status") state.status[properties.sessionID] = properties.status;
       else if (type === "message.updated" && properties.info.role === "assistant")
         state.agent = properties.info.agent;
@@ -66,7 +66,7 @@ class OpenCode:
 
     @property
     def id(self):
-        """Of the newest session that this process made. The first prompt makes one."""
+        """Of the newest session that this process made, but no subagent. A prompt makes one."""
         return until(lambda: self._state().get("id"), "a session")
 
     @property

@@ -60,3 +60,22 @@ def wake_while_busy(world, session):
 def replace_command(script, command):
     """Point an installed script at another `parley`, as set-up does."""
     script.write_text(script.read_text().replace('PARLEY = "parley"', f'PARLEY = "{command}"'))
+
+
+def status(world, role="agent"):
+    rows = world.run("status", "c", "--json").json
+    return next((each for each in rows if each.get("role") == role and "wake" in each), {})
+
+
+def reaches(world, state, detail="", role="agent"):
+    """The role's row in `status`, once that names `state` with this in its detail."""
+    seen = []
+
+    def row():
+        found = status(world, role)
+        if found not in seen:
+            seen.append(found)
+            print(f"waiting for {state}: {found}")  # Shown if the test failed.
+        return found.get("state") == state and detail in (found["detail"] or "") and found
+
+    return until(row, f"the state {state}")
