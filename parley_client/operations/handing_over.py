@@ -11,7 +11,7 @@ from parley_client.operations.sending import clean_body
 from parley_client.store import records
 from parley_client.store.channel import ChannelFiles, open_channel
 from parley_client.store.home import Store
-from parley_client.store.names import MAX_NAME, check_name
+from parley_client.store.names import check_name
 from parley_client.store.records import Message
 from parley_client.store.roster import HANDOFF_SID, HUMAN, NEVER, Claim, Roster
 from parley_client.store.session_states import BLOCKED, GONE, LIMITED, UNKNOWN
@@ -36,8 +36,7 @@ class HandedOver(TypedDict):
 def handoff(store: Store, *, channel: str, role: str, sid: str, id: str, note: str) -> HandedOver:
     check_name("role", role)
     check_name("session id", sid)
-    if not (0 < len(id) <= MAX_NAME and id.isprintable()):
-        raise ParleyError("invalid_id", f"An id is 1 to {MAX_NAME} printable characters.")
+    records.check_id(id)
     if role == HUMAN:
         raise ParleyError(
             "usage", f"{HUMAN} is the person's own role. Give the `role` to be handed over."
@@ -53,12 +52,7 @@ def handoff(store: Store, *, channel: str, role: str, sid: str, id: str, note: s
             roster.confirm()
         else:
             holder = _check_allowed(roster, role, sid, states)
-            record = {"ts": records.timestamp(), "from": author, "sid": HANDOFF_SID}
-            seq = (
-                earlier["seq"]
-                if earlier
-                else files.append(record | {"text": note, "to": [role]}, id)
-            )
+            seq = earlier["seq"] if earlier else files.append(_record(author, role, note), id)
             if holder.sid != sid and states[holder] != GONE:
                 farewells.owe(files, holder)
             roster.remove(holder, author, sid, note=seq)
@@ -84,6 +78,11 @@ def unread_note(files: ChannelFiles, role: str, after_seq: int) -> Message | Non
         newest_first=True,
     )
     return next(notes, None)
+
+
+def _record(author: str, role: str, note: str) -> records.Record:
+    sender = {"ts": records.timestamp(), "from": author, "sid": HANDOFF_SID}
+    return sender | {"text": note, "to": [role]}
 
 
 def _author(roster: Roster, role: str, sid: str) -> str:

@@ -155,7 +155,8 @@ class Roster:
             return claim
         if claim and role == HUMAN and claim.sid in PERSON_SIDS and sid in PERSON_SIDS:
             return claim
-        self.refuse_if_replaced(sid, role)
+        if claim or sid != role:  # The next plain shell to come has the same sid as the last.
+            self.refuse_if_replaced(sid, role)
         seat: dict[str, str | int | bool] = {"channel": self.channel, "role": role}
         if (former := self.latest(role)) and former.wake == NEVER:
             seat["wake"] = NEVER
@@ -165,7 +166,9 @@ class Roster:
                 f"{role} on {self.channel} is held by another session ({claim.sid}).",
                 Fix("Only if that session is gone:", seat | {"force": True}, "join"),
             )
-        if role in self.removals:
+        if NOTE in self.removals.get(role, {}):
+            cause, lead = f"{role} on {self.channel} was handed over and is vacant.", "To take it:"
+        elif role in self.removals:
             by = self.removals[role].get("byRole")
             how = f"was removed by {by} from" if is_name(by) and by != role else "has left"
             cause, lead = f"{role} {how} {self.channel}.", "To return:"

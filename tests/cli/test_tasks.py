@@ -46,8 +46,13 @@ def test_a_task_for_one_role(team):
     [row] = run(team, "tasks --json").json
     assert 0 <= row.pop("age") < 600
     assert row == {
-        **{"channel": "c", "seq": task, "from": "lead", "holder": "a", "state": "claimed"},
-        **{"title": "Write the \x1b parser", "waitsFor": []},
+        "channel": "c",
+        "seq": task,
+        "from": "lead",
+        "holder": "a",
+        "state": "claimed",
+        "title": "Write the \x1b parser",
+        "waitsFor": [],
     }
     head, line = run(team, "tasks c").out.splitlines()
     assert head.split()[:6] == ["channel", "seq", "from", "holder", "state", "age"]

@@ -1,5 +1,7 @@
 """`parley drop` and `parley admin prune`: the commands that ask first."""
 
+from contextlib import suppress
+
 from parley_client.api.session import IN_DOUBT
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.parser import Parser
@@ -8,6 +10,7 @@ from parley_client.errors import ParleyError
 from parley_client.operations import dropping, pruning
 from parley_client.operations.pruning import IDLE_DAYS
 from parley_client.text.lists import named
+from parley_client.transport.router import AnyRouter
 
 _MOST_NAMED = 50
 
@@ -43,7 +46,19 @@ def drop(run: Invocation) -> None:
         fate = (
             f"Already read by {readers}; send a correction." if readers else "Nobody had read it."
         )
+        if told := dropped.get("told"):
+            _wake_for(router, args.channel, told[-1])
+            fate += " Its holder and those who wait for it are told."
+        if task := dropped.get("task"):
+            fate += f" What it did to task #{task} stands; `parley tasks release` reopens a task."
         run.output.note("dropped", f"Dropped #{dropped['seq']}. {fate}")
+
+
+def _wake_for(router: AnyRouter, channel: str, seq: int) -> None:
+    from parley_client.wake.sender import wake
+
+    with suppress(ParleyError):  # The messages are stored whatever happens.
+        router.call(wake, channel=channel, seq=seq, take_over=router.daemon_hangs)
 
 
 def declare_admin_prune(parser: Parser) -> None:

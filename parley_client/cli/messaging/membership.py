@@ -1,10 +1,11 @@
 """`parley join`, `leave`, `whoami` and `members`."""
 
 from parley_client.api import presence, stores
-from parley_client.api.outlook import outlook
+from parley_client.api.outlook import caveat, outlook
 from parley_client.cli.invocation import SEEN, Invocation
 from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import plural, report_damage
+from parley_client.cli.task_notes import finishing
 from parley_client.errors import ParleyError
 from parley_client.harnesses import identity
 from parley_client.harnesses.table import WAKE_TYPES
@@ -47,6 +48,8 @@ def join(run: Invocation) -> None:
     will_be_woken, endpoint = outlook(session, joined)
     if endpoint:
         note("endpoint", f"Endpoint: {endpoint}.")
+    if said := caveat(session, joined):
+        note("caveat", said)
     _mention_inheritance(run, joined)
     then = f"listen, in the foreground: {run.recv_line(SEEN, wait=True)}"
     if will_be_woken:
@@ -69,10 +72,10 @@ def _mention_inheritance(run: Invocation, joined: membership.Joined) -> None:
         note("takeover", f"The role has {plural(mail['unread'], 'unread message')}.")
     if not (tasks := joined["tasks"]):
         return
-    lines = [f"You hold {plural(len(tasks), 'task')}. Work on them may have begun, so look first."]
+    lines = [f"You hold {plural(len(tasks), 'task')}. Look first for work already done."]
     described = [task for task in tasks if task["excerpt"]]
     for task in described:
-        waits = ", waiting for other tasks" if task["state"] == WAITING else ""
+        waits = ", not to be started until a message says so" if task["state"] == WAITING else ""
         show = command_lines.command(
             "messages show", args.channel, task["seq"], max_bytes=command_lines.SHOWN_WHOLE
         )
@@ -81,15 +84,7 @@ def _mention_inheritance(run: Invocation, joined: membership.Joined) -> None:
         lines.append(f"  Read it whole: {show}")
     if len(tasks) > len(described):
         lines.append(f"To list the rest: {command_lines.command('tasks', args.channel)}")
-    done = command_lines.command(
-        "send",
-        args.channel,
-        role=args.role,
-        sid=args.sid,
-        done=tasks[0]["seq"] if len(tasks) == 1 else Blank("SEQ"),
-        text=Blank("'RESULT'"),
-    )
-    lines.append(f"When you have finished one: {done}")
+    lines.append(finishing(run, tasks[0]["seq"] if len(tasks) == 1 else Blank("SEQ")))
     note("tasks", "\n".join(lines), tasks=[task["seq"] for task in tasks])
 
 
@@ -147,7 +142,7 @@ def members_list(run: Invocation) -> None:
             f"sid {sid[:_SID_SHOWN]}{'…' if len(sid) > _SID_SHOWN else ''}",
             f"{member['unread']} unread",
             "wakeable" if member["wakeable"] else "not wakeable",
-            _state_of(member),
+            "" if member["wake"] == NEVER else _state_of(member),
         ]
         run.output.result(member, "  ·  ".join(filter(None, parts)))
     report_damage(run.output, f"{args.channel}.roster.jsonl", listing["damagedRosterLines"])

@@ -19,11 +19,15 @@ from parley_client.operations.read_positions import Missed
 from parley_client.operations.receiving import Received
 from parley_client.store.records import Message
 from parley_client.store.roster import HUMAN
+from parley_client.store.tasks import NEW, READY, RELEASE
 from parley_client.text import command_lines
 from parley_client.text.command_lines import SHOWN_WHOLE, Blank
 
 if TYPE_CHECKING:
     from parley_client.operations.sending import Sent
+
+# These ask for a claim or for the work, not for a reply.
+_OFFERS = (NEW, READY, RELEASE)
 
 
 def declare_recv(parser: Parser) -> None:
@@ -136,6 +140,7 @@ class _Reader:
     def print(self, pages: Iterable[Received]) -> None:
         run, output = self._run, self._run.output
         printer, replayed = Printer(output), 0
+        about_tasks: list[Message] = []
         for page in pages:
             messages = page["messages"]
             if messages and sys.stdout is None:
@@ -146,9 +151,11 @@ class _Reader:
             for each in messages:
                 if "cut" in each:
                     self._cut.append(each)
+                if task := each.get("task"):
+                    about_tasks.append(each)
                 if each.get("closed"):
                     self._closed = each["seq"]
-                elif "ack" not in each:
+                elif "ack" not in each and not (task and task["event"] in _OFFERS):
                     self._to_answer.append(each["seq"])
         for each in self._cut:
             report_cut(output, run.args.channel, each)
@@ -159,6 +166,10 @@ class _Reader:
         if replayed:
             text = f"Replayed {plural(replayed, 'message')} shown to this role before."
             output.note("replayed", text)
+        if about_tasks:
+            from parley_client.cli import task_notes  # Late: most reads bring none.
+
+            task_notes.advise(run, about_tasks)
 
     def advise(self) -> None:
         reading, note = self.reading, self._run.output.note
@@ -185,7 +196,8 @@ class _Reader:
             more = plural(reading.remaining, "more message")
             lead = f"After the rest of #{self._cut[-1]['seq']}, run" if self._cut else "Run"
             return [f"Truncated — {more}. {lead}: {self.line(reading.checkpoint)}"]
-        steps = ["Act on these messages before you end your turn."]
+        is_person = args.role == HUMAN and not reading.can_be_woken
+        steps = [] if is_person else ["Act on these messages before you end your turn."]
         if self._to_answer:
             seq = self._to_answer[0] if len(self._to_answer) == 1 else Blank("SEQ")
             reply = command_lines.command(
