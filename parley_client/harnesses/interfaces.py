@@ -67,6 +67,9 @@ class Joining(Protocol):
     def doubt(self, variables: Mapping[str, str], has_bridge: bool) -> str | None:
         """Why a notice that is handed over may not reach the model. May be left out."""
 
+    def caveat(self, endpoint: Endpoint) -> str | None:
+        """What else the session should know about its notices, in sentences. May be left out."""
+
 
 class ToolCall(NamedTuple):
     client: str

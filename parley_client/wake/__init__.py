@@ -10,6 +10,7 @@ alone, so couriers may come and go at any moment.
     notices     taking a due notice, and recording how its delivery went
     endpoints   where a session can be woken, and waking it there
     holders     telling a task's sender that its holder is gone, or has left the task
+    farewells   telling a session that it has lost its role
     states      what a role's session is doing, and (`branches`) on which git branch
     following   the daemon keeps those states current, and announces their changes
     scheduler   keeps time for the two couriers that live long, and does their work in `threads`

@@ -20,7 +20,7 @@ from parley_client.store.sessions import Endpoint
 from parley_client.store.tasks import WAITING
 from parley_client.text import command_lines
 from parley_client.trace import trace
-from parley_client.wake import endpoints, holders, policy, settings
+from parley_client.wake import endpoints, farewells, holders, policy, settings
 from parley_client.wake.couriers import BRIDGE, SENDER, Courier
 from parley_client.wake.mail import notice_text, unread_mail
 from parley_client.wake.policy import Decision, LastNotice, Mail
@@ -113,7 +113,8 @@ def _last_notice(files: ChannelFiles, rows: dict[str, LastNotice], claim: Claim)
 def take_due(store: Store, *, channel: str, courier: Courier) -> Due:
     """Take the notices that are due and that are this courier's. Each must then be settled."""
     # Without the lock: a bridge is suspended with its session, and must not then hold others'.
-    if not any(courier.serves(store, claim) for claim in Roster(store, channel).members.values()):
+    serves = any(courier.serves(store, claim) for claim in Roster(store, channel).members.values())
+    if not serves and not farewells.are_owed(store, channel, courier):
         return Due([], math.inf, has_wakeable=False)
     wait = holders.tell_senders(store, channel, courier)  # First: its word is mail too.
     with open_channel(store, channel, "write") as files:
@@ -158,6 +159,10 @@ class _Look:
             table = _table(self._files)
             table.rows |= self._rows
             table.save()
+        for role, endpoint, carrier, text in farewells.take(self._files, self._courier):
+            # Of no claim, so that settling it changes nothing.
+            taken = LastNotice("none", carrier=carrier, at=self._now)
+            self._notices.append(Notice(self._files.name, role, endpoint, taken, text))
         return Due(self._notices, self._wait, runs=tuple(self._runs))
 
     def _look_at_mail(self, standing: Standing) -> None:

@@ -15,7 +15,7 @@ from parley_client.store import session_states as saved_states
 from parley_client.store import sessions
 from parley_client.store.home import Store
 from parley_client.store.roster import Claim
-from parley_client.store.session_states import GONE, SessionState
+from parley_client.store.session_states import GONE, UNKNOWN, SessionState
 from parley_client.store.sessions import Endpoint
 from parley_client.trace import trace
 from parley_client.wake.branches import branch_at
@@ -75,10 +75,13 @@ def states_at(store: Store, endpoints: Iterable[Endpoint]) -> dict[Endpoint, Ses
         saved = saved_states.saved(store, endpoint.session) if name else None
         if name and saved and saved.writer == writer_for(name, endpoint):
             found[endpoint] = saved.state
-        else:
+        # We may see what the daemon does not, since a variable can move a harness's files.
+        if found.get(endpoint, SessionState()).state == UNKNOWN:
             to_ask.setdefault(endpoint.wake, []).append(endpoint)
     for wake, unanswered in to_ask.items():
-        found.update(zip(unanswered, _ask(wake, unanswered), strict=True))
+        for endpoint, state in zip(unanswered, _ask(wake, unanswered), strict=True):
+            if state.state != UNKNOWN or endpoint not in found:
+                found[endpoint] = state
     return found
 
 

@@ -72,6 +72,14 @@ class Agent:
     def __init__(self, world, sid, env):
         self.world, self.sid, self.env = world, sid, env
         self.notices = queue.Queue()
+        self.farewells = []
+        """What it was told about roles that it has lost."""
+
+    def _hear(self, text):
+        if text.startswith("[Parley · "):
+            self.farewells.append(text)
+        else:
+            self.notices.put(text)
 
     def run(self, *arguments, env=None, **options):
         return self.world.run(*arguments, env=self.env | (env or {}), **options)
@@ -184,7 +192,7 @@ class Claude(Agent):
     def _take(self, frame):
         self.frames.append(frame)
         if frame["type"] == "user":
-            self.notices.put(frame["message"]["content"])
+            self._hear(frame["message"]["content"])
 
     def clear(self, sid):
         self.sid = self.env["CLAUDE_CODE_SESSION_ID"] = sid
@@ -266,7 +274,16 @@ class Pi(Agent):
         if frame["type"] == "wake":
             if answer := self.answer:
                 self.bridge.write({"id": frame["id"]} | answer)
-            self.notices.put(frame["notification"])
+            self._hear(frame["notification"])
+
+    def set_state(self, state):
+        """As for `Claude`."""
+        if state == "killed":
+            self.bridge.process.kill()
+            self.bridge.process.wait()
+            return
+        named = {"asking": "blocked", "billing": "limited"}.get(state, state)
+        self.bridge.write({"type": "state", "state": named, "billing": state == "billing"})
 
     def end(self):
         assert self.bridge.hang_up() == 0
