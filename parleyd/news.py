@@ -9,6 +9,7 @@ anything else. A subject is forgotten once it is over.
 import math
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from parley_client.admin.notifying import Notification
@@ -19,10 +20,11 @@ from parley_client.store import records
 from parley_client.store.channel import ChannelFiles, open_channel
 from parley_client.store.home import Store
 from parley_client.store.names import is_name
-from parley_client.store.roster import HUMAN, Claim
+from parley_client.store.roster import HUMAN, NEVER, Claim
 from parley_client.store.session_states import BLOCKED, BUSY, IDLE, LIMITED, UNKNOWN, SessionState
 from parley_client.text import escaping
 from parley_client.wake import holders
+from parley_client.wake.couriers import DAEMON, Courier
 
 # A person who sits at the terminal answers a prompt sooner than this.
 _BLOCKED_FOR = 30.0
@@ -62,10 +64,15 @@ def look(store: Store, *, channel: str, told: Marks, oldest: float) -> Found:
             state = states[claim] = holders.dated(store, claim, reported)
             seen.at_prompt(claim, state, has_own_time=bool(reported.since))
             seen.at_limit(files, claim, state)
-        for holding in holders.holdings(files):
+        held = holders.holdings(files)
+        for holding in held:
             seen.at_holder(holding, states.get(holding.claim, SessionState()))
         if (run := location.run_of(channel)) and files.roster.members:
             seen.at_run(run)
+    # No courier looks at a channel whose last role that could be woken has just left.
+    if any(each.removal for each in held) and all(claim.wake == NEVER for claim in states):
+        with suppress(OSError, ParleyError):
+            seen.wait = min(seen.wait, holders.tell_senders(store, channel, Courier(DAEMON)))
     return Found(seen.news, seen.marks, seen.wait)
 
 
@@ -74,7 +81,6 @@ class _Look:
         self._channel = channel
         self._told = told
         self._oldest = oldest
-        self._now = time.time()
         self.news: list[Notification] = []
         self.marks: Marks = {}
         self.wait = math.inf
@@ -161,9 +167,10 @@ class _Look:
 
     def _has_come(self, moment: float) -> bool:
         """If not, the channel is looked at again then."""
-        if moment > self._now:
-            self.wait = min(self.wait, moment - self._now)
-        return moment <= self._now
+        left = moment - time.time()
+        if left > 0:
+            self.wait = min(self.wait, left)
+        return left <= 0
 
 
 def _detail(state: SessionState) -> str:

@@ -4,6 +4,7 @@ A change only notes its channel's name. One task looks at the noted channels a l
 send pays nothing for this, a burst becomes one notification, and a quiet store costs nothing.
 """
 
+import json
 import logging
 import math
 import os
@@ -21,7 +22,6 @@ import trio
 from parley_client.admin import notifying
 from parley_client.admin.notifying import Call, Notification
 from parley_client.errors import ParleyError
-from parley_client.store import records
 from parley_client.store.changes import Changes
 from parley_client.store.channel import perform
 from parley_client.store.folder import Folder
@@ -142,7 +142,8 @@ class Notifier:
 
         try:
             return await trio.to_thread.run_sync(look, abandon_on_cancel=True)
-        except (OSError, MemoryError, RuntimeError):  # The last: no room for a thread.
+        except Exception as error:  # Such as a shortage of threads.
+            log.debug("Cannot look for news: %s", type(error).__name__)
             return [], 0
         finally:
             for channel, wait in list(waits.items()):
@@ -170,7 +171,7 @@ class Notifier:
 
     def _save(self) -> None:
         try:
-            self._folder.replace(self._file, records.encode(attrs.asdict(self._told)))
+            self._folder.replace(self._file, json.dumps(attrs.asdict(self._told)).encode())
         except (OSError, ParleyError) as error:
             log.warning("Notifications may be repeated after a restart: %s", error)
 

@@ -148,9 +148,8 @@ def _answers(heard: Message, said: Message) -> bool:
 def tell_senders(store: Store, channel: str, courier: Courier) -> float:
     """Call it without the channel's lock. Returns the seconds until it should be called again."""
     with open_channel(store, channel) as files:
-        everyone = holdings(files)
         # Nobody needs word of what they did themselves.
-        held = [h for h in everyone if h.task.sender not in (h.claim.role, h.vacated_by)]
+        held = [h for h in holdings(files) if h.task.sender not in (h.claim.role, h.vacated_by)]
         if not held:
             return math.inf
         states = states_of(store, (each.claim for each in held if each.removal is None))
@@ -158,6 +157,7 @@ def tell_senders(store: Store, channel: str, courier: Courier) -> float:
             states = {claim: dated(store, claim, state) for claim, state in states.items()}
         lapses = list(_untold(files, held, states))
         last_seq = files.transcript.last_seq
+        polls = courier.kind == BRIDGE and _is_party(files, held, courier)
     now = time.time()
     waits = [lapse.due - now for _, lapse in lapses if lapse.due > now]
     if due := [(holding, lapse) for holding, lapse in lapses if lapse.due <= now]:
@@ -168,7 +168,14 @@ def tell_senders(store: Store, channel: str, courier: Courier) -> float:
                 if holding in standing and (is_quiet or lapse.kind == GONE):
                     text, task = _word(channel, holding, lapse), holding.task
                     files.tell([task.sender], text, _key(holding, lapse), task.seq)
-    return min([*waits, _BRIDGE_INTERVAL if courier.kind == BRIDGE else math.inf])
+    return min([*waits, _BRIDGE_INTERVAL if polls else math.inf])
+
+
+def _is_party(files: ChannelFiles, held: list[Holding], courier: Courier) -> bool:
+    """Whether the courier serves a sender or a holder."""
+    roles = {role for each in held for role in (each.task.sender, each.claim.role)}
+    claims = filter(None, map(files.roster.members.get, roles))
+    return any(courier.serves(files.store, claim) for claim in claims)
 
 
 def _untold(

@@ -11,9 +11,8 @@ pytestmark = pytest.mark.in_process
 
 @pytest.fixture
 def doctor(world):
-    world.env["PATH"] = f"{BIN}:{NO_DESKTOP}"  # None of this machine's harnesses.
-
     def doctor(check, code=0, **env):
+        env = {"PATH": f"{BIN}:{NO_DESKTOP}"} | env  # None of this machine's harnesses.
         findings = world.run("doctor", "--json", code=code, env=env).json
         return [each for each in findings if each["check"] == check]
 
@@ -21,9 +20,7 @@ def doctor(world):
 
 
 def test_a_role_that_cannot_go_on(world, doctor):
-    world.env["PATH"] += ":/bin"
     worker = Worker(world)
-    world.env["PATH"] = world.env["PATH"].removesuffix(":/bin")
     world.join("lead")
     world.send("lead", "w", "Build it.", "--task")
     assert [each["status"] for each in doctor("team")] == ["ok"]

@@ -98,6 +98,15 @@ def test_only_a_holder_is_missed_and_once_for_each_holding(world, look, monkeypa
     assert len(look()) == 1
 
 
+def test_a_sender_that_no_courier_serves_hears_of_a_holder_that_left(world, look, monkeypatch):
+    monkeypatch.setattr(news.holders, "_GONE_FOR", 0)
+    world.join("w")
+    world.send("lead", "w", "Build it.", "--task")
+    world.call("leave", "c", "--as", "w")
+    assert look() == ["w on c has left. It holds task #1."]
+    assert world.recv("lead")[0]["text"].startswith("w has left, and your task #1 is not done.")
+
+
 def test_a_channel_that_only_looks_like_a_runs_is_no_news(world):
     world.join("board", channel="board-r")
     world.call("send", "board-r", "--as", "board", "--broadcast", "-m", "GOOD: all is well")

@@ -39,18 +39,8 @@ def test_all_is_well_and_nothing_is_changed(world):
     assert snapshot(world) == before
     world.start_daemon()
     findings = world.run("doctor", "--json").json
-    checks = [
-        "version",
-        "config",
-        "store",
-        "locks",
-        "lines",
-        "mail",
-        "team",
-        "daemon",
-        "notify",
-        "codex",
-    ]
+    checks = ["version", "config", "store", "locks", "lines", "mail", "team"]
+    checks += ["daemon", "notify", "codex"]
     assert [(f["check"], f["status"], f["fix"]) for f in findings] == [
         (check, "ok", None) for check in checks
     ]
