@@ -1,4 +1,4 @@
-"""The ways in which waking Codex fails. The real program is in tests/real."""
+"""Waking Codex and reading its state, against a stand-in. The real program is in tests/real."""
 
 import fcntl
 import json
@@ -10,36 +10,58 @@ import threading
 from contextlib import ExitStack, suppress
 
 import pytest
+import trio
 from websockets.exceptions import ConnectionClosed
+from websockets.frames import Frame, Opcode
 from websockets.sync.server import unix_serve
 
+from parley_client.harnesses.codex import following, state, websocket
 from parley_client.harnesses.codex import home as homes
 from parley_client.harnesses.codex import waking as codex
 from parley_client.harnesses.interfaces import Unreachable
+from parley_client.store.session_states import SessionState
 from parley_client.store.sessions import Endpoint
-from tests.support import json_lines, until
+from tests.support import TIMEOUT, json_lines, until
 
 THREAD = "01a2aeca-fab7-7e42-bd7b-6779aa2017ac"
 
 
 class FakeServer:
-    """Each `turn/start` meets the next of `fates`, and is accepted once they run out."""
+    """Each `turn/start` meets the next of `fates`, and is accepted once they run out.
+
+    It has the `threads`, lists those that are not `unlisted`, and gives out `last_turns` in turn.
+    """
 
     def __init__(self, path):
         self.fates, self.requests, self.heard = [], [], []
+        self.threads, self.unlisted, self.last_turns = {}, set(), []
+        self.connections = []
         self.server = unix_serve(self._serve, str(path))
         self.thread = threading.Thread(target=self.server.serve_forever)
         self.thread.start()
 
     def close(self):
+        for connection in self.connections:
+            with suppress(OSError):
+                connection.socket.shutdown(socket.SHUT_RDWR)
         self.server.shutdown()
         self.thread.join()
+
+    def announce(self, method, **params):
+        for connection in self.connections:
+            with suppress(ConnectionClosed):
+                connection.send(json.dumps({"method": method, "params": params}))
+
+    def change(self, thread, status):
+        self.threads[thread] = {"id": thread, "status": status, "cwd": "/work"}
+        self.announce("thread/status/changed", threadId=thread, status=status)
 
     @property
     def methods(self):
         return [request["method"] for request in self.requests]
 
     def _serve(self, connection):
+        self.connections.append(connection)
         with suppress(ConnectionClosed):
             for request in map(json.loads, connection):
                 self.requests.append(request)
@@ -49,6 +71,15 @@ class FakeServer:
                     connection.send(json.dumps({"id": request["id"]} | answer))
 
     def _answer(self, connection, request):
+        if request["method"] == "thread/list":
+            listed = [each for key, each in self.threads.items() if key not in self.unlisted]
+            return {"result": {"data": listed}}
+        if request["method"] == "thread/read":
+            if thread := self.threads.get(request["params"]["threadId"]):
+                return {"result": {"thread": thread}}
+            return {"error": {"code": -32600, "message": "thread not loaded: that one"}}
+        if request["method"] == "thread/turns/list" and self.last_turns:
+            return {"result": {"data": [self.last_turns.pop(0)]}}
         if request["method"] == "thread/turns/list":
             if not self.heard:
                 return {"error": {"code": -32600, "message": "thread is not materialized yet"}}
@@ -84,8 +115,11 @@ class Home:
         self.stack.callback(server.close)
         return server
 
-    def open_thread(self):
-        fcntl.flock(self.stack.enter_context(self.lock.open("w")), fcntl.LOCK_EX)
+    def open_thread(self, thread=THREAD):
+        """Returns the lock's file. Closing that is like a kill."""
+        lock = self.stack.enter_context(self.lock.with_stem(thread).open("w"))
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return lock
 
     def open_thread_in_another_process(self):
         code = "import fcntl; fcntl.flock(2, fcntl.LOCK_EX); print(flush=True); open(0).read()"
@@ -308,18 +342,17 @@ def test_another_users_socket_is_not_connected_to(home, monkeypatch):
     assert server.requests == []
 
 
-def test_only_a_delivery_loads_websockets_and_it_starts_no_event_loop(home, world):
+def test_waking_and_reading_load_no_slow_library_and_start_no_event_loop(home, world):
     server = home.serve()
     home.open_thread()
     code = f"""
-import asyncio, sys
-from parley_client.harnesses.codex import waking as codex
+import sys
+from parley_client.harnesses.codex import state, waking as codex
 from parley_client.store.sessions import Endpoint
-asyncio.BaseEventLoop.__init__ = None
 codex.probe({home.endpoint!r})
-assert "websockets" not in sys.modules
+state.read([{home.endpoint!r}])
 codex.deliver({home.endpoint!r}, "notice")
-assert "trio" not in sys.modules
+assert not {{"asyncio", "trio", "websockets", "jsonrpc_base", "psutil"}} & set(sys.modules)
 """
     world.spawn(sys.executable, "-c", code).finish()
     assert len(server.heard) == 1
@@ -335,3 +368,214 @@ def test_a_send_wakes_a_joined_session_and_reports_a_closed_one(routed, home):
     [heard] = until(lambda: server.heard, "the notice")
     assert heard["input"][0]["text"].startswith(f"[Parley #{seq} pending")
     assert "private" not in json.dumps(server.requests)
+
+
+IDLE, FAILED = {"type": "idle"}, {"type": "systemError"}
+
+
+def active(*flags):
+    return {"type": "active", "activeFlags": list(flags)}
+
+
+def failed_turn(kind, message="No."):
+    return {"completedAt": 70, "error": {"message": message, "codexErrorInfo": kind}}
+
+
+def read(home):
+    [found] = state.read([home.endpoint])
+    return found
+
+
+@pytest.fixture
+def server(home, monkeypatch):
+    """It has the thread, idle."""
+    monkeypatch.setattr(state, "TIMEOUT", TIMEOUT)
+    home.held = home.open_thread()
+    server = home.serve()
+    server.change(THREAD, IDLE)
+    return server
+
+
+def test_a_status_is_named_with_its_time_and_directory(home, server):
+    os.utime(home.lock, (40, 40))
+    for status, expected in [
+        (IDLE, SessionState("idle", 60)),
+        (active(), SessionState("busy", 50)),
+        (active("waitingOnApproval"), SessionState("blocked", 0, "permission prompt")),
+        (active("new", "waitingOnUserInput"), SessionState("blocked", 0, "question to the user")),
+    ]:
+        server.change(THREAD, status)
+        server.threads[THREAD] |= {"recencyAt": 50, "updatedAt": 60}
+        assert read(home) == expected._replace(directory="/work")
+    server.change(THREAD, IDLE)
+    assert read(home).since == 40
+    assert set(server.methods) == {"initialize", "initialized", "thread/read"}
+
+
+def test_an_answer_of_another_shape_is_unknown(home, server):
+    for status in (None, "idle", {"type": "dozing"}, {"type": "active"}, active("new", [])):
+        server.threads[THREAD] = {"status": status, "cwd": 7, "updatedAt": "now"}
+        assert read(home)[::3] == ("unknown", "")
+    server.change(THREAD, FAILED)
+    server.last_turns = [{"error": "no"}]
+    assert read(home).state == "unknown"
+
+
+def test_a_failed_turn_is_a_limit_a_billing_error_or_neither(home, server):
+    server.change(THREAD, FAILED)
+    limit, http = "usageLimitExceeded", "httpConnectionFailed"
+    for kind, message, expected in [
+        (limit, "Hit. Try again at 5:18 AM.", ("limited", "usage limit; try again at 5:18 AM", 0)),
+        ({http: {"httpStatusCode": 429}}, "No.", ("limited", "usage limit", False)),
+        (limit, "Quota exceeded.", ("limited", "billing error: Quota exceeded.", True)),
+        ("projectSpendLimitExceeded", "No.", ("limited", "billing error: No.", True)),
+        ({http: {"httpStatusCode": 402}}, "No.", ("limited", "billing error: No.", True)),
+        ({http: {"httpStatusCode": 500}}, "No.", ("idle", "its last turn failed: No.", False)),
+        (None, "a\x1b\nb", ("idle", "its last turn failed: a  b", False)),
+    ]:
+        # The server announces the error before it records the turn's end.
+        server.last_turns = [{"completedAt": None, "error": None}, failed_turn(kind, message)]
+        found = read(home)
+        assert (found.state, found.detail, found.billing) == expected
+        assert found.since == 70
+
+
+def test_many_threads_take_one_connection_and_keep_their_order(home, server):
+    threads = [f"{THREAD[:-3]}{number:03}" for number in range(120)]
+    expected = []
+    for number, thread in enumerate(threads):
+        expected.append(["idle", "busy", "gone", "unknown"][number % 4])
+        if expected[-1] != "gone":
+            home.open_thread(thread)
+        if expected[-1] in ("idle", "busy"):
+            server.change(thread, IDLE if expected[-1] == "idle" else active())
+    server.unlisted = set(threads[:10])
+    endpoints = [home.endpoint._replace(session=thread) for thread in [*threads, "no id"]]
+    assert [each.state for each in state.read(endpoints * 2)] == [*expected, "unknown"] * 2
+    assert len(server.connections) == 1
+    assert server.methods.count("thread/read") == 30 + 6
+
+
+def test_a_closed_or_killed_thread_is_gone_without_a_word_to_the_server(home, server):
+    home.held.close()
+    assert read(home).state == "gone"
+    home.lock.unlink()
+    assert read(home).state == "gone"
+    assert server.connections == []
+
+
+def test_an_open_thread_that_cannot_be_asked_about_is_unknown(home, monkeypatch):
+    home.open_thread()
+    assert read(home) == state.OFF_SERVER
+    monkeypatch.setattr(state, "TIMEOUT", 0.05)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(home.socket))
+        listener.listen()
+        assert read(home)[:3:2] == ("unknown", "Codex's app-server did not answer: it timed out")
+
+        def deny(*_):
+            raise PermissionError
+
+        monkeypatch.setattr(socket.socket, "connect", deny)
+        assert read(home)[:3:2] == ("unknown", "a sandbox denies its socket")
+
+
+@pytest.fixture
+async def told(home, server, nursery, monkeypatch):
+    """Returns the follower's next word."""
+    monkeypatch.setattr(following, "_POLL", 0.02)
+    sender, receiver = trio.open_memory_channel(100)
+
+    def tell(endpoint, found):
+        assert endpoint == home.endpoint
+        sender.send_nowait(found)
+
+    async def next_word():
+        with trio.fail_after(TIMEOUT):
+            return await receiver.receive()
+
+    nursery.start_soon(following.follow, [home.endpoint], tell)
+    assert (await next_word()).state == "idle"
+    return next_word
+
+
+async def test_the_follower_tells_each_change_of_its_own_threads_once(server, told):
+    asked = len(server.requests)
+    server.change("a side thread", active("waitingOnApproval"))
+    server.announce("thread/status/changed", threadId=[], status=IDLE)
+    for status in (active(), active(), active("waitingOnApproval"), IDLE):
+        server.change(THREAD, status)
+    words = [await told() for _ in range(3)]
+    assert [each.state for each in words] == ["busy", "blocked", "idle"]
+    assert all(each.since and each.directory == "/work" for each in words)
+    assert len(server.requests) == asked
+    server.last_turns = [failed_turn("usageLimitExceeded")]
+    server.change(THREAD, FAILED)
+    assert (await told()).state == "limited"
+
+
+async def test_the_follower_outlasts_a_killed_server(home, server, told):
+    home.held.close()
+    server.close()
+    assert (await told())[::3] == ("gone", "/work")
+    home.socket.unlink()
+    server = home.serve()
+    server.change(THREAD, active())
+    home.open_thread()
+    assert (await told()).state == "busy"
+    server.change(THREAD, IDLE)
+    assert (await told()).state == "idle"
+
+
+async def test_the_follower_sees_a_thread_leave_the_server_and_end_elsewhere(home, server, told):
+    home.lock.unlink()
+    server.change(THREAD, {"type": "notLoaded"})
+    assert (await told()).state == "gone"
+    elsewhere = home.open_thread()
+    assert (await told()).detail == state.OFF_SERVER.detail
+    elsewhere.close()
+    assert (await told()).state == "gone"
+
+
+async def test_the_follower_leaves_a_thread_to_which_it_was_subscribed(server, told):
+    server.announce("turn/started", threadId="a subagent")
+    await trio.to_thread.run_sync(until, lambda: "thread/unsubscribe" in server.methods)
+    assert server.requests[-1]["params"] == {"threadId": "a subagent"}
+
+
+GREETING = b"HTTP/1.1 101 Switching Protocols\r\n\r\n"
+
+
+@pytest.mark.parametrize("size", [0, 125, 126, 2**16 - 1, 2**16])
+def test_a_message_of_any_size_crosses_the_websocket(home, size):
+    server = home.serve()
+    codex.deliver(home.endpoint, "x" * size)
+    assert server.heard[0]["input"][0]["text"] == "x" * size
+    frames = [
+        Frame(Opcode.TEXT, b"a" * size, fin=False),
+        Frame(Opcode.PING, b"there?"),
+        Frame(Opcode.CONT, b"b"),
+    ]
+    data = GREETING + b"".join(each.serialize(mask=False) for each in frames)
+    client = websocket.WebSocket()
+    client.outgoing()
+    pieces = (data[at : at + 3] for at in range(0, len(data), 3))
+    assert [each for piece in pieces for each in client.feed(piece)] == [b"a" * size + b"b"]
+    assert client.outgoing()[:2] == b"\x8a\x86"  # A masked pong of six bytes.
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"",
+        b"HTTP/1.1 404 Not Found\r\n\r\n",
+        b"x" * 2**17,
+        GREETING + Frame(Opcode.CLOSE, b"").serialize(mask=False),
+        GREETING + Frame(Opcode.TEXT, b"x").serialize(mask=True),
+        GREETING + b"\x81\x7f" + b"\xff" * 8,
+    ],
+    ids=["ended", "refused", "endless", "closed", "masked", "too long"],
+)
+def test_what_is_no_websocket_breaks_the_connection(data):
+    with pytest.raises(ConnectionError):
+        websocket.WebSocket().feed(data)
