@@ -19,8 +19,8 @@ from parley_client.wake.bridge import AskDaemon, BridgeCourier, Deliver
 # A script that reports does so as it starts us, so it has long done that by the first check.
 _CHECK_INTERVAL = 1.0
 
-_NEVER_REPORTED = "its Parley script reports no state; run `parley setup` and restart it"
-_NOT_UNDERSTOOD = "its Parley script reported a state that this Parley does not know"
+_NEVER_REPORTED = "its extension or plugin is out of date; run `parley setup`, then restart it"
+_NOT_UNDERSTOOD = "its extension or plugin reported a state that this Parley does not know"
 
 
 def reported(fields: dict[Any, object]) -> SessionState:
@@ -108,8 +108,7 @@ def _clear_away(store: Store) -> None:
         for channel in store.channel_names(ROSTER)
         for claim in Roster(store, channel).members.values()
     }
-    saved = filter(None, map(session_states.session_of, session_states.folder(store).names()))
-    for session in set(saved) - holders:
+    for session in set(session_states.everyone(store)) - holders:
         lock = sessions.bridge_lock(store, session)
         if lock.read(1) and not lock.is_taken():
             session_states.forget(store, session)

@@ -56,7 +56,9 @@ class Activity {
 
 function failureOf(message, status) {
   if (message?.stopReason !== "error") return undefined;
-  return afterFailure(message.errorMessage ?? "unknown error", status);
+  const text = message.errorMessage ?? "unknown error";
+  // Escape during a command can leave such an error in place of an aborted message.
+  return /\bwas aborted\b/.test(text) ? undefined : afterFailure(text, status);
 }
 
 export default function parley(pi) {
