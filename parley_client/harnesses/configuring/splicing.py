@@ -276,6 +276,10 @@ class TomlText(Text):
             self._insert(path, inline, keys[len(path) :], value)
         elif isinstance(value, dict):
             self._add_section(keys, value)
+        elif not table and not self._sections()[0].pairs:
+            # Above the first header and its comments, but below a directive such as `#:schema`.
+            top = self._past(r"(?:(?:#:.*|[ \t]*)\r?\n)*", 0)
+            self._put(top, f"{self._written(keys, value, None)}\n")
         elif place := self._place_for(table):
             section, end = place
             line = self._written(keys[len(section) :], value, None)
