@@ -117,14 +117,14 @@ def take_due(store: Store, *, channel: str, courier: Courier) -> Due:
     if not serves and not farewells.are_owed(store, channel, courier):
         return Due([], math.inf, has_wakeable=False)
     wait = holders.tell_senders(store, channel, courier)  # First: its word is mail too.
-    with open_channel(store, channel, "write") as files:
-        look = _Look(files, courier, wait, {})
-        if not look.to_ask:
-            return look.finish()
-    # A harness may be slow to say what its sessions are doing, so it is not asked under the lock.
-    states = dict(zip(look.to_ask, session_states(store, look.to_ask), strict=True))
-    with open_channel(store, channel, "write") as files:
-        return _Look(files, courier, wait, states).finish()
+    states: dict[Claim, SessionState] = {}
+    while True:
+        with open_channel(store, channel, "write") as files:
+            look = _Look(files, courier, wait, states)
+            if not look.to_ask:
+                return look.finish()
+        # A harness may be slow to answer, so it is not asked under the lock.
+        states.update(zip(look.to_ask, session_states(store, look.to_ask), strict=True))
 
 
 class _Look:

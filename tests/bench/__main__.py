@@ -22,6 +22,7 @@ PARTS = [
     "senders",
     "daemon",
     "crowds",
+    "team",
     "viewer",
     "repository",
     "board",

@@ -35,6 +35,7 @@ class _Follower:
         self._told: dict[Endpoint, SessionState] = {}
         self._pids: dict[Endpoint, int] = {}
         """Of those that are alive."""
+        self._has_pids = trio.Event()
         self._stale: set[Endpoint] = set()
         self._alarm = trio.Event()
         self._cost = 0.0
@@ -63,6 +64,7 @@ class _Follower:
         self._pids.pop(endpoint, None)
         if record and _exists(record.pid):  # Not so if it is in another pid namespace.
             self._pids[endpoint] = record.pid
+            self._has_pids.set()
         if self._told.get(endpoint) != now:
             self._told[endpoint] = now
             self._tell(endpoint, now)
@@ -81,7 +83,11 @@ class _Follower:
     async def _keep_time(self) -> None:
         read_at = trio.current_time()
         while True:
-            await trio.sleep(_PID_INTERVAL if self._pids else _READ_INTERVAL)
+            if not self._pids:
+                self._has_pids = trio.Event()
+                with trio.move_on_after(_READ_INTERVAL):
+                    await self._has_pids.wait()
+            await trio.sleep(_PID_INTERVAL)
             self._read_soon([each for each, pid in self._pids.items() if not _exists(pid)])
             if trio.current_time() - read_at >= max(_READ_INTERVAL, self._cost * _IDLE_FACTOR):
                 read_at = trio.current_time()
