@@ -23,6 +23,8 @@ class Message:
         ack: It is an acknowledgement.
         cut: How many characters `max_chars` took off the end of `text`.
         quiet: It raised no notice of its own.
+        task: The seq of the task that it is, or that it tells of.
+        task_state: That task's state when the message was read: as in `Task`, or "dropped".
     """
 
     channel: str
@@ -37,6 +39,8 @@ class Message:
     ack: bool
     cut: int
     quiet: bool = False
+    task: int | None = None
+    task_state: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,6 +168,8 @@ def as_message(channel: str, stored: records.Message) -> Message:
         ack=stored.get("ack", False),
         cut=stored.get("cut", 0),
         quiet=stored.get("quiet", False),
+        task=stored["task"]["seq"] if "task" in stored else None,
+        task_state=stored["task"]["state"] if "task" in stored else None,
     )
 
 

@@ -111,7 +111,7 @@ def resolve_wake(wake: str, harness: Harness | None, explicit_sid: str | None) -
         raise ParleyError(
             "wake_conflict",
             f"The wake type {wake} contradicts this {harness.title} session. Leave `wake` out; if "
-            "the role belongs to another harness, join under another role.",
+            "the role belongs to another harness, use `change_wake` once it is vacant.",
         )
     if not session_of(harness) and session_id(explicit_sid, harness) is None:
         raise ParleyError(

@@ -11,12 +11,14 @@ _LOOKALIKE = (
     r"|to listen, in the foreground:|await the next notice\.|#\d+ is \[closed\]"
     r"|act on these messages before|to reply: parley|you have not been shown [#\d]"
     r"|this output is long enough to be cut"
-    r"|parley #\d)"  # a notice
+    r"|(?:you hold|nobody holds|to read|do not start|leave) tasks? #\d|if the claim is refused"
+    r"|parley #\d|parley · |this session no longer holds)"  # a notice
 )
 # Every lookalike holds one of these.
 _HINTS = (
     *("#", "checkpoint", "no new messages", "truncated", "foreground:", "next notice"),
     *("act on these", "to reply:", "been shown", "to be cut"),
+    *("claim is refused", "parley ·", "no longer holds"),
 )
 
 

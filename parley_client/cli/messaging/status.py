@@ -3,13 +3,13 @@
 import shutil
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.output import is_terminal
 from parley_client.cli.parser import Parser
-from parley_client.cli.rendering import report_unreadable
+from parley_client.cli.rendering import report_unreadable, table
 from parley_client.operations import status as operation
 from parley_client.operations.status import RoleStatus, Status
 from parley_client.store.records import epoch_seconds
@@ -18,6 +18,7 @@ from parley_client.store.session_states import BLOCKED, GONE, LIMITED, UNKNOWN
 from parley_client.text import command_lines, escaping
 from parley_client.text.ages import age
 from parley_client.text.command_lines import Blank
+from parley_client.text.excerpts import excerpt
 
 # So that it fits a screen. Each list says how to see the rest.
 _QUESTIONS_SHOWN = 3
@@ -67,7 +68,7 @@ def _for_you(found: Status, width: int | None) -> Iterator[str]:
             [f"{channel} #{each['seq']}", each["from"], _since(each["ts"]), each["excerpt"]]
             for each in mail["questions"][-_QUESTIONS_SHOWN:]
         ]
-        yield from _table(rows, width)
+        yield from table(rows, width, _GAP)
         recv = command_lines.command("recv", channel, role=HUMAN, last_seen=mail["lastSeen"])
         yield f"{_GAP}Read {'it' if mail['unread'] == 1 else 'all ' + str(mail['unread'])}: {recv}"
         for each in mail["questions"][-1:]:
@@ -101,9 +102,10 @@ def _channel(found: Status, channel: str, width: int | None) -> Iterator[str]:
     tasks = [each for each in found["tasks"] if each["channel"] == channel]
     if roles or tasks:
         yield channel
-    for role, line in zip(roles, _table([_role_row(each) for each in roles], None), strict=True):
+    lines = table([_role_row(each) for each in roles], None, _GAP)
+    for role, line in zip(roles, lines, strict=True):
         yield f"!{line[1:]}" if _needs_you(role) else line
-        if role["detail"] and role["state"] != UNKNOWN:
+        if role["detail"]:
             yield f"{_GAP * 3}{escaping.field(role['detail'])}"
         if role["state"] == GONE and role["tasks"]:
             handoff = command_lines.command(
@@ -116,7 +118,7 @@ def _channel(found: Status, channel: str, width: int | None) -> Iterator[str]:
         [f"#{t['seq']}", t["state"], t["holder"] or "", age(t["age"]), t["title"]]
         for t in tasks[:_TASKS_SHOWN]
     ]
-    yield from _table(rows, width)
+    yield from table(rows, width, _GAP)
     if rest := tasks[_TASKS_SHOWN:]:
         yield f"{_GAP}and {len(rest)} more: {command_lines.command('tasks', channel)}"
 
@@ -146,28 +148,13 @@ def _work() -> Iterator[list[str]]:
     runs = work.runs(changed_since=time.time() - _RECENT_RUN)
     for title, items in (("Board", runs), ("Lane", work.deliveries(Path()))):
         if current := [each for each in items if not each.is_over]:
-            rows = [[each.state, _first_words(each.name)] for each in current]
+            rows = [[each.state, excerpt(each.name)] for each in current]
             lines = [title]
-            for item, line in zip(current, _table(rows, None), strict=True):
+            for item, line in zip(current, table(rows, None, _GAP), strict=True):
                 lines += [line, _GAP * 3 + escaping.field("; ".join(item.details))]
             yield lines
-
-
-def _first_words(text: str, length: int = 60) -> str:
-    words = " ".join(text[: length * 10].split())
-    return words if len(words) <= length else words[: length - 1] + "…"
 
 
 def _since(ts: str | None) -> str:
     moment = epoch_seconds(ts or "")
     return "" if moment is None else age(time.time() - moment)
-
-
-def _table(rows: Sequence[Sequence[str]], width: int | None) -> Iterator[str]:
-    """Indented, with its columns aligned and the empty ones left out."""
-    cells = [[escaping.field(cell) for cell in row] for row in rows]
-    sizes = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = [cell.ljust(size) for cell, size in zip(row, sizes, strict=True) if size]
-        line = (_GAP + _GAP.join(padded)).rstrip()
-        yield line if width is None or len(line) <= width else line[: width - 1] + "…"
