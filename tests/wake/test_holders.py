@@ -16,7 +16,7 @@ def words(world):
     return [m for m in world.log() if m["from"] == PARLEY and m["id"].startswith("holder-")]
 
 
-@pytest.mark.parametrize("lapse", ["killed", "idle"])
+@pytest.mark.parametrize("lapse", [pytest.param("killed", marks=pytest.mark.slow), "idle"])
 def test_every_courier_wakes_the_sender_once(scene, lapse):
     agent, worker = scene.agent(), Worker(scene.world)
     lead = agent.join("lead")
