@@ -33,7 +33,10 @@ def test_a_role_that_cannot_go_on(world, doctor):
         worker.set_state(state)
         [found] = doctor("team")
         assert found["status"] == "warning" and detail in found["detail"] and fix in found["fix"]
-    world.call("tasks", "release", "c", 1, "--as", "lead")
+    for advice in ("parley handoff", "parley tasks release"):
+        [found] = doctor("team")
+        assert advice in found["fix"]
+        world.call(*found["fix"].rpartition(": parley ")[2].split())
     assert [each["status"] for each in doctor("team")] == ["ok"]
 
 

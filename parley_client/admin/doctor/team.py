@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from parley_client.admin.doctor.finding import WARNING, Finding
 from parley_client.store.channel import ChannelFiles
-from parley_client.store.roster import Claim
+from parley_client.store.roster import HUMAN, Claim
 from parley_client.store.session_states import BLOCKED, LIMITED, SessionState
 from parley_client.text.command_lines import Blank, command
 from parley_client.text.lists import named
@@ -28,7 +28,8 @@ def findings(files: ChannelFiles) -> Iterator[Finding]:
         if held[0].removal is None:
             fix = f"Resume its session, or pass the role on: {_handoff(files.name, role)}"
         else:
-            fix = f"Have a session run: {command('join', files.name, role=role)}"
+            release = command("tasks release", files.name, held[0].task.seq, role=HUMAN)
+            fix = f"Have a session join as {role}, or reopen each task: {release}"
         yield Finding("team", WARNING, detail, fix)
 
 
