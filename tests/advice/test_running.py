@@ -23,7 +23,7 @@ def prepare(request, line):
     """A scene in which the advice could have been given. Returns the directory to run it in."""
     world = request.getfixturevalue("world")
     world.join("a", "b")
-    world.send("a", "b", "Hello")
+    world.send("a", "b", "Hello", *(["--task"] if line.startswith("tasks") else []))
     if line.startswith("board"):
         board = request.getfixturevalue("board")
         board.plan("a")
