@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from parley_client.store.records import Message, TaskInfo, epoch_seconds
+from parley_client.store.roster import HANDOFF_SID
 from parley_client.text import escaping
 from parley_client.text.lists import named
 
@@ -44,6 +45,8 @@ def header(message: Message, time_form: str = _TIME) -> str:
     parts = [message["from"] or "?", when, f"#{message['seq']}", f"→ {to}"]
     if "replyTo" in message and "ack" not in message:  # An acknowledgement's text says it.
         parts.append(f"re #{message['replyTo']}")
+    if message["sid"] == HANDOFF_SID:
+        parts.append("[handoff]")
     if task := message.get("task"):
         parts.append(f"[{_about(task)}]")
     if message.get("closed"):

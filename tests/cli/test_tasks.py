@@ -8,11 +8,12 @@ import pytest
 from parley_client import Channel
 from tests.cli.helpers import refused, run
 
+pytestmark = pytest.mark.in_process
+
 
 @pytest.fixture
 def team(routed):
     """Channel c, with the roles owner, lead, a and b."""
-    routed.in_process = True
     for role in ("owner", "lead", "a", "b"):
         with Channel("c", role, home=routed.store) as channel:
             channel.join()
@@ -234,7 +235,6 @@ def test_the_person_is_never_absent(team):
 
 
 def test_both_commands_parse(world):
-    world.in_process = True
     world.join("a", channel="release")
     world.send("a", "b", "Work", "--task", channel="release")
     assert len(run(world, "tasks --json -- release").json) == 1

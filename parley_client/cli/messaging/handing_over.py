@@ -17,7 +17,7 @@ def declare_handoff(parser: Parser) -> None:
 
 
 def handoff(run: Invocation) -> None:
-    from parley_client.cli.messaging.sending import _body as body_of
+    from parley_client.cli.messaging.sending import body_of as body_of
 
     args = run.args
     session = run.session()

@@ -76,7 +76,7 @@ def send(run: Invocation) -> None:
     run.check_sender()
     if args.ack is not None and (args.wait or args.message is None):
         raise ParleyError("usage", "--ack needs -m STATUS, and cannot be combined with --wait.")
-    text = _body(run)
+    text = body_of(run)
     key = new_id() if args.id is None else os.fsencode(args.id).decode("utf-8", "replace")
     if args.wait:
         run.expect_to_wait()
@@ -119,7 +119,8 @@ def send(run: Invocation) -> None:
         await_reply(run, session, sent)
 
 
-def _body(run: Invocation) -> str:
+def body_of(run: Invocation) -> str:
+    """From -m, or else stdin."""
     if run.args.message is not None:
         data = os.fsencode(run.args.message)
     elif sys.stdin is None:
