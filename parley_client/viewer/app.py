@@ -1,74 +1,79 @@
 """The application: lays out the panes, keeps them current, and binds the keys."""
 
 import asyncio
+import signal
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
+from rich.console import Group
 from rich.text import Text
+from textual import events
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
-from textual.widgets import Footer, OptionList, Static
+from textual.widget import Widget
+from textual.widgets import Footer, Static
 
 from parley_client.api.stores import about_missing
 from parley_client.errors import ParleyError, without_fix
-from parley_client.operations.channels import Summary
+from parley_client.operations.history import messages_show
 from parley_client.operations.membership import Member, members_list
 from parley_client.operations.searching import Hit
-from parley_client.store.records import epoch_seconds
+from parley_client.store.records import PARLEY, Message
+from parley_client.store.roster import HUMAN
+from parley_client.store.session_states import UNKNOWN
 from parley_client.text import command_lines
 from parley_client.transport.router import AnyRouter
 from parley_client.viewer import wording, work
-from parley_client.viewer.channel_list import ChannelList
+from parley_client.viewer.bodies import Body
+from parley_client.viewer.channel_list import ChannelList, Team
+from parley_client.viewer.channel_pane import ChannelPane
 from parley_client.viewer.composer import Composer, Draft
+from parley_client.viewer.mail import Mail
 from parley_client.viewer.pacing import Pacer
 from parley_client.viewer.reading import Window, fingerprint, read_window
-from parley_client.viewer.screens import Page, Search
+from parley_client.viewer.rows import Place, Rows
+from parley_client.viewer.screens import KEYS, Page, Search
 from parley_client.viewer.speaking import Speaker
+from parley_client.viewer.team import NO_CHANNEL, TeamView
+from parley_client.viewer.title import Title
 from parley_client.viewer.transcript import Transcript
 from parley_client.viewer.wording import Palette
 
 # Seconds between looks. Read positions and reachability change with no message, so each pane asks.
 _TRANSCRIPT_PACE = 0.25
-_MEMBERS_PACE = 1.0
-_CHANNELS_PACE = 2.0
+_MEMBERS_PACE = 2.0
+_CHANNELS_PACE = 1.0
 _WORK_PACE = 3.0  # It starts git.
 
+# Columns from which the side panes fit beside the team, and from which the transcript does too.
+_MEDIUM, _WIDE = 105, 160
 _SIDE = 23  # Cells inside the side panes: see viewer.tcss.
 _PAGE_CHARACTERS = 100_000  # More takes over a second to wrap.
 
 _OPENING = "Opening… A long channel from another tool is indexed first, once."
-_NO_CHANNEL = "No channels yet. To bring an agent to one: parley prompt CHANNEL --as ROLE"
-_KEYS = """\
-↑ ↓ j k      Select a message
-PgUp PgDn    Move by a screen
-Home g       The first message
-End G        The newest, and follow what arrives
-Enter        The selected message in full
-o            Go to the message that it answers
-[ ]          The previous or next channel
-/            Search
-i            Write. Begin with @role, or it goes to all
-r            Reply to the selected message
-m            Members: who can be woken, and why not
-b            Board runs and the lane's queue
-Tab          The next pane
-q            Quit
-
-● can be woken   ○ is never woken   ✗ cannot be reached
-A number counts the messages that members have not read.
-A dot marks a channel with messages since you last looked."""
+INTERRUPTED = 130  # The return code after SIGTERM.
+# The actions whose keys work in only one of the two views.
+_IN_TEAM = ("answer", "dismiss")
+_IN_CHANNEL = ("reply", "request", "team")
 
 
 class Viewer(App[None]):
     TITLE = "parley watch"
     CSS_PATH = "viewer.tcss"
     ENABLE_COMMAND_PALETTE = False
-    AUTO_FOCUS = "Transcript, Input, VerticalScroll"
+    AUTO_FOCUS = "Input, VerticalScroll"
     # With priority, each key has acted before the next is read, however fast that comes.
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("t,escape", "team", "team", priority=True),
         Binding("i", "write", "write", priority=True),
         Binding("r", "reply", "reply", priority=True),
+        Binding("r", "answer", "reply", priority=True),
+        Binding("x", "dismiss", "mark read", priority=True),
         Binding("slash", "search", "search", priority=True),
         Binding("left_square_bracket", "turn(-1)", show=False, priority=True),
         Binding("right_square_bracket", "turn(1)", "channel", key_display="[ ]", priority=True),
@@ -88,16 +93,21 @@ class Viewer(App[None]):
         self.speaker = Speaker(router, role)
         self.transcript = Transcript()
         self.composer = Composer(role)
-        self.channels: list[Summary] = []
+        self.mail = Mail(router)
+        self.channels = ChannelPane(self._show)
         self.members: list[Member] = []
         self.work: list[work.Item] = []
         self._channel_list = ChannelList(router)
-        self._found: dict[str, Summary] = {}
-        self._list = OptionList(id="channels", markup=False)
+        self._teams: dict[str, Team] = {}
+        """Those in use, in the order of `channels`."""
+        self._palettes: dict[str, Palette] = defaultdict(Palette)
+        self.team = TeamView(self._palettes, self._show)
+        self._is_on_team = channel is None
         self._members_box, self._work_box = Static(id="members"), Static(id="work")
-        self._rows: list[Text] = []
-        self._looked: dict[str, int] = {}
-        """Each channel's last seq when the person last had it open."""
+        self._side = Vertical(self.channels, self._members_box, self._work_box, id="side")
+        self._conversation = Vertical(self.transcript, self.composer, id="conversation")
+        self._terminal_title = Title(self._write)
+        self._has_looked = False
         self._drafts: dict[str | None, Draft] = {}
         self._read: object = None
         """How the channel stood when its window was read."""
@@ -111,26 +121,76 @@ class Viewer(App[None]):
         }
 
     def compose(self) -> ComposeResult:
-        with Horizontal():
-            yield Vertical(self._list, self._members_box, self._work_box, id="side")
-            yield Vertical(self.transcript, self.composer)
+        yield Horizontal(self._side, self.team, self._conversation)
         yield Footer(compact=True)
 
     def on_mount(self) -> None:
-        self._list.border_title = "Channels"
         self._members_box.border_title = "Members"
         self._work_box.border_title = "Board and lane"
         self._work_box.display = False
         self.open_channel(self.channel)
+        self._go(self.team.questions if self._is_on_team else self.transcript)
+        if sys.platform != "win32" and not self.is_headless:  # So the terminal is restored.
+            end = partial(self.exit, return_code=INTERRUPTED)
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, end)
         for pacer in self._pacers.values():
             self.run_worker(pacer.run(self._look_failed))
 
     def on_unmount(self) -> None:
+        self._terminal_title.restore()
         self._channel_list.close()
 
+    def _write(self, sequence: str) -> None:
+        if self._driver:  # Textual has no public call for this.
+            self._driver.write(sequence)
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        busy = self.focused is self.composer or len(self.screen_stack) > 1
-        return not busy or action == "quit"
+        if self.focused is self.composer or len(self.screen_stack) > 1:
+            return action == "quit"
+        return action not in (_IN_CHANNEL if self._is_on_team else _IN_TEAM)
+
+    def _go(self, pane: Widget) -> None:
+        self._is_on_team = pane.parent is self.team
+        self._arrange()
+        self.screen_stack[0].set_focus(pane)
+
+    def _arrange(self) -> None:
+        """A narrow terminal shows the team or a channel, and a wide one both."""
+        width, on_team = self.size.width, self._is_on_team
+        self._side.display = width >= _MEDIUM or not on_team
+        self.team.display = width >= _WIDE or on_team
+        self._conversation.display = width >= _WIDE or not on_team
+        self._hurry()
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._arrange)
+
+    def on_descendant_focus(self) -> None:
+        if self.focused in (self.transcript, self.composer, *self.team.children):
+            self._is_on_team = self.focused.parent is self.team
+            self.refresh_bindings()
+
+    async def on_event(self, event: events.Event) -> None:
+        # Before the key acts, since it may scroll the mail away, or quit.
+        is_key = isinstance(event, events.Key) and not event.is_forwarded
+        if is_key and self.channel and self.focused is self.transcript:
+            await self._read_what_is_in_view(self.channel)
+        await super().on_event(event)
+
+    async def _read_what_is_in_view(self, channel: str) -> None:
+        shown, summary = self.transcript.in_view(), self.channels.summaries.get(channel)
+        # A person who has joined gets broadcasts too.
+        has_others = summary and summary["unread"].get(HUMAN) and channel not in self.mail.stored
+        if shown and (has_others or self.mail.is_news(channel, shown)):
+            await self._save_reading(partial(self.mail.read, channel, shown))
+
+    async def _save_reading(self, save: Callable[[], None]) -> None:
+        try:
+            await asyncio.to_thread(save)
+        except ParleyError as error:
+            self._complain(f"Not marked as read: {without_fix(error)}")
+        self._draw_team()
+        self._hurry()
 
     def _complain(self, text: str) -> None:
         self.notify(wording.inert(text), severity="error", markup=False, timeout=8)
@@ -152,7 +212,7 @@ class Viewer(App[None]):
             self.composer.draft = self._drafts.get(channel, Draft())
         self.channel, self.members, self._read = channel, [], None
         self.transcript.border_title = Text(channel or "")
-        self.transcript.palette = Palette()
+        self.transcript.palette = self._palettes[channel or ""]
         self.transcript.show(Window(), _OPENING)
         self.transcript.go_to(seq)
         self._draw_channels()
@@ -160,10 +220,10 @@ class Viewer(App[None]):
 
     async def _look_at_transcript(self) -> None:
         channel, centre = self.channel, self.transcript.centre
-        if channel is None:
+        if channel is None or not self._conversation.display:
             return
         # A drop can leave the fingerprint alone, if a send is close to it, but not these two.
-        listed = self._found.get(channel)
+        listed = self.channels.summaries.get(channel)
         counts = listed and (listed["lastSeq"], listed["messageCount"])
         state = channel, centre, counts, await asyncio.to_thread(fingerprint, self.router, channel)
         if state == self._read:
@@ -184,41 +244,44 @@ class Viewer(App[None]):
         if (channel := self.channel) is None:
             return
         shown = self.transcript.window.messages
-        if shown and self.transcript.cursor is None:
+        if shown and self.transcript.cursor is None and self._conversation.display:
             await asyncio.to_thread(self.speaker.has_seen, channel, self.members, shown[-1]["seq"])
         async with self._opening:
             listing = await asyncio.to_thread(self.router.call, members_list, channel=channel)
         if channel == self.channel:
             self.members = sorted(listing["members"], key=lambda member: member["joinedAt"])
             self.composer.roles = [member["role"] for member in self.members]
-            rows = [wording.member_row(m, self.transcript.palette, _SIDE) for m in self.members]
-            self._fill(self._members_box, rows or [Text("nobody", wording.QUIET)])
-            self._members_box.border_title = f"Members ({len(rows)})"  # Not all may fit.
+            self._draw_members()
+
+    def _draw_members(self) -> None:
+        team = self._teams.get(self.channel or "")
+        states = {each["role"]: each["state"] for each in team.roles} if team else {}
+        rows = [
+            wording.member_row(
+                each, states.get(each["role"], UNKNOWN), self.transcript.palette, _SIDE
+            )
+            for each in self.members
+        ]
+        self._fill(self._members_box, rows or [Text("nobody", wording.QUIET)])
+        if self._members_box.border_title != (heading := f"Members ({len(rows)})"):
+            self._members_box.border_title = heading  # Not all may fit.
 
     async def _look_at_channels(self) -> None:
         async with self._opening:
             pass  # Not held meanwhile: another channel's index must not stall this one.
         found = await asyncio.to_thread(self._channel_list.look)
-        if found is not self._found:  # Sorting and drawing thousands is too much for every look.
-            self._take_channels(found)
-        if self.channel in found:
-            self._looked[self.channel] = found[self.channel]["lastSeq"]
+        teams = self._channel_list.teams
+        self.channels.take(found)
+        self._teams = {name: teams[name] for name in self.channels.in_order(teams)}
+        mail = {name: team.mail for name, team in self._teams.items() if team.mail}
+        if self.mail.take(mail) and self._has_looked:
+            self.bell()
+        self._has_looked = True
         if self.channel is None and found:
-            self.open_channel(self.channels[0]["channel"])
+            self.open_channel(self.channels.names[0])
         elif self.channel is None:
-            self.transcript.show(Window(), _NO_CHANNEL)
-
-    def _take_channels(self, found: dict[str, Summary]) -> None:
-        if not self._found:
-            self._looked |= {name: each["lastSeq"] for name, each in found.items()}
-        self._found = found
-        # The latest first, and then in a fixed order: rows must not move under the person's hand.
-        latest = sorted(
-            found.values(), key=lambda each: -(epoch_seconds(each["lastActivity"]) or 0)
-        )
-        places = {each["channel"]: place for place, each in enumerate(self.channels)}
-        self.channels = sorted(latest, key=lambda each: places.get(each["channel"], -1))
-        self._draw_channels()
+            self.transcript.show(Window(), NO_CHANNEL)
+        self._draw_team()
 
     async def _look_at_work(self) -> None:
         if self.router.store is not None:  # Runs and lanes are on the store's machine.
@@ -230,36 +293,84 @@ class Viewer(App[None]):
         if (text := Text("\n").join(rows)) != box.content:
             box.update(text)
 
+    def _draw_team(self) -> None:
+        if self.team.display and self._has_looked:
+            self.team.show(self.mail, self._teams)
+        self._draw_channels()
+        self._draw_members()
+        unread = {each["seq"] for each in self.mail.unread() if each["channel"] == self.channel}
+        self.transcript.mark_unread(unread)
+        self._draw_position()
+        self._terminal_title.show(self.mail.count())
+
     def _draw_channels(self) -> None:
-        names, rows = [each["channel"] for each in self.channels], []
-        for name, each in zip(names, self.channels, strict=True):
-            news = name != self.channel and each["lastSeq"] > self._looked.get(name, 0)
-            label = wording.row(("• " if news else "  ", wording.ALERT), name)
-            rows.append(wording.counted(label, sum(each["unread"].values()), _SIDE))
-        # A highlight that we set is no choice of the person's.
-        with self._list.prevent(OptionList.OptionHighlighted):
-            if rows != self._rows:
-                self._rows = rows
-                self._list.set_options(rows)
-            self._list.highlighted = names.index(self.channel) if self.channel in names else None
+        self.channels.draw(self.channel, self._conversation.display, self.mail.channels())
 
     def _draw_position(self) -> None:
-        view, text = self.transcript, "live"
+        view, text = self.transcript, Text("live")
         if view.cursor is not None and view.selected:
             below = view.window.messages[-1]["seq"] - view.selected["seq"] + view.window.newer
-            text = f"{below:,} newer · End follows"
+            text = Text(f"{below:,} newer · End follows" if below else "End follows")
+        if (count := self.mail.count()) and not self.team.display:
+            text = wording.row((f"{count:,} for you", f"bold {wording.ALERT}"), " · ", text)
         view.border_subtitle = text
 
     def on_transcript_moved(self) -> None:
         self._draw_position()
         self._pacers["transcript"].hurry()
 
-    def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
-        if event.option_list is self._list and event.option_index < len(self.channels):
-            self.open_channel(self.channels[event.option_index]["channel"])
+    def _show(self, pane: Rows, place: Place) -> None:
+        seq = place.seq
+        if pane is self.team.questions and seq is None:
+            seq = self.mail.first_unlisted(place.channel)
+        if place.channel == self.channel:
+            self.transcript.go_to(seq)
+        else:
+            self.open_channel(place.channel, seq)
 
-    def on_option_list_option_selected(self) -> None:
-        self.transcript.focus()
+    def _choose(self) -> Place | None:
+        """Open what the selected row leads to."""
+        if isinstance(pane := self.focused, Rows) and pane.cursor:
+            self._show(pane, pane.cursor)
+            return pane.cursor
+        return None
+
+    def action_team(self) -> None:
+        self._go(self.team.questions if self.mail.count() else self.team.roles)
+        self._draw_team()
+
+    async def action_enter(self) -> None:
+        questions = self.team.questions
+        if self.focused is questions and questions.cursor and questions.cursor.seq:
+            await self.action_answer()
+        elif self._choose():
+            self._go(self.transcript)
+
+    async def action_answer(self) -> None:
+        if not (place := self._choose()):
+            self._go(self.composer)
+            return
+        if place.seq is None:
+            self._write_to([place.role] if place.role else [])
+            return
+        try:
+            message = await asyncio.to_thread(
+                self.router.call, messages_show, channel=place.channel, seq=place.seq
+            )
+        except ParleyError as error:
+            self._complain(without_fix(error))
+            return
+        is_question = self.focused is self.team.questions
+        self._reply_to(message)
+        if is_question:
+            await self._mark_read(place)
+
+    async def action_dismiss(self) -> None:
+        if self.focused is self.team.questions and (place := self.team.questions.cursor):
+            await self._mark_read(place)
+
+    async def _mark_read(self, place: Place) -> None:
+        await self._save_reading(partial(self.mail.mark, place.channel, place.seq))
 
     async def on_composer_submitted(self) -> None:
         composer, (text, request) = self.composer, self.composer.draft
@@ -282,7 +393,10 @@ class Viewer(App[None]):
             self.notify(wording.inert(warning), severity="warning", markup=False)
 
     def action_go_to(self, seq: int | None) -> None:
-        self.transcript.go_to(seq)
+        if self._is_on_team and isinstance(self.focused, Rows):
+            self.focused.select_end(-1 if seq else 1)
+        else:
+            self.transcript.go_to(seq)
 
     def action_request(self) -> None:
         view = self.transcript
@@ -290,34 +404,53 @@ class Viewer(App[None]):
             view.go_to(view.selected["replyTo"])
 
     def action_turn(self, step: int) -> None:
-        if self.channels:
-            place = 0 if self._list.highlighted is None else self._list.highlighted + step
-            self.open_channel(self.channels[place % len(self.channels)]["channel"])
+        """From a team that hides it, the first step is to the channel that is open."""
+        if self.channels.names and self._conversation.display:
+            self.open_channel(self.channels.beside(self.channel, step))
+        self._go(self.transcript)
 
-    def action_write(self) -> None:
-        self.set_focus(self.composer)
+    async def action_write(self) -> None:
+        if self._is_on_team:
+            await self.action_answer()
+        else:
+            self._go(self.composer)
 
     def action_reply(self) -> None:
-        message = self.transcript.selected
-        if message and message["from"] != self.speaker.role:
+        if message := self.transcript.selected:
+            self._reply_to(message)
+        else:
+            self._go(self.composer)
+
+    def _reply_to(self, message: Message) -> None:
+        if message["from"] == PARLEY:
+            self._go(self.transcript)
+            self.notify("Parley itself reads no reply. Press i to write to a role.")
+        elif message["from"] == self.speaker.role:  # Or it would go to all, and wake them.
+            self._write_to(message.get("to", []))
+        else:
             self.composer.answer(message)
-        elif message and not self.composer.text:  # Or it would go to all, and wake them.
-            self.composer.draft = Draft("".join(f"@{role} " for role in message.get("to", ())))
-        self.action_write()
+            self._go(self.composer)
+
+    def _write_to(self, roles: list[str]) -> None:
+        if not self.composer.text:
+            self.composer.draft = Draft("".join(f"@{role} " for role in roles))
+        self._go(self.composer)
 
     async def action_search(self) -> None:
         def go(hit: Hit | None) -> None:
             if hit:
                 self.open_channel(hit["channel"], hit["seq"])
+                self._go(self.transcript)
 
-        await self.push_screen(Search(self.router, self.channel, self.transcript.palette), go)
+        search = Search(self.router, self.channel, self.transcript.palette, self._is_on_team)
+        await self.push_screen(search, go)
 
     def action_open(self) -> None:
         if message := self.transcript.selected:
-            text = Text(wording.inert(message["text"][:_PAGE_CHARACTERS]))
+            text = Group(Body(message["text"][:_PAGE_CHARACTERS]))
             if len(message["text"]) > _PAGE_CHARACTERS:
                 command = command_lines.command("messages show", self.channel, message["seq"])
-                text.append(f"\n\n… For the rest: {command}", wording.ALERT)
+                text.renderables.append(Text(f"\n… For the rest: {command}", wording.ALERT))
             self.push_screen(Page(wording.heading(message, self.transcript.palette), text))
 
     def action_members(self) -> None:
@@ -336,4 +469,4 @@ class Viewer(App[None]):
             self.exit()
 
     def action_keys(self) -> None:
-        self.push_screen(Page(Text("Keys"), Text(_KEYS)))
+        self.push_screen(Page(Text("Keys"), Text(KEYS)))

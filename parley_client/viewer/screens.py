@@ -3,6 +3,7 @@
 import asyncio
 from typing import ClassVar
 
+from rich.console import RenderableType
 from rich.text import Text
 from textual import work
 from textual.app import ComposeResult
@@ -21,6 +22,35 @@ from parley_client.viewer.wording import ALERT, QUIET, Palette, excerpt, heading
 _TYPING_PAUSE = 0.2  # Seconds. Each search reads the whole channel, so not one per key.
 _LEAD = 25  # Characters before a match, which leaves most of a row for what follows.
 
+KEYS = """\
+The team
+↑ ↓ j k      Select a question, a role or a task
+Enter        Go to it. A question opens ready for your answer
+r i          Answer it, or write to that role
+x            Mark a question as read
+
+A channel
+↑ ↓ j k      Select a message. PgUp and PgDn move by a screen
+Home g       The first message
+End G        The newest, and follow what arrives
+Enter        The selected message in full
+o            Go to the message that it answers
+i            Write. Begin with @role, or it goes to all
+r            Reply to the selected message
+
+Anywhere
+t Esc        The team
+[ ]          The previous or next channel
+/            Search
+m            Members: who can be woken, and why not
+b            Board runs and the lane's queue
+Tab          The next pane
+q            Quit
+
+Members: ● can be woken   ○ is never woken   ✗ cannot be reached
+A number counts the messages that members have not read.
+Channels: ◆ has mail for you   • has messages since you last looked"""
+
 
 class Page(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -29,7 +59,7 @@ class Page(ModalScreen[None]):
         Binding("k", "scroll(-1)", show=False),
     ]
 
-    def __init__(self, title: Text, text: Text) -> None:
+    def __init__(self, title: Text, text: RenderableType) -> None:
         super().__init__()
         self._title, self.text = title, text
 
@@ -54,10 +84,12 @@ class Search(ModalScreen[Hit]):
         Binding("pagedown", "move('page_down')", show=False, priority=True),
     ]
 
-    def __init__(self, router: AnyRouter, channel: str | None, palette: Palette) -> None:
+    def __init__(
+        self, router: AnyRouter, channel: str | None, palette: Palette, everywhere: bool
+    ) -> None:
         super().__init__()
         self._router, self._home, self._palette = router, channel, palette
-        self._scope = channel
+        self._scope = None if everywhere else channel
         self.hits: list[Hit] = []
 
     def compose(self) -> ComposeResult:

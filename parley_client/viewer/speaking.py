@@ -1,4 +1,4 @@
-"""The person's own role. It is held under the viewer's session id, and never taken by force."""
+"""The person's own role. `human` needs no join. Another is joined, but never by force."""
 
 import re
 from collections.abc import Sequence
@@ -9,14 +9,14 @@ from parley_client.errors import ParleyError
 from parley_client.operations import history, membership, receiving, sending
 from parley_client.operations.membership import Member
 from parley_client.store.names import check_name
-from parley_client.store.roster import NEVER
+from parley_client.store.roster import HUMAN, NEVER, VIEWER_SID
 from parley_client.text import command_lines
 from parley_client.transport.router import AnyRouter
 from parley_client.viewer.reading import PAST_ANY_SEQ
 from parley_client.wake import sender
 
 # Fixed, and never read from the environment: the viewer may be started from an agent's shell.
-SID = "parley-watch"
+SID = VIEWER_SID
 
 _EVERYONE = "all"
 _MENTION = re.compile(r"\s*@([\w-]+)(?:[,:]?\s+|[,:]?$|,(?=@))")
@@ -41,7 +41,8 @@ class Speaker:
         """Join if need be, send and wake. Returns a warning for each role not reached."""
         call = self._router.call
         members = call(membership.members_list, channel=channel)["members"]
-        self._check_role(channel, members)
+        if self.role != HUMAN:
+            self._check_role(channel, members)
         others = [each["role"] for each in members if each["role"] != self.role]
         if not others:
             raise ParleyError("no_such_member", f"Nobody else is on {channel} yet.")
@@ -55,7 +56,8 @@ class Speaker:
             raise ParleyError("empty_body", "Type a message first.")
         text = sending.clean_body(text)
 
-        call(membership.join, channel=channel, role=self.role, sid=SID, wake=NEVER)
+        if self.role != HUMAN:
+            call(membership.join, channel=channel, role=self.role, sid=SID, wake=NEVER)
         attempt = (channel, draft, reply_to)
         key = self._in_doubt.pop(attempt, None) or new_id()
         try:
@@ -103,7 +105,9 @@ class Speaker:
             )
 
     def has_seen(self, channel: str, members: Sequence[Member], seq: int) -> None:
-        """Only the viewer's own role is ever marked as having read."""
+        """Only the viewer's own role is marked as having read. `human` waits for a key."""
+        if self.role == HUMAN:
+            return
         if any(m["role"] == self.role and m["sid"] == SID and m["unread"] for m in members):
             # `recv` would also take what came after `seq`. A wait that nothing can end does not.
             with suppress(ParleyError):  # The role or the channel has gone since `members`.

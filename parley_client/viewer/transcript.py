@@ -1,6 +1,7 @@
 """The transcript: a window of messages, one of them selected, drawn a line at a time."""
 
 import textwrap
+from itertools import islice
 from typing import ClassVar
 
 from rich.segment import Segment
@@ -12,15 +13,25 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from parley_client.store.records import Message
+from parley_client.viewer import bodies
 from parley_client.viewer.reading import Window, said
-from parley_client.viewer.wording import GOOD, QUIET, Palette, excerpt, heading, inert, row
+from parley_client.viewer.wording import (
+    ALERT,
+    GOOD,
+    QUIET,
+    SELECTED,
+    Palette,
+    excerpt,
+    heading,
+    row,
+)
 
 # With its heading and its ties, a message then fits a terminal of 24 rows.
 _BODY_LINES = 12
+_TALL_BODY_LINES = 24  # Once the pane has room for half as many again.
 # The window is moved this many messages before its edge, so that a held key never meets it.
 _MARGIN = 25
 _GUTTER = 2
-_SELECTED = Style(bgcolor="#262626")
 
 
 class Transcript(Widget, can_focus=True):
@@ -46,6 +57,7 @@ class Transcript(Widget, can_focus=True):
         """The selected seq. None follows the newest message."""
         self.centre: int | None = None
         """The seq that the window is to be read around."""
+        self._unread: set[int] = set()
         self._lines: list[tuple[int, Strip]] = []
         self._spans: dict[int, range] = {}
         self._top = 0
@@ -65,6 +77,16 @@ class Transcript(Widget, can_focus=True):
         if (window, placeholder) != (self.window, self.placeholder):
             self.window, self.placeholder = window, placeholder
             self._lay_out()
+
+    def mark_unread(self, seqs: set[int]) -> None:
+        if seqs != self._unread:
+            self._unread = seqs
+            self._lay_out()
+
+    def in_view(self) -> list[Message]:
+        shown = self._lines[self._top : self._top + self.size.height]
+        seqs = {seq for seq, strip in shown if strip.cell_length}
+        return [each for each in self.window.messages if each["seq"] in seqs]
 
     def go_to(self, seq: int | None) -> None:
         self.cursor = self.centre = seq
@@ -131,17 +153,19 @@ class Transcript(Widget, can_focus=True):
 
     def _draw(self, message: Message, width: int) -> list[Text]:
         name = self.palette.name
-        lines = [heading(message, self.palette)]
+        mark = "◆ " if message["seq"] in self._unread else ""
+        lines = [row((mark, ALERT), heading(message, self.palette))]
         if seq := message.get("replyTo"):
             verb = "✓ acknowledges" if "ack" in message else "↩ replies to"
             request = self.window.requests.get(seq)
             quote = excerpt(said(request)) if request else "(no longer there)"
             lines.append(row((f"{verb} #{seq} ", QUIET), (quote, f"italic {QUIET}")))
+        most = _TALL_BODY_LINES if self.size.height >= 1.5 * _TALL_BODY_LINES else _BODY_LINES
         # One line too many is enough to know that there is more.
-        body = inert(said(message)[: width * (_BODY_LINES + 1)])
-        wrapped = Text(body).wrap(self.app.console, width)
-        lines += wrapped[:_BODY_LINES]
-        if len(wrapped) > _BODY_LINES or len(said(message)) > width * (_BODY_LINES + 1):
+        body = said(message)[: width * (most + 1)]
+        wrapped = list(islice(bodies.lines(body, self.app.console, width), most + 1))
+        lines += wrapped[:most]
+        if len(wrapped) > most or len(body) < len(said(message)):
             lines.append(row(("… Enter shows the rest", f"italic {QUIET}")))
         if answers := self.window.answers.get(message["seq"]):
             ties = (
@@ -170,7 +194,7 @@ class Transcript(Widget, can_focus=True):
             hints = textwrap.wrap("" if self._lines else self.placeholder, self._room)
             strip = Strip([Segment(f"  {hints[y - 1]}" if 0 < y <= len(hints) else "")])
         elif number in self._lit:
-            style += _SELECTED
+            style += SELECTED
             strip = Strip([Segment("▌ ", Style(color=QUIET)), *self._lines[number][1]])
         else:
             strip = Strip([Segment("  "), *self._lines[number][1]])

@@ -2,12 +2,17 @@
 
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
+from rich.style import Style
 from rich.text import Text
 
 from parley_client.operations.membership import Member
-from parley_client.store.records import Message
+from parley_client.operations.status import RoleStatus
+from parley_client.store.records import Message, TaskInfo
 from parley_client.store.roster import NEVER
+from parley_client.store.session_states import BLOCKED, BUSY, GONE, IDLE, LIMITED, UNKNOWN
+from parley_client.store.tasks import CLAIMED, DONE, NEW, OPEN
 from parley_client.text.headers import clock, is_broadcast
 
 # Told apart on a dark background, also once reduced to 256 colours.
@@ -16,6 +21,18 @@ QUIET = "#949494"
 GOOD = "#87d787"
 ALERT = "#ffd75f"
 BAD = "#ff8787"
+TASK = "#87afd7"
+SELECTED = Style(bgcolor="#262626")
+
+# Each has a shape of its own, for those who cannot tell the colours apart.
+STATE_MARKS = {BUSY: "▸", IDLE: "·", BLOCKED: "▲", LIMITED: "■", GONE: "✗", UNKNOWN: " "}
+_STATE_STYLES = {
+    **dict.fromkeys((BUSY, CLAIMED, DONE), GOOD),
+    **dict.fromkeys((IDLE, OPEN), "#d0d0d0"),
+    **dict.fromkeys((BLOCKED, LIMITED), ALERT),
+    GONE: BAD,
+}
+_EVENTS = {"claim": "claimed", "done": "done", "release": "released", "ready": "is ready"}
 
 _ONE_LINE = 200  # Wider than any row that holds an excerpt.
 _JOINER = "\u200d"  # Part of many emoji.
@@ -68,14 +85,44 @@ def heading(message: Message, palette: Palette) -> Text:
         "all" if is_broadcast(message) else to or "nobody",
         (" closed" if message.get("closed") else "", ALERT),
         (f"  {when(message['ts'])}", QUIET),
+        _about(message["task"], palette) if "task" in message else "",
     )
 
 
-def counted(label: Text, count: int, width: int) -> Text:
-    """`label`, with any count at the right edge."""
-    number = "" if not count else f" {count}" if count < 1000 else " 999+"
-    label.truncate(width - len(number), overflow="ellipsis", pad=True)
-    return row(label, (number, f"bold {ALERT}"))
+def _about(task: TaskInfo, palette: Palette) -> Text:
+    """A task's own message says how it stands now. The others say what they did to it."""
+    if task["event"] != NEW:
+        return row("  ", (f"task #{task['seq']} {_EVENTS.get(task['event'], '')}", TASK))
+    holder, lead = task["holder"], " by " if task["state"] == CLAIMED else ", held by "
+    return row(
+        "  ",
+        (" task ", f"bold #121212 on {TASK}"),
+        " ",
+        state(task["state"]),
+        row((lead, QUIET), palette.name(holder)) if holder else "",
+        (f", {waits_for(task['waitsFor'])}" if task["waitsFor"] else "", QUIET),
+    )
+
+
+def state(name: str, text: str | None = None) -> Text:
+    """The state of a role or a task, or some other text in its colour."""
+    return Text(excerpt(name) if text is None else text, _STATE_STYLES.get(name, QUIET))
+
+
+def waits_for(tasks: Sequence[int]) -> str:
+    return "after " + ", ".join(f"#{seq}" for seq in tasks)
+
+
+def checkout(role: RoleStatus) -> Text:
+    """The session's directory and branch."""
+    path, home = Path(role["directory"] or ""), Path.home()
+    shown = str("~" / path.relative_to(home)) if home in path.parents else role["directory"]
+    branch = f" ({excerpt(role['branch'])})" if role["branch"] else ""
+    return Text(excerpt(shown or "") + branch, QUIET)
+
+
+def number(count: int) -> str:
+    return "" if not count else f" {count}" if count < 1000 else " 999+"
 
 
 def reach(member: Member) -> tuple[str, str, str]:
@@ -87,9 +134,14 @@ def reach(member: Member) -> tuple[str, str, str]:
     return "✗", BAD, f"cannot be woken: {member['wakeProblem']}"
 
 
-def member_row(member: Member, palette: Palette, width: int) -> Text:
+def member_row(member: Member, doing: str, palette: Palette, width: int) -> Text:
     mark, colour, _ = reach(member)
-    return counted(row((f"{mark} ", colour), palette.name(member["role"])), member["unread"], width)
+    label = row((f"{mark} ", colour), palette.name(member["role"]))
+    unread = number(member["unread"])
+    end = row(("" if doing == UNKNOWN else " "), state(doing, "" if doing == UNKNOWN else None))
+    end.append(unread.rjust(3), f"bold {ALERT}")
+    label.truncate(width - end.cell_len, overflow="ellipsis", pad=True)
+    return row(label, end)
 
 
 def member_details(members: Sequence[Member], palette: Palette) -> Text:

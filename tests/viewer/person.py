@@ -1,4 +1,4 @@
-"""Someone at an 80×24 terminal, played by Textual's pilot."""
+"""Someone at a terminal, 80×24 unless told, played by Textual's pilot."""
 
 import asyncio
 import functools
@@ -24,9 +24,14 @@ def on_asyncio(test):
 
 
 class Person:
-    def __init__(self, world, channel="c", role="human", directory=None):
+    def __init__(self, world, channel="c", role="human", directory=None, size=(80, 24)):
         self.viewer = Viewer(open_router(), channel, role, directory or world.home)
-        self._running = self.viewer.run_test(size=(80, 24), notifications=True)
+        self._running = self.viewer.run_test(size=size, notifications=True)
+        self.bells = 0
+        self.viewer.bell = self._hear
+
+    def _hear(self):
+        self.bells += 1
 
     async def __aenter__(self):
         self.pilot = await self._running.__aenter__()
@@ -53,14 +58,14 @@ class Person:
         self.viewer.composer.insert(text)
         await self.press("enter")
 
-    def _place_of(self, text):
+    def place_of(self, text):
         rows = enumerate(self.screen().splitlines())
         return next((row.index(text), y) for y, row in rows if text in row)
 
     async def clicks(self, text, times=1):
         await self.sees(text)
-        await self.pilot.click(offset=self._place_of(text), times=times)
+        await self.pilot.click(offset=self.place_of(text), times=times)
 
     async def scrolls(self, event, over):
         # The pilot has no public wheel.
-        await self.pilot._post_mouse_events([event], offset=self._place_of(over))
+        await self.pilot._post_mouse_events([event], offset=self.place_of(over))

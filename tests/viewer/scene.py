@@ -1,57 +1,109 @@
-"""A morning's work, and the README's picture of it: python -m tests.viewer.scene"""
+"""A morning's work, and the docs' pictures of it: python -m tests.viewer.scene"""
 
 import asyncio
 import os
 import re
 import tempfile
+import time
+from contextlib import contextmanager
+from datetime import UTC, datetime
 from unittest.mock import patch
 
-from parley_client.transport.router import open_router
-from parley_client.viewer.app import Viewer
 from tests.support import REPOSITORY, World
+from tests.viewer.person import Person
+from tests.wake.agents import Claude, Role
+
+_FIX = """\
+The retry charged twice, because `refund()` made a new key each time. Now:
+
+```python
+def refund(order: Order, amount: Money) -> Refund:
+    key = f"refund-{order.id}-{amount.cents}"  # The same on a retry.
+    return gateway.refund(order.charge, amount, idempotency_key=key)
+```"""
+
+_STATES = {
+    "lead": ("idle", 3),
+    "api": ("busy", 12),
+    "web": ("blocked", 2),
+    "tests": ("limited", 9),
+    "docs": ("killed", 0),
+}
+
+
+@contextmanager
+def _minutes_ago(minutes):
+    then = time.time() - 60 * minutes
+    stamp = datetime.fromtimestamp(then, UTC).isoformat()
+    with (
+        patch("time.time", return_value=then),
+        patch("parley_client.store.records.timestamp", return_value=stamp),
+    ):
+        yield
 
 
 def play(world):
-    for channel in ("docs-site", "release-2-4"):
-        world.join("writer", "editor", channel=channel)
-    world.send("writer", "editor", "The notes are ready.", channel="release-2-4")
-    world.join("author", "reviewer", "tester", channel="review-parser")
-    for role, *arguments in (
-        (
-            "author",
-            "--to",
-            "reviewer",
-            "-m",
-            "Please review `parser.py`: it now streams its input.",
-        ),
-        ("reviewer", "--ack", 1, "-m", "Reading it now."),
-        ("reviewer", "--reply-to", 1, "-m", "A quote at the end of a chunk is lost (line 88)."),
-        ("author", "--to", "tester", "-m", "Fixed. Can you run the fuzzer on my branch?"),
+    world.join("editor", channel="release-2-4")
+    with _minutes_ago(25):
+        editor = Role(world, "editor", channel="release-2-4")
+        editor.append("human", "The notes are ready. May I publish them today?")
+    agents, roles = {}, {}
+    for name in _STATES:
+        agent = agents[name] = Claude(world, f"session-{name}")
+        agent.directory = world.home / "shop" / name
+        world.spawn("git", "init", "-q", "-b", f"refunds-{name}", agent.directory).finish()
+        agent.set_state("idle")
+        roles[name] = agent.join(name, channel="refunds")
+    for minutes, name, to, text, options in (
+        (41, "lead", "api", "Add the refund endpoint", {"task": True}),
+        (41, "lead", "web", "Add a refund button to the order page", {"task": True}),
+        (40, "lead", "docs", "Describe refunds in the manual", {"task": True}),
+        (40, "lead", "tests", "Test refunds from end to end", {"task": True, "after": [1, 2]}),
+        (39, "lead", "", "Remove the old credit notes", {"task": True, "broadcast": True}),
+        (38, "api", "", "Starting with the gateway.", {"ack": 1}),
+        (38, "web", "", "On it.", {"ack": 2}),
+        (37, "docs", "", "Reading the API first.", {"ack": 3}),
+        (14, "api", "lead", _FIX, {}),
+        (4, "lead", "human", "Should a refund go to the card, or to store credit?", {}),
     ):
-        world.run("send", "review-parser", "--as", role, *arguments)
+        with _minutes_ago(minutes):
+            roles[name].append(to, text, **options)
+    for name in ("lead", "api", "web"):
+        roles[name].recv()
+    for name, (state, minutes) in _STATES.items():
+        with _minutes_ago(minutes):
+            agents[name].set_state(state)
 
 
-async def photograph(world):
-    viewer = Viewer(open_router(), "review-parser", "human", world.home)
-    async with viewer.run_test(size=(80, 24)) as pilot:
-        while not (viewer.transcript.selected and viewer.channels):
-            await pilot.pause(0.05)
-        await pilot.press("i", *"@tester Try CRLF files too")
-        return viewer.export_screenshot()
+async def photograph(world, size, *keys):
+    async with Person(world, channel=None, size=size) as person:
+        await person.sees("blocked")
+        for key in keys:
+            await person.press(key)
+            await person.until(lambda: "Opening" not in person.screen())
+        await person.pilot.pause(0.5)
+        picture = person.viewer.export_screenshot()
+    # The reader's own monospace font will do, and needs no other host.
+    return re.sub(r"\s*(@font-face \{.*?\}|<!--.*?-->)", "", picture, flags=re.DOTALL)
 
 
-def main():
+@contextmanager
+def played():
     with tempfile.TemporaryDirectory() as directory:
         world = World(directory)
         try:
-            play(world)
             with patch.dict(os.environ, world.env, clear=True):
-                picture = asyncio.run(photograph(world))
+                play(world)
+                yield world
         finally:
             world.close()
-    # The reader's own monospace font will do, and needs no other host.
-    picture = re.sub(r"\s*@font-face \{.*?\}", "", picture, flags=re.DOTALL)
-    (REPOSITORY / "docs" / "watch.svg").write_text(picture, encoding="utf-8")
+
+
+def main():
+    with played() as world:
+        for name, *shot in (("watch", (80, 24)), ("watch-wide", (170, 40), "down")):
+            picture = asyncio.run(photograph(world, *shot))
+            (REPOSITORY / "docs" / f"{name}.svg").write_text(picture, encoding="utf-8")
 
 
 if __name__ == "__main__":

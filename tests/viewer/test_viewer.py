@@ -38,6 +38,7 @@ async def test_a_person_follows_and_answers_and_no_agent_has_read_anything(route
         await person.sees("↩ replies to #1 Ready?", "↳ human #3")
         routed.send("a", "human", "Thanks")
         await person.sees("Thanks")
+        await person.press("escape", "G")
         await person.until(lambda: unread(routed)["human"] == 0)
     assert unread(routed) == {"a": 2, "b": 0, "human": 0}
     reply = routed.recv("a")[-1]
@@ -72,6 +73,8 @@ async def test_bodies_are_text_in_the_transcript_in_full_and_in_search(world):
 async def test_a_long_channel_is_read_a_window_at_a_time(world):
     fill(world, "c", 2000)
     async with Person(world, channel=None) as person:
+        await person.sees("1,000 unread")
+        await person.press("]")
         await person.sees("Step 2000 is")
         await person.press("g")
         await person.sees("▌ Step 1 is", "1,999 newer")
@@ -95,7 +98,7 @@ async def test_a_refused_draft_is_kept_and_stays_with_its_channel(world):
     world.join("a", channel="d")
     world.join("a")
     async with Person(world) as person:
-        await person.until(lambda: len(person.viewer.channels) == 2)
+        await person.until(lambda: len(person.viewer.channels.names) == 2)
         await person.press("i")
         await person.says("@z hello")
         await person.sees("z is not here. Members: a.")
@@ -180,16 +183,16 @@ def test_without_a_terminal_it_names_the_command_for_text(world):
     assert "parley messages log c --follow" in world.refusal("watch", "c")["error"]
 
 
-def test_the_person_has_read_only_as_far_as_was_shown(world):
+def test_a_role_of_ones_own_has_read_only_as_far_as_was_shown(world):
     world.join("a")
     with patch.dict(os.environ, world.env), closing(open_router()) as router:
-        speaker = Speaker(router, "human")
+        speaker = Speaker(router, "maria")
         speaker.say("c", "Hello", None)
-        shown = world.send("a", "human", "On the screen")
-        world.send("a", "human", "Not drawn yet")
+        shown = world.send("a", "maria", "On the screen")
+        world.send("a", "maria", "Not drawn yet")
         members = world.run("members", "list", "c", "--json").json
         speaker.has_seen("c", members, shown)
-        assert unread(world)["human"] == 1
+        assert unread(world)["maria"] == 1
         world.run("admin", "prune", "--days", 0, "-y")
         speaker.has_seen("c", members, shown)  # An error would keep the stale roster for good.
 
@@ -228,6 +231,7 @@ async def test_a_person_follows_and_answers_through_a_socket_until_a_prune(world
             await person.sees("↳ human #2")
             world.send("a", "human", "Thanks")
             await person.sees("Thanks")
+            await person.press("escape", "G")
             await person.until(lambda: unread(world)["human"] == 0)
             world.run("admin", "prune", "--days", 0, "-y")
             await person.sees("No messages yet", "nobody")

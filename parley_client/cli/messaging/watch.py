@@ -12,19 +12,18 @@ from parley_client.cli.output import is_terminal
 from parley_client.cli.parser import Parser
 from parley_client.errors import ParleyError
 from parley_client.store.names import check_name
+from parley_client.store.roster import HUMAN
 from parley_client.text import command_lines
-
-_PERSON = "human"
 
 
 def declare_watch(parser: Parser) -> None:
-    parser.add("channel", nargs="?", help="the channel to open (default: the latest active)")
+    parser.add("channel", nargs="?", help="the channel to open (default: open on the team)")
 
 
 def watch(run: Invocation) -> None:
     args = run.args
     channel = None if args.channel is None else check_name("channel", args.channel)
-    role = check_name("role", _PERSON if args.role is None else args.role)
+    role = check_name("role", HUMAN if args.role is None else args.role)
     if args.sid is not None:
         raise ParleyError("usage", "The viewer speaks as a session of its own. Leave --sid out.")
     if args.json or not (is_terminal(sys.stdin) and is_terminal(sys.stdout)):
@@ -32,7 +31,8 @@ def watch(run: Invocation) -> None:
         raise ParleyError(
             "usage", f"`parley watch` is for a person at a terminal. For text or JSON: {log}"
         )
-    from parley_client.viewer.app import Viewer  # Late: help and completion need no Textual.
+    # Late: help and completion need no Textual.
+    from parley_client.viewer.app import INTERRUPTED, Viewer
 
     has_hung_up = partial(hangup.any_hung_up, [sys.stdin.fileno(), sys.stdout.fileno()])
     with closing(run.router()) as router, hangup.watching(has_hung_up, _abandon):
@@ -40,6 +40,8 @@ def watch(run: Invocation) -> None:
         viewer.run()
     if has_hung_up():
         _abandon()
+    if viewer.return_code == INTERRUPTED:
+        raise KeyboardInterrupt
     if viewer.return_code:
         raise ParleyError("internal", "The viewer failed. No message was lost.")
 
