@@ -56,7 +56,8 @@ def test_settings_comments_and_style_are_kept_and_remove_restores_them(world, st
     set_up(world)
     assert roots(world) == ["/srv/café", str(world.store)]
     server = rb"(?s)(\r?\n)+\[mcp_servers.parley\].*tool_timeout_sec = \d+"
-    kept = re.sub(server, b"", config.read_bytes()).splitlines(True)
+    delay = rb"thread_unload_delay_secs = 0\r?\n"
+    kept = re.sub(server + b"|" + delay, b"", config.read_bytes()).splitlines(True)
     assert [line for line in kept if bytes(world.store) not in line] == before[CONFIG].splitlines(1)
     assert load(world, SETTINGS)["permissions"]["allow"][:2] == ["Read", "Bash(parley join *)"]
     assert settings.read_bytes().startswith(before[SETTINGS].partition(b'"Read"')[0])
@@ -73,6 +74,10 @@ def test_settings_comments_and_style_are_kept_and_remove_restores_them(world, st
         'mcp_servers.other.command = "x"\n[tui]\nx = 1\n',
         'mcp_servers = { other = { command = "x" } }\n',
         "[tui]\nx = 1\n\n# The end.\n",
+        "\n[tui]\nx = 1\n",
+        "#:schema codex.json\n\n# Looks.\n[tui]\nx = 1\n",
+        "# No line ends.",
+        "thread_unload_delay_secs = 300\n",
         "[sandbox_workspace_write]\nwritable_roots = []\n",
         "sandbox_workspace_write.network_access = false\n[tui]\nx = 1\n",
         "sandbox_workspace_write = { network_access = false }\n",

@@ -121,7 +121,8 @@ def test_without_a_terminal_it_needs_yes(world):
 
 def test_an_edit_made_while_it_asks_is_kept(world):
     ask(world, b"y\n", lambda: save(world, CONFIG, 'model = "new"\n'))
-    assert list(load(world, CONFIG)) == ["model", "sandbox_workspace_write", "mcp_servers"]
+    added = ["thread_unload_delay_secs", "sandbox_workspace_write", "mcp_servers"]
+    assert list(load(world, CONFIG)) == ["model", *added]
 
 
 def test_it_does_nothing_but_what_was_agreed(world):
@@ -156,6 +157,7 @@ def test_only_messaging_is_pre_approved_and_only_the_store_is_opened(world):
     for servers in (config.pop("mcp_servers"), load(world, STATE)["mcpServers"]):
         commands = {name: [each["command"], *each["args"]] for name, each in servers.items()}
         assert commands == {"parley": [PARLEY, "integrations", "mcp"]}
+    assert config.pop("thread_unload_delay_secs") == 0
     assert config == {"sandbox_workspace_write": {"writable_roots": [str(world.store)]}}
 
 

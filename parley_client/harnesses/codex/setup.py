@@ -24,6 +24,8 @@ from parley_client.harnesses.configuring.skill import skill
 OLDEST_TESTED = "0.147.0"
 STATE_VARIABLES = ("CODEX_HOME",)
 NOTES = (
+    f"With {home.UNLOAD_DELAY} = 0, Codex closes a session as soon as you quit it, and ends its "
+    "background commands. Otherwise a notice could start a turn in it that nobody sees.",
     "Codex runs a pre-approved command outside its sandbox, without asking. "
     "One with a pipe, a variable or (in newer versions) a heredoc stays inside, and needs the "
     "daemon to wake anyone.",
@@ -78,7 +80,8 @@ def _grants(config: dict[str, Any], site: Site) -> list[Item | Value]:
         elif key:
             hidden.remove(name)
     passed_on = [name for name in _PASSED_ON if name not in hidden and name not in fixed]
-    return [*grants, _server(site, passed_on, fixed)]
+    closing = Value((home.UNLOAD_DELAY,), 0, suffices=lambda _: True)
+    return [closing, *grants, _server(site, passed_on, fixed)]
 
 
 def _server(site: Site, passed_on: list[str], fixed: dict[str, str]) -> Value:
