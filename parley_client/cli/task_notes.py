@@ -1,23 +1,25 @@
-"""What `send` and `recv` say about tasks. It must be enough for a model that knows nothing else."""
+"""The notes of `send` and `recv` about tasks."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from parley_client.cli.invocation import Invocation
 from parley_client.store.records import Message, TaskInfo
-from parley_client.store.tasks import (
-    CLAIM,
-    CLAIMED,
-    DONE,
-    DROPPED,
-    NEW,
-    OPEN,
-    READY,
-    RELEASE,
-    WAITING,
-)
-from parley_client.text import command_lines
+from parley_client.store.tasks import CLAIM, CLAIMED, OPEN, WAITING
+from parley_client.text import command_lines, task_advice
 from parley_client.text.command_lines import SHOWN_WHOLE, Blank
 from parley_client.text.headers import numbered
+
+
+class _Commands:
+    def __init__(self, run: Invocation) -> None:
+        self._args = run.args
+
+    def show(self, seq: int | Blank) -> str:
+        return command_lines.command("messages show", self._args.channel, seq, max_bytes=SHOWN_WHOLE)
+
+    def send(self, **arguments: object) -> str:
+        args = self._args
+        return command_lines.command("send", args.channel, role=args.role, sid=args.sid, **arguments)
 
 
 def report_sent(run: Invocation, task: TaskInfo, freed: list[int]) -> None:
@@ -37,58 +39,11 @@ def report_sent(run: Invocation, task: TaskInfo, freed: list[int]) -> None:
     run.output.note("task", text, task=seq, state=task["state"], holder=holder, freed=freed)
 
 
-def advise(run: Invocation, messages: Iterable[Message]) -> None:
-    """Tell the reader of these messages what to do about each task among them."""
+def advise(run: Invocation, messages: Sequence[Message]) -> None:
     role = run.args.role
-    offered: dict[int, TaskInfo] = {}
-    printed = set()
-    for message in messages:
-        task = message.get("task")
-        if task and task["event"] in (NEW, READY, RELEASE):
-            printed.add(message["seq"])
-            is_senders_news = task["event"] == READY and task["from"] == role != task["holder"]
-            if not is_senders_news:
-                offered[task["seq"]] = task
-    groups: dict[str, list[int]] = {}
-    for seq, task in offered.items():
-        is_taken = task["holder"] not in (None, role) or task["state"] in (DONE, DROPPED)
-        groups.setdefault("taken" if is_taken else task["state"], []).append(seq)
-
-    lines = []
-    if unseen := [n for n in groups.get(CLAIMED, []) + groups.get(OPEN, []) if n not in printed]:
-        show = command_lines.command(
-            "messages show", run.args.channel, _one_of(unseen), max_bytes=SHOWN_WHOLE
-        )
-        lines.append(f"To read {_tasks(unseen)}: {show}")
-    if seqs := groups.get(CLAIMED):
-        lines.append(f"You hold {_tasks(seqs)}. Do the work now. {finishing(run, _one_of(seqs))}")
-    if seqs := groups.get(OPEN):
-        claim = _send(run, ack=_one_of(seqs), text="Mine")
-        lines += [
-            f"Nobody holds {_tasks(seqs)} yet. Before you start on one, claim it: {claim}",
-            f"If the claim is refused, leave that task. If not, do the work. "
-            f"{finishing(run, _one_of(seqs))}",
-        ]
-    if seqs := groups.get(WAITING):
-        lines.append(f"Do not start {_tasks(seqs)} yet. A message will say when to.")
-    if seqs := groups.get("taken"):
-        lines.append(f"Leave {_tasks(seqs)}: held by another role, or over.")
-    if lines:
-        run.output.note("tasks", "\n".join(lines), tasks=list(offered))
+    if lines := task_advice.lines(role, messages, _Commands(run)):
+        run.output.note("tasks", "\n".join(lines), tasks=list(task_advice.offered(role, messages)))
 
 
 def finishing(run: Invocation, seq: int | Blank) -> str:
-    return "When it is finished, run: " + _send(run, done=seq, text=Blank("'RESULT'"))
-
-
-def _send(run: Invocation, **arguments: object) -> str:
-    args = run.args
-    return command_lines.command("send", args.channel, role=args.role, sid=args.sid, **arguments)
-
-
-def _one_of(seqs: list[int]) -> int | Blank:
-    return seqs[0] if len(seqs) == 1 else Blank("SEQ")
-
-
-def _tasks(seqs: list[int]) -> str:
-    return f"{'task' if len(seqs) == 1 else 'tasks'} {numbered(seqs)}"
+    return task_advice.finishing(_Commands(run), seq)

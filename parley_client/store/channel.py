@@ -170,7 +170,7 @@ class ChannelFiles:
         event = {"event": "ready", "of": task.seq} | ({"more": True} if more else {})
         text = f"Task #{task.seq} is ready: the tasks that it came after are done."
         address = [task.holder] if task.holder else list(offered)
-        return _own(text, {"task": event}, {"to": address} if address else {"broadcast": True})
+        return _own({"task": event, "text": text}) | ({"to": address} if address else {"broadcast": True})
 
     def _finish_freeing(self) -> None:
         """For a writer that died between a `done` record and the `ready` records that it owed."""
@@ -190,7 +190,8 @@ class ChannelFiles:
         """Append a message of Parley's own, under the lock. None if `key` was used before."""
         if self.has_told(key):
             return None
-        return self.append(_own(text, {}, {"to": to} | ({"replyTo": about} if about else {})), key)
+        record = _own({"text": text, "to": to, "closed": True})  # Nobody would read a reply.
+        return self.append(record | ({"replyTo": about} if about else {}), key)
 
     def has_told(self, key: str) -> bool:
         return self.transcript.with_id(PARLEY, key) is not None
@@ -208,10 +209,8 @@ class ChannelFiles:
         self.store.channels.sync()
 
 
-def _own(text: str, ahead: Record, address: Record) -> Record:
-    """A message from Parley. It is closed, since nobody is there to read a reply."""
-    sender = {"ts": timestamp(), "from": PARLEY, "sid": PARLEY}
-    return sender | ahead | {"text": text} | address | {"closed": True}
+def _own(content: Record) -> Record:
+    return {"ts": timestamp(), "from": PARLEY, "sid": PARLEY} | content
 
 
 def addressed_to(claim: Claim) -> EnvelopeFilter:

@@ -141,25 +141,25 @@ class TaskLog:
             return None
         checksum, _, body = self._folder.read_side_file(self._name).partition(b" ")
         match checksum == b"%08x" % crc32(body) and records.decode_object(body):
-            case {"index": basis, "count": int(count), "tasks": list(rows)}:
+            case {"index": basis, "count": int(count), "tasks": list(columns)}:
                 if basis == self._basis() and 0 < count <= len(index):
-                    tasks = _valid(rows, index.entry(count - 1)[0])
+                    tasks = _valid(columns, index.entry(count - 1)[0])
                     return None if tasks is None else (Table(tasks), count)
         return None
 
     def _save(self, table: Table, count: int) -> None:
-        rows = list(table.tasks.values())
-        body = records.encode({"index": self._basis(), "count": count, "tasks": rows})
+        columns = list(zip(*table.tasks.values(), strict=True))
+        body = records.encode({"index": self._basis(), "count": count, "tasks": columns})
         with suppress(OSError, ParleyError):  # A reader that cannot write searches each time.
             self._folder.replace(self._name, b"%08x %b" % (crc32(body), body))
 
 
-def _valid(rows: list[Any], last_seq: int) -> list[Task] | None:
-    """Anyone can compute a checksum. Checked by column, as there may be thousands of rows."""
-    if not rows:
+def _valid(stored: list[Any], last_seq: int) -> list[Task] | None:
+    """Anyone can compute a checksum. Columns are quicker to parse and to check than rows."""
+    if not stored:
         return []
     try:
-        seqs, senders, holders, states, changes, waits, released = zip(*rows, strict=True)
+        seqs, senders, holders, states, changes, waits, released = stored
         waited = [seq for each in waits for seq in each]
         numbers = [*seqs, *changes, *waited]
         if (

@@ -158,7 +158,7 @@ def test_a_forged_table_breaks_nothing(c, world, column):
     saved = table.read_bytes().partition(b" ")[2]
     for value in ODD:
         forged = json.loads(saved)
-        forged["tasks"][0][column] = value
+        forged["tasks"][column][0] = value
         body = json.dumps(forged).encode()
         table.write_bytes(b"%08x %b" % (crc32(body), body))
         assert set(states(Local(world)).values()) <= {

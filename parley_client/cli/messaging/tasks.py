@@ -4,13 +4,13 @@ import shutil
 import sys
 
 from parley_client.api import presence
-from parley_client.api.session import IN_DOUBT, new_id
+from parley_client.api.session import new_id
+from parley_client.api.tasks import release_task
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.messaging.sending import report_wakes
 from parley_client.cli.output import is_terminal
 from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import report_unreadable, table
-from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.operations import tasks as operations
 from parley_client.store.roster import HUMAN
 from parley_client.store.tasks import WAITING
@@ -63,15 +63,8 @@ def tasks_release(run: Invocation) -> None:
     args = run.args
     if args.role is None and presence.own_sid(run.router(), args.sid) is None:  # A plain shell.
         args.role = HUMAN
-    session, key = run.session(), new_id() if args.id is None else args.id
-    seat = {"channel": args.channel, "role": session.role, "sid": session.sid}
-    try:
-        released = session.router.call(operations.tasks_release, seq=args.seq, id=key, **seat)
-    except ParleyError as error:
-        if error.code not in IN_DOUBT:
-            raise
-        cause = f"{error}\nThe release is not confirmed."
-        raise Fixable(error.code, cause, Fix("Repeat it with", {"id": key})) from error
+    session = run.session()
+    released = release_task(session, args.seq, new_id() if args.id is None else args.id)
     try:
         run.output.result(released, str(released["seq"]))
     finally:
