@@ -124,11 +124,13 @@ def _check_allowed(roster: Roster, role: str, sid: str, states: dict[Claim, str]
         return holder
     rule = "Another session can hand over only a role that is blocked, limited or gone."
     if state != UNKNOWN:
-        ask = {"channel": channel, "role": _author(roster, role, sid), "to": role}
+        author, text = _author(roster, role, sid), "Please hand over your role."
         raise Fixable(
             "role_active",
             f"{role} on {channel} is {state}. {rule}",
-            Fix("Ask it to hand over:", {**ask, "text": "Please hand over your role."}, "send"),
+            Fix(
+                "Ask it to:", {"channel": channel, "role": author, "to": role, "text": text}, "send"
+            ),
         )
     seat: dict[str, str | int | bool] = {"channel": channel, "role": role}
     if holder.wake == NEVER:
