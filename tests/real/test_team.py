@@ -59,7 +59,7 @@ def test_another_harness_finishes_the_task_of_a_killed_worker(world, new_model):
 
     hears(lead, "worker", f"#{build}")
     [told] = until(lambda: json_lines(phone.read_text()), "word to the person")
-    assert (told["channel"], told["role"]) == ("c", "worker") and "gone" in told["event"]
+    assert (told["event"], told["channel"], told["role"]) == ("gone", "c", "worker")
     assert tasks(world) == {build: ("worker", "claimed"), test: ("tester", "waiting")}
     assert not tester.model.notices
 

@@ -8,7 +8,7 @@ const LONGEST_DETAIL = 200;
 const BILLING =
   /^402\b|insufficient.(quota|balance|credits|funds)|credit balance|billing_|payment required/i;
 const LIMIT =
-  /^429\b|(rate|usage).?limit|usage exceeded|too many requests|quota exceeded|exceeded your .*quota/i;
+  /^429\b|(rate|usage).?limit|usage exceeded|too many requests|quota exceeded|exceeded.*quota/i;
 
 const ignore = () => {};
 
@@ -36,7 +36,7 @@ function atMost(ms, promise) {
   return Promise.race([promise, timeout]).finally(() => clearTimeout(timer));
 }
 
-/** Keeps one session's helper process running, passes its notices to `deliver`, and its state on. */
+/** Keeps one session's helper running. Its notices go to `deliver`, and it is told the state. */
 class Bridge {
   constructor(session, state, deliver) {
     this.session = session;

@@ -67,7 +67,7 @@ function failureOf(error) {
   return afterFailure(message, statusCode, responseBody);
 }
 
-/** What the sessions are doing, as OpenCode's events tell. A subagent is a session with a parent. */
+/** What the sessions are doing, by OpenCode's events. A subagent is a session with a parent. */
 class Activity {
   constructor(directory, report) {
     this.directory = directory;
