@@ -38,6 +38,10 @@ _LOOKS_AT_BRIDGE = (0.0, 0.02, 0.1, 0.5)
 # For a bridge that dies while it is not attached to us.
 _BRIDGE_INTERVAL = 10.0
 _TIDY_INTERVAL = 3600.0
+# The search for recent channels waits this long, so that the daemon's first calls do not.
+_START_DELAY = 0.5
+# Between the first announcements of channels, so that new mail never queues behind thousands.
+_FIRST_SIGHT_INTERVAL = 0.01
 
 
 class _Channel(NamedTuple):
@@ -62,6 +66,7 @@ class Following:
         self._live: list[str] = []
         self._rosters = _Backlog[str]()
         self._news = _Backlog[Endpoint]()
+        self._first_sights = _Backlog[str]()
         self._told: dict[Endpoint, SessionState | None] = {}
         """None if its follower has failed, so that readers must ask the harness."""
         self._nursery: trio.Nursery | None = None
@@ -90,11 +95,15 @@ class Following:
             with self._changes.each_change(self._channel_used):
                 nursery.start_soon(self._rosters.serve, self._read_rosters)
                 nursery.start_soon(self._news.serve, self._pass_on)
+                nursery.start_soon(self._first_sights.serve, self._announce_slowly)
                 nursery.start_soon(_every, _BRIDGE_INTERVAL, self._check_bridges)
                 nursery.start_soon(_every, _TIDY_INTERVAL, self._tidy)
                 nursery.start_soon(_every, session_states.STAMP_INTERVAL, self._stamp)
                 self._live = session_states.followed(store)
-                for channel in await trio.to_thread.run_sync(_recent, store) + self._live:
+                for channel in self._live:
+                    self._channel_used(channel)
+                await trio.sleep(_START_DELAY)
+                for channel in await trio.to_thread.run_sync(_recent, store):
                     self._channel_used(channel)
                 await trio.sleep_forever()
 
@@ -136,13 +145,15 @@ class Following:
         for name, channel in self._channels.items():
             for endpoint in channel.endpoints.values():
                 self._roles.setdefault(endpoint, set()).add(name)
-        self._news.add(e for e in before.keys() | self._roles.keys() if self._is_news(e, before))
+        for endpoint in before.keys() | self._roles.keys():
+            had, has = before.get(endpoint, set()), self._roles.get(endpoint, set())
+            if had != has:
+                self._news.add([endpoint])
+            if endpoint in self._states:  # It may have changed before we knew of its new role.
+                self._first_sights.add(has - had)
         for wake in BY_NAME:
             if not states.is_bridged(wake):
                 self._restart(wake, {each for each in self._roles if each.wake == wake})
-
-    def _is_news(self, endpoint: Endpoint, before: dict[Endpoint, set[str]]) -> bool:
-        return before.get(endpoint) != self._roles.get(endpoint)
 
     # What they are doing.
 
@@ -203,13 +214,24 @@ class Following:
             self._told.pop(endpoint, None)
         told = {each: self._told.get(each) for each in endpoints - left}
         found = await trio.to_thread.run_sync(self._save, told, left)
-        changed = [each for each in found if found[each] != self._states.get(each)]
+        changed: set[str] = set()
         for endpoint in endpoints:
-            self._states.pop(endpoint, None)
-        self._states |= {each: state for each, state in found.items() if state}
-        for channel in {name for each in changed for name in self._roles.get(each, ())}:
+            last, state = self._states.pop(endpoint, None), found.get(endpoint)
+            channels = self._roles.get(endpoint, set())
+            if state:
+                self._states[endpoint] = state
+            if state and not last:
+                self._first_sights.add(channels)
+            elif state != last:
+                changed |= channels
+        for channel in changed:
             self._changes.announce(channel)
         await self._remember_live()
+
+    async def _announce_slowly(self, channels: set[str]) -> None:
+        for channel in channels:
+            self._changes.announce(channel)
+            await trio.sleep(_FIRST_SIGHT_INTERVAL)
 
     def _save(
         self, told: dict[Endpoint, SessionState | None], left: set[Endpoint]
