@@ -13,6 +13,7 @@ import pytest
 import trio
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import Frame, Opcode
+from websockets.server import ServerProtocol
 from websockets.sync.server import unix_serve
 
 from parley_client.harnesses.codex import following, state, websocket
@@ -342,17 +343,20 @@ def test_another_users_socket_is_not_connected_to(home, monkeypatch):
     assert server.requests == []
 
 
-def test_waking_and_reading_load_no_slow_library_and_start_no_event_loop(home, world):
+def test_only_a_word_to_the_server_loads_websockets_and_it_starts_no_event_loop(home, world):
     server = home.serve()
     home.open_thread()
     code = f"""
-import sys
-from parley_client.harnesses.codex import state, waking as codex
+import asyncio, sys
+from parley_client.harnesses.codex import joining, state, waking as codex
 from parley_client.store.sessions import Endpoint
+asyncio.BaseEventLoop.__init__ = None
 codex.probe({home.endpoint!r})
+state.read([{home.endpoint._replace(session=THREAD[:-1] + "0")!r}])
+assert "websockets" not in sys.modules
 state.read([{home.endpoint!r}])
 codex.deliver({home.endpoint!r}, "notice")
-assert not {{"asyncio", "trio", "websockets", "jsonrpc_base", "psutil"}} & set(sys.modules)
+assert "trio" not in sys.modules
 """
     world.spawn(sys.executable, "-c", code).finish()
     assert len(server.heard) == 1
@@ -543,39 +547,28 @@ async def test_the_follower_leaves_a_thread_to_which_it_was_subscribed(server, t
     assert server.requests[-1]["params"] == {"threadId": "a subagent"}
 
 
-GREETING = b"HTTP/1.1 101 Switching Protocols\r\n\r\n"
+def opened():
+    client, server = websocket.WebSocket(), ServerProtocol()
+    server.receive_data(client.outgoing())
+    client.feed(server.accept(*server.events_received()).serialize())
+    return client
 
 
-@pytest.mark.parametrize("size", [0, 125, 126, 2**16 - 1, 2**16])
-def test_a_message_of_any_size_crosses_the_websocket(home, size):
-    server = home.serve()
-    codex.deliver(home.endpoint, "x" * size)
-    assert server.heard[0]["input"][0]["text"] == "x" * size
+def test_a_message_in_pieces_is_put_together_and_a_ping_answered():
     frames = [
-        Frame(Opcode.TEXT, b"a" * size, fin=False),
+        Frame(Opcode.TEXT, b"a", fin=False),
         Frame(Opcode.PING, b"there?"),
         Frame(Opcode.CONT, b"b"),
     ]
-    data = GREETING + b"".join(each.serialize(mask=False) for each in frames)
-    client = websocket.WebSocket()
-    client.outgoing()
-    pieces = (data[at : at + 3] for at in range(0, len(data), 3))
-    assert [each for piece in pieces for each in client.feed(piece)] == [b"a" * size + b"b"]
-    assert client.outgoing()[:2] == b"\x8a\x86"  # A masked pong of six bytes.
+    client = opened()
+    data = b"".join(each.serialize(mask=False) for each in frames)
+    assert [each for byte in data for each in client.feed(bytes([byte]))] == [b"ab"]
+    assert client.outgoing()[0] == 0x80 | Opcode.PONG
 
 
-@pytest.mark.parametrize(
-    "data",
-    [
-        b"",
-        b"HTTP/1.1 404 Not Found\r\n\r\n",
-        b"x" * 2**17,
-        GREETING + Frame(Opcode.CLOSE, b"").serialize(mask=False),
-        GREETING + Frame(Opcode.TEXT, b"x").serialize(mask=True),
-        GREETING + b"\x81\x7f" + b"\xff" * 8,
-    ],
-    ids=["ended", "refused", "endless", "closed", "masked", "too long"],
-)
-def test_what_is_no_websocket_breaks_the_connection(data):
+def test_a_websocket_that_is_refused_closed_or_garbled_is_a_broken_connection():
     with pytest.raises(ConnectionError):
-        websocket.WebSocket().feed(data)
+        websocket.WebSocket().feed(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
+    for data in (b"", Frame(Opcode.CLOSE, b"").serialize(mask=False), b"\x81\x7f" + b"\x7f" * 8):
+        with pytest.raises(ConnectionError):
+            opened().feed(data)

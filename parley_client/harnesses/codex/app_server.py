@@ -1,4 +1,4 @@
-"""The app-server's JSON-RPC, and a blocking client for it. `parley status` waits for its imports.
+"""The app-server's JSON-RPC, and a blocking client for it. Its imports are slow: load it late.
 
 We never start or resume a thread. Either would subscribe us to the thread's approval requests
 and keep it loaded with nobody watching.
@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from typing import Any, Protocol
 
+from jsonrpc_base import ProtocolError, Request
+
 from parley_client.harnesses.codex.websocket import WebSocket
 from parley_client.version import __version__
 
@@ -19,7 +21,7 @@ INITIALIZE = {
     "clientInfo": {"name": "parley", "version": __version__},
     "capabilities": {"experimentalApi": True},  # 0.147.0 lists turns only with this.
 }
-INITIALIZED = json.dumps({"method": "initialized"})
+INITIALIZED = Request("initialized").serialize()
 # The server refuses requests once 128 are waiting.
 _MOST_AT_ONCE = 32
 _ids = count(1)
@@ -36,7 +38,7 @@ class NoAnswer(Exception):
 def request(method: str, params: object) -> tuple[int, str]:
     """A new id, and the text to send."""
     number = next(_ids)
-    return number, json.dumps({"id": number, "method": method, "params": params})
+    return number, Request(method, params, number).serialize()
 
 
 def parse(text: str | bytes) -> dict[str, Any]:
@@ -48,9 +50,12 @@ def parse(text: str | bytes) -> dict[str, Any]:
 
 def outcome(answer: dict[str, Any]) -> Any:
     """Its result, or else a `Refused`."""
-    if (error := answer.get("error")) is None:
-        return answer.get("result")
-    return Refused(error.get("message", "") if isinstance(error, dict) else error)
+    try:
+        return Request(msg_id=answer.get("id")).parse_response(answer)
+    except ProtocolError as error:
+        return Refused(error.args[1] if error.args[1:] else error.args[0])
+    except AttributeError as error:
+        raise NoAnswer("it does not speak JSON-RPC") from error
 
 
 class Connection(Protocol):

@@ -2,12 +2,13 @@
 
 import json
 import os
+import socket
 from collections.abc import Mapping
 from contextlib import suppress
 from glob import escape, iglob
 
 from parley_client.harnesses import identity
-from parley_client.harnesses.codex import app_server, home, state
+from parley_client.harnesses.codex import home, state
 from parley_client.harnesses.interfaces import Unreachable
 from parley_client.harnesses.processes import arguments_of
 from parley_client.harnesses.table import BY_NAME
@@ -44,15 +45,25 @@ def caveat(endpoint: Endpoint) -> str | None:
         connection = state.connect(path, home.not_closed(path, [thread]))
         if connection is None:  # It runs in its terminal's own process.
             return None
-        with app_server.initialized(connection, state.TIMEOUT) as server:
-            settings = server.call("config/read", cwd=os.getcwd())
-        match settings:
-            case {"config": {home.UNLOAD_DELAY: 0}}:
-                # A thread keeps the settings with which it was loaded.
-                changed = os.stat(os.path.join(path, "config.toml")).st_mtime_ns
-                return None if changed <= home.opened_at(path, thread) else _OUTLIVES
+        if _closes_threads_at_once(connection):
+            # A thread keeps the settings with which it was loaded.
+            changed = os.stat(os.path.join(path, "config.toml")).st_mtime_ns
+            return None if changed <= home.opened_at(path, thread) else _OUTLIVES
     except Unreachable:  # No notice gets there.
         return None
-    except (app_server.Refused, app_server.NoAnswer, OSError):
+    except OSError:
         pass
     return _OUTLIVES
+
+
+def _closes_threads_at_once(connection: socket.socket) -> bool:
+    from parley_client.harnesses.codex import app_server
+
+    with (
+        suppress(app_server.Refused, app_server.NoAnswer),
+        app_server.initialized(connection, state.TIMEOUT) as server,
+    ):
+        match server.call("config/read", cwd=os.getcwd()):
+            case {"config": {home.UNLOAD_DELAY: 0}}:
+                return True
+    return False

@@ -60,7 +60,7 @@ def run_of(endpoint: Endpoint) -> str | None:
 
 
 def preload() -> None:
-    for name in ("app_server", "queueing", "state"):
+    for name in ("app_server", "queueing", "state", "survey"):
         import_module(f"{__package__}.{name}")
 
 
