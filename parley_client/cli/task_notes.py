@@ -15,11 +15,15 @@ class _Commands:
         self._args = run.args
 
     def show(self, seq: int | Blank) -> str:
-        return command_lines.command("messages show", self._args.channel, seq, max_bytes=SHOWN_WHOLE)
+        return command_lines.command(
+            "messages show", self._args.channel, seq, max_bytes=SHOWN_WHOLE
+        )
 
     def send(self, **arguments: object) -> str:
         args = self._args
-        return command_lines.command("send", args.channel, role=args.role, sid=args.sid, **arguments)
+        return command_lines.command(
+            "send", args.channel, role=args.role, sid=args.sid, **arguments
+        )
 
 
 def report_sent(run: Invocation, task: TaskInfo, freed: list[int]) -> None:

@@ -170,7 +170,9 @@ class ChannelFiles:
         event = {"event": "ready", "of": task.seq} | ({"more": True} if more else {})
         text = f"Task #{task.seq} is ready: the tasks that it came after are done."
         address = [task.holder] if task.holder else list(offered)
-        return _own({"task": event, "text": text}) | ({"to": address} if address else {"broadcast": True})
+        return _own({"task": event, "text": text}) | (
+            {"to": address} if address else {"broadcast": True}
+        )
 
     def _finish_freeing(self) -> None:
         """For a writer that died between a `done` record and the `ready` records that it owed."""

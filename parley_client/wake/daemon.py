@@ -41,6 +41,7 @@ class DaemonCourier:
     def __init__(self, store: Store, changes: Changes) -> None:
         self._bridges: dict[str, _Attachment] = {}
         self._following = Following(store, changes)
+        self._following.prepare()
         self._threads = Threads(_QUICK_DELIVERY)
         self._scheduler = Scheduler(store, changes, Courier(DAEMON, self._bridges), self._deliver)
 

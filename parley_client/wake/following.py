@@ -31,6 +31,8 @@ from parley_client.wake import policy, states
 T = TypeVar("T")
 
 _WAIT_AFTER_ERROR = 5.0
+# It outlasts a reader's probe.
+_LOCK_TIMEOUT = 0.1
 # Between two starts of a follower, as when a whole team joins.
 _RESTART_INTERVAL = 0.2
 # A dying bridge hangs up just before it loses its lock, so we look several times.
@@ -71,14 +73,19 @@ class Following:
         """None if its follower has failed, so that readers must ask the harness."""
         self._nursery: trio.Nursery | None = None
 
+    def prepare(self) -> None:
+        """Before the daemon is seen to run: from then on, a store that is deleted must stay so."""
+        with suppress(OSError, ParleyError):
+            self._take_lock()
+
     async def run(self) -> None:
-        while True:
+        while self._changes.is_in_place():
             try:
                 await self._run()
             except Exception as error:  # Such as a full disk. Waking goes on without us.
                 trace(f"cannot follow the sessions: {error!r:.300}")
             finally:
-                self._nursery = None
+                self._nursery, self._name = None, ""
                 self._lock.release()
                 for table in (self._channels, self._roles, self._states, self._followers):
                     table.clear()
@@ -86,7 +93,8 @@ class Following:
 
     async def _run(self) -> None:
         store = self._store
-        await trio.to_thread.run_sync(self._take_lock)
+        if not self._name:
+            await trio.to_thread.run_sync(self._take_lock)
         async with trio.open_nursery() as nursery:
             self._nursery = nursery
             await nursery.start(changes_in, store.sessions.path, self._endpoints_changed)
@@ -108,11 +116,11 @@ class Following:
                 await trio.sleep_forever()
 
     def _take_lock(self) -> None:
-        if not self._lock.acquire(1.0):
+        if not (self._lock.held or self._lock.acquire(_LOCK_TIMEOUT)):
             raise TimeoutError("another process holds the lock")
-        self._name = session_states.sign(self._lock)
         self._store.sessions.create()
         session_states.folder(self._store).create()
+        self._name = session_states.sign(self._lock)
 
     async def _stamp(self) -> None:
         self._lock.stamp()
@@ -209,6 +217,8 @@ class Following:
 
     async def _pass_on(self, endpoints: set[Endpoint]) -> None:
         """Saves first, so that whoever hears of a change finds it."""
+        if not self._changes.is_in_place():  # Saving would make the store again.
+            return
         left = endpoints - self._roles.keys()
         for endpoint in left:
             self._told.pop(endpoint, None)
