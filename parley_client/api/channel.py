@@ -7,12 +7,14 @@ from typing import Self
 from parley_client.api import arguments
 from parley_client.api.across import Home, router_for
 from parley_client.api.paging import log_pages
-from parley_client.api.results import Member, Message, Wake, as_message
+from parley_client.api.results import Member, Message, Task, Wake, as_message, as_task
 from parley_client.api.session import Session, cancellably, new_id
+from parley_client.api.tasks import release_task
 from parley_client.operations.history import LOG_LIMIT, Log, messages_wait
 from parley_client.operations.membership import members_list, members_wait
 from parley_client.operations.paging import Bounds
 from parley_client.operations.receiving import Received
+from parley_client.operations.tasks import tasks_list
 
 
 class Channel:
@@ -45,19 +47,29 @@ class Channel:
         """Release connections. The role stays joined."""
         self._router.close()
 
-    def join(self, *, wake: str = "never", force: bool = False) -> int:
+    def join(self, *, wake: str = "never", force: bool = False, change_wake: bool = False) -> int:
         """Claim the role. Returns the `last_seen` to start from.
 
         Args:
             wake: How the role is told of new mail: "never", "detect" for the agent's session in
                 which this program runs, or that agent's name. A role keeps its first choice.
             force: Take the role from a session that is gone.
+            change_wake: Let a vacant role have another `wake` than before.
         """
-        return self._session.join(arguments.text("wake", wake), bool(force))["lastSeen"]
+        wake = arguments.text("wake", wake)
+        return self._session.join(wake, bool(force), change_wake=bool(change_wake))["lastSeen"]
 
     def leave(self) -> None:
         """Give up the role. Messages to it wait for whoever joins next."""
         self._session.leave()
+
+    def handoff(self, note: str) -> None:
+        """Give up the role. Whoever joins it next gets the note, its unread mail and its tasks.
+
+        Args:
+            note: What the next holder must know.
+        """
+        self._session.handoff(arguments.text("note", note), new_id())
 
     def send(
         self,
@@ -73,10 +85,13 @@ class Channel:
         last_seen: int | None = None,
         quiet: bool = False,
         on_wake: Callable[[Wake], object] | None = None,
+        task: bool = False,
+        after: int | Iterable[int] = (),
+        done: int | None = None,
     ) -> int:
         """Store a message durably and wake its recipients. Returns its seq.
 
-        Give one of `to`, `broadcast` and `ack`, or `reply_to`.
+        Give one of `to`, `broadcast` and `ack`, or `reply_to`, or `done`.
 
         Args:
             text: The body, of at most 8 MiB.
@@ -91,6 +106,9 @@ class Channel:
             last_seen: The highest seq that you have read, which is then recorded as read.
             quiet: Raise no notice. It is read together with the next message that does.
             on_wake: Called before this returns, with a `Wake` for each recipient that can be woken.
+            task: Mark it as work. It is its one recipient's, or the first to `ack` it claims it.
+            after: The seq of a task, or several, that must be done before this one begins.
+            done: The seq of a task that this message ends. It goes to that task's sender.
         """
         arguments.optional_function("on_wake", on_wake)
         sent = self._session.send(
@@ -104,6 +122,9 @@ class Channel:
             expect_new=bool(expect_new),
             last_seen=arguments.optional_number("last_seen", last_seen),
             quiet=bool(quiet),
+            task=bool(task),
+            after=arguments.numbers("after", () if after is None else after),
+            done=arguments.optional_number("done", done),
         )
         for report in self._session.wake(sent):
             if on_wake:
@@ -219,24 +240,55 @@ class Channel:
                 owner=m["owner"],
                 unread=m["unread"],
                 wakeable=m["wakeable"],
+                state=m["state"],
+                since=m["since"],
+                detail=m["detail"],
+                directory=m["directory"],
+                branch=m["branch"],
             )
             for m in self._router.call(members_list, channel=self._session.channel)["members"]
         ]
 
-    def wait_for_members(self, roles: str | Iterable[str], *, timeout: float | None = None) -> bool:
+    def wait_for_members(
+        self, roles: str | Iterable[str], *, timeout: float | None = None, state: str | None = None
+    ) -> bool:
         """Wait until roles have joined. Returns whether they have.
 
         Args:
             roles: A role, or several.
             timeout: Return False after this many seconds. By default there is no limit.
+            state: Also wait until all of them are in this state, such as "idle".
         """
         channel, wanted = self._session.channel, arguments.roles("roles", roles)
+        state = arguments.optional_text("state", state)
         seats = cancellably(
-            lambda span: self._router.wait(span, members_wait, channel=channel, roles=wanted),
+            lambda span: self._router.wait(
+                span, members_wait, channel=channel, roles=wanted, state=state
+            ),
             arguments.timeout(timeout),
             self._check_cancelled,
         )
         return seats is not None
+
+    def tasks(self, *, done_too: bool = False) -> list[Task]:
+        """The channel's tasks that are not done, oldest first.
+
+        Args:
+            done_too: Also return those that are.
+        """
+        found = self._router.call(
+            tasks_list, channel=self._session.channel, done_too=bool(done_too)
+        )
+        return [as_task(each) for each in found["tasks"]]
+
+    def release_task(self, seq: int) -> None:
+        """Reopen a task, so that another role can claim it.
+
+        Args:
+            seq: The task's.
+        """
+        released = release_task(self._session, arguments.number("seq", seq), new_id())
+        self._session.wake_for(released["seq"])
 
     def _next_page(
         self, after: int, ts: str | None, sender: str | None, to: str | None

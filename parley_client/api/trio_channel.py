@@ -80,11 +80,14 @@ class TrioChannel:
 
     join = _threaded(Channel.join)
     leave = _threaded(Channel.leave)
+    handoff = _threaded(Channel.handoff)
     send = _threaded(Channel.send)
     receive = _threaded(Channel.receive)
     wait = _threaded(Channel.wait, waits=True)
     members = _threaded(Channel.members)
     wait_for_members = _threaded(Channel.wait_for_members, waits=True)
+    tasks = _threaded(Channel.tasks)
+    release_task = _threaded(Channel.release_task)
     log = _threaded(Channel.log)
     _next_page = _threaded(Channel._next_page, waits=True)
 

@@ -36,13 +36,11 @@ class _Held(NamedTuple):
     tasks: list[int]
 
 
-def status(store: Store, *, channel: str | None = None, only: list[str] | None = None) -> Status:
-    """Of one channel, or else of those in `only`, or else of all. No read position moves."""
+def status(store: Store, *, channel: str | None = None) -> Status:
+    """Of one channel, or of all. No read position moves."""
     found: Status = {"forYou": {}, "roles": [], "tasks": [], "lastActivity": {}, "unreadable": []}
     held: list[_Held] = []
-    if channel is not None:
-        only = [channel]
-    for name in sorted(store.channel_names(ROSTER) if only is None else set(only)):
+    for name in sorted(store.channel_names(ROSTER)) if channel is None else [channel]:
         try:
             with open_channel(store, name) as files:
                 questions, undone = person.questions(files), tasks.listed(files)

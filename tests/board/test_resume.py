@@ -56,6 +56,8 @@ def test_a_rate_limit_pauses_the_run_and_uses_no_attempt(board, agents, project)
     ending = board.run("--max-worker-attempts", 1, code=3)
     assert "rate limit" in ending["reason"] and "parley board resume r" in ending["reason"]
     assert board.ask("status")["state"] == "paused"
+    shown = board.world.run("status").out.partition("Board\n")[2]
+    assert shown.startswith("  paused  ") and "parley board resume r" in shown
     project.write("README.md", "Mine.\n")
     assert "README.md" in board.refusal("resume")["error"]
     project.write("README.md", "A sample.\n")

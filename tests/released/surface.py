@@ -30,7 +30,7 @@ from tests.support import REPOSITORY, World, json_lines, until
 LIST = archive.HERE / "surface.txt"
 
 # The objects whose keys are data.
-_MAPS = ("unread", "spent", "evidence", "before")
+_MAPS = ("unread", "spent", "evidence", "before", "forYou")
 
 
 def listed(area):
@@ -256,6 +256,19 @@ def _rpc_calls():
         *(("messages.show", plan | {"seq": seq}) for seq in (2, 4, 7)),
         *(("drop.find", dev | {"seq": seq}) for seq in (2, 4, 7)),
         ("drop", dev | {"seq": 7}),
+        ("send", lead | {"id": "t1", "text": "Build.", "to": ["dev"], "task": True}),
+        ("send", lead | {"id": "t2", "text": "Test.", "to": ["new"], "task": True, "after": [8]}),
+        ("send", lead | {"id": "ask", "text": "Which?", "to": ["human"]}),
+        ("messages.show", plan | {"seq": 9}),
+        ("members.wait", plan | {"roles": ["dev"], "state": "unknown"}),
+        ("status", {}),
+        ("person.read", plan | {"seq": 10}),
+        ("tasks.list", {}),
+        ("send", dev | {"id": "done", "text": "Built.", "done": 8}),
+        ("handoff", plan | {"role": "new", "sid": "new", "id": "note", "note": "Not begun."}),
+        ("join", plan | {"role": "new", "sid": "next", "wake": "never"}),
+        ("tasks.release", lead | {"seq": 9, "id": "release"}),
+        ("drop", lead | {"seq": 9}),
         ("members.remove", lead | {"member": "new"}),
         ("leave", dev),
         ("prune.find", {"days": 0}),
@@ -314,6 +327,7 @@ def mcp(world, facts):
             facts.add(f"{tool} refuses with {re.match(r'[a-z_]*', text)[0]}")
         else:
             facts.update(_keys(f"{tool} returns", json.loads(text)))
+        return text
 
     greeting = ask("initialize", protocolVersion="2025-06-18", clientInfo={"name": "test"})
     facts.add(f"the server is called {greeting['serverInfo']['name']}")
@@ -343,6 +357,13 @@ def mcp(world, facts):
     call("log", channel="plan", after=0, limit=1)
     call("log", channel="plan", seq=1, offset=1)
     call("log", channel="plan", seq=999)
+    task = json.loads(call("send", **lead, text="Build.", to=["qa"], task=True))["seq"]
+    call("send", **lead, text="Test.", to=["qa"], task=True, after=[task])
+    call("tasks", channel="plan")
+    call("handoff", channel="plan", role="qa", note="Not begun.")
+    call("join", channel="plan", role="qa")
+    call("send", channel="plan", role="qa", text="Built.", done=task)
+    call("release", **lead, seq=task)
     call("leave", **lead)
     server.finish()
 
@@ -403,6 +424,19 @@ def channel(world, facts):
     run("messages export", "plan")
     run("channels list")
     run("drop", *lead, "--yes")
+    qa = ("plan", "--as", "qa")
+    task = run("send", *lead, "--to", "qa", "--task", "-m", "Build.").json[0]["seq"]
+    run("send", *lead, "--to", "qa", "--task", "--after", task, "-m", "Test.")
+    run("send", *lead, "--to", "human", "-m", "Which?")
+    run("recv", *qa, "--last-seen", 0)
+    run("members wait", "plan", "qa", "--state", "unknown")
+    run("status")
+    run("tasks")
+    run("handoff", *qa, "-m", "Not begun.")
+    run("join", *qa, "--wake", "never")
+    run("send", *qa, "--done", task, "-m", "Built.")
+    run("tasks release", "plan", task)
+    run("drop", *lead, "--seq", task + 1, "--yes")
     run("members remove", *lead, "qa")
     run("leave", *dev)
     following = world.start("messages", "log", "long", "--follow", "--limit", 1, "--json")

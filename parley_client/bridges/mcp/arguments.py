@@ -18,7 +18,9 @@ from parley_client.structuring import Mismatch, structure
 from parley_client.transport.router import AnyRouter
 
 # No message has seq 0, so in these it stands for none. In `last_seen` and `after` it is the start.
-_NAME_A_MESSAGE = ("ack", "reply_to", "before", "seq")
+_NAME_A_MESSAGE = ("ack", "done", "reply_to", "before", "seq")
+# Each of these answers the message that it names, and goes to that message's sender.
+_ANSWERS = ("ack", "done")
 # Most tools take these, so models give them to the others too.
 _HABITUAL = ("channel", "role")
 _NAMES = ("channel", "role", "sender", "to")
@@ -34,14 +36,14 @@ def read(tool: Any, given: object, router: AnyRouter) -> Any:
     """An instance of the tool's class."""
     fields = attrs.fields_dict(tool)
     values = _by_field(tool, given)
-    # The form in which `recv` shows an acknowledgement.
-    if "reply_to" in values and _word(values.get("ack")) == "true":
-        values["ack"] = _value(fields["reply_to"], values["reply_to"])
+    for answer in _ANSWERS:  # The form in which `recv` shows an acknowledgement.
+        if "reply_to" in values and _word(values.get(answer)) == "true":
+            values[answer] = _value(fields["reply_to"], values["reply_to"])
     values = {name: _value(fields[name], value) for name, value in values.items()}
     if missing := [name for name in fields if _is_required(fields[name]) and name not in values]:
         raise ParleyError("usage", f"Give {_listed(missing)} too.")
-    if "ack" in values:
-        _drop_what_ack_implies(values, router)
+    for answer in values.keys() & _ANSWERS:
+        _drop_what_is_implied(values, values[answer], router)
     try:
         return structure(values, tool)
     except Mismatch as error:
@@ -100,12 +102,11 @@ def _value(field: "attrs.Attribute[Any]", value: object) -> object:
     return meant
 
 
-def _drop_what_ack_implies(values: dict[str, Any], router: AnyRouter) -> None:
-    """An acknowledgement answers its message, and goes to that message's sender."""
-    if values.get("reply_to") == values["ack"]:
+def _drop_what_is_implied(values: dict[str, Any], answered: int, router: AnyRouter) -> None:
+    if values.get("reply_to") == answered:
         del values["reply_to"]
-    if values.get("to") and 0 < values["ack"] < 2**63:
-        message = router.call(messages_show, channel=values["channel"], seq=values["ack"])
+    if values.get("to") and 0 < answered < 2**63:
+        message = router.call(messages_show, channel=values["channel"], seq=answered)
         if set(values["to"]) == {message["from"]}:
             del values["to"]
 
@@ -148,6 +149,12 @@ def _whole(value: object) -> int | None:
     return int(found[1]) if found else None
 
 
+def _seqs(value: object) -> list[int] | None:
+    listed = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    wholes = [_whole(part) for part in listed.strip(" []").split(",")]
+    return None if None in wholes else [seq for seq in wholes if seq]
+
+
 def _seconds(value: object) -> float | None:
     if isinstance(value, float):
         return value
@@ -167,4 +174,5 @@ _READERS: dict[object, tuple[Callable[[object], object], str]] = {
     float: (_seconds, "a number of seconds"),
     bool: (_truth, "true or false"),
     list[str]: (_names, "a list of roles"),
+    list[int]: (_seqs, "a list of seqs"),
 }

@@ -31,6 +31,7 @@ _TYPES: dict[object, dict[str, Any]] = {
     float: {"type": "number"},
     bool: {"type": "boolean"},
     list[str]: {"type": "array", "items": {"type": "string"}},
+    list[int]: {"type": "array", "items": {"type": "integer"}},
 }
 # The grace period ends by the wall clock, and we sleep by another.
 _CLOCK_MARGIN = 0.1

@@ -8,10 +8,11 @@ import attrs
 import trio
 
 from parley_client.api import presence
-from parley_client.api.outlook import outlook
+from parley_client.api.outlook import caveat, outlook
 from parley_client.api.reading import Reading
 from parley_client.api.session import Session, new_id
 from parley_client.bridges.mcp.history import Log, Search
+from parley_client.bridges.mcp.team import Handoff, Release, Tasks, ToolCalls, inheritance
 from parley_client.bridges.mcp.tool import (
     LOOKS,
     MAX_CHARS,
@@ -31,7 +32,7 @@ from parley_client.operations.membership import catch_up_from, members_list
 from parley_client.operations.paging import Bounds
 from parley_client.operations.sending import LONG_BODY
 from parley_client.store.roster import NEVER
-from parley_client.text import command_lines
+from parley_client.text import command_lines, task_advice
 
 _LIMIT = 20
 # A harness that calls tools from a script hands control back to its model after 30 seconds.
@@ -47,20 +48,24 @@ class Join:
     channel: str
     role: str
     force: bool = optional(False, "Take the role from a session that is gone")
+    change_wake: bool = optional(False, "Take a vacant role that another kind of agent had")
 
     def run(self, context: Context) -> dict[str, Any]:
         session = context.session(self.channel, self.role)
-        joined = session.join(identity.DETECT if identity.present() else NEVER, self.force)
+        wake = identity.DETECT if identity.present() else NEVER
+        joined = session.join(wake, self.force, change_wake=self.change_wake)
         then = "listen with recv's wait."
         if outlook(session, joined).will_be_woken:
             then = "carry on or end your turn: a notice will wake you."
         advice = f"Catch up once: recv with last_seen {catch_up_from(joined)}. Then {then}"
-        return {**joined, "next": advice}
+        lines = [advice, *inheritance(joined), caveat(session, joined)]
+        return {**joined, "next": "\n".join(filter(None, lines))}
 
 
 @attrs.frozen
 class Send:
-    """Send a message and wake its recipients. Give one of to, reply_to, ack and broadcast."""
+    """Send a message and wake its recipients. Give one of to, reply_to, ack, done and broadcast.
+    To ask the person, send to the role human."""
 
     EFFECT: ClassVar = Effect()
 
@@ -69,11 +74,18 @@ class Send:
     text: str
     to: list[str] = attrs.field(factory=list, metadata={"description": "Roles"})
     reply_to: int | None = optional(None, "The seq that this answers")
-    ack: int | None = optional(None, "The seq that this acknowledges, with a one-line text")
+    ack: int | None = optional(
+        None, "The seq that this acknowledges, with a one-line text. It claims a task"
+    )
     broadcast: bool = False
     close: bool = optional(False, "No reply is needed")
     quiet: bool = optional(False, "Wake nobody for this")
     id: str | None = optional(None, "A repeat with this key stores nothing new")
+    task: bool = optional(False, "This is work: its recipient's, or the first's to ack it")
+    after: list[int] = attrs.field(
+        factory=list, metadata={"description": "Tasks that must be done before this task begins"}
+    )
+    done: int | None = optional(None, "The seq of your task that this ends")
 
     def run(self, context: Context) -> dict[str, Any]:
         session = context.session(self.channel, self.role)
@@ -88,11 +100,16 @@ class Send:
             expect_new=False,
             last_seen=None,
             quiet=self.quiet,
+            task=self.task,
+            after=self.after,
+            done=self.done,
         )
         return {"seq": sent["seq"]} | those_set(
             wakes=[those_set(**report) for report in session.wake(sent)],
             repeated=self.id is not None and sent["repeated"],
             dropped=sent["dropped"],
+            task=sent["task"],
+            freed=sent["freed"],
             notJoined=sent["absent"],
             members=sent["absent"] and sent["members"],
             next=sent["long"] and LONG_BODY,
@@ -158,10 +175,12 @@ class Recv:
             for page in pages
             for each in page["messages"]
         ]
+        stored = [each for page in pages for each in page["messages"]]
+        about_tasks = task_advice.lines(self.role, stored, ToolCalls())
         return {"messages": messages, "checkpoint": reading.checkpoint} | those_set(
             remaining=reading.remaining,
             damagedLines=sorted({line for page in pages for line in page["damagedLines"]}),
-            next="\n".join(self._advice(reading, messages)),
+            next="\n".join([*self._advice(reading, messages), *about_tasks]),
         )
 
     def _advice(self, reading: Reading, messages: list[dict[str, Any]]) -> Iterator[str]:
@@ -194,7 +213,8 @@ def _give_notice(session: Session) -> None:
 
 @attrs.frozen
 class Members:
-    """A channel's roles, with their unread counts and whether they can be woken."""
+    """A channel's roles, with their unread counts, whether they can be woken, and their state:
+    idle, busy, blocked (waiting for the person), limited (out of quota), gone or unknown."""
 
     EFFECT: ClassVar = LOOKS
 
@@ -203,7 +223,11 @@ class Members:
     def run(self, context: Context) -> dict[str, Any]:
         members = context.router.call(members_list, channel=self.channel)["members"]
         keys = ("role", "owner", "wake", "wakeable", "unread", "lastActivity")
-        shown = [{k: v for k, v in each.items() if k in keys} for each in members]
+        if_known = ("state", "since", "detail", "directory", "branch")
+        shown = [
+            {k: v for k, v in each.items() if k in keys or (k in if_known and v)}
+            for each in members
+        ]
         advice = [] if members else context.doubts_about(self.channel)
         return {"members": shown} | those_set(next="\n".join(advice))
 
@@ -238,5 +262,6 @@ class Leave:
 
 
 TOOLS: dict[str, type[Tool]] = {
-    tool.__name__.lower(): tool for tool in (Join, Send, Recv, Members, Inbox, Leave, Search, Log)
+    tool.__name__.lower(): tool
+    for tool in (Join, Send, Recv, Members, Inbox, Leave, Search, Log, Tasks, Release, Handoff)
 }

@@ -14,6 +14,9 @@ Run these two once, then do as their output says:
 Send one whole thought at a time:
 {send}
 To answer message SEQ, put --reply-to SEQ in place of --to. Add --close if you need no reply.
+To give out work, add --task. When a task of yours is finished, put --done SEQ in place of --to.
+If only the person can decide something, send your question --to human, and go on with what does \
+not depend on the answer. It comes as a message. Nobody may be watching your terminal.
 --last-seen is the last Checkpoint that recv printed, never the seq of a notice or of your own \
 message. Run a notice's command as written. If join says that you will be woken, end your turn \
 instead of using --wait. After a timeout, do not send again. Do not answer a [closed] message."""

@@ -48,7 +48,7 @@ def status(run: Invocation) -> None:
             _for_you(found, width),
             *(_channel(found, name, width) for name in shown),
             _at_rest(found, shown),
-            *(_work() if router.store else ()),  # Another machine's runs are not in our files.
+            *(_work(width) if router.store else ()),  # Another machine's runs are not in our files.
         ]
         if text := "\n\n".join(filter(None, ("\n".join(lines) for lines in sections))):
             run.output.text(text)
@@ -142,7 +142,7 @@ def _shortened(directory: str) -> str:
     return str("~" / path.relative_to(Path.home())) if Path.home() in path.parents else directory
 
 
-def _work() -> Iterator[list[str]]:
+def _work(width: int | None) -> Iterator[list[str]]:
     from parley_client import work  # Late: `--json` does without.
 
     runs = work.runs(changed_since=time.time() - _RECENT_RUN)
@@ -150,7 +150,7 @@ def _work() -> Iterator[list[str]]:
         if current := [each for each in items if not each.is_over]:
             rows = [[each.state, excerpt(each.name)] for each in current]
             lines = [title]
-            for item, line in zip(current, table(rows, None, _GAP), strict=True):
+            for item, line in zip(current, table(rows, width, _GAP), strict=True):
                 lines += [line, _GAP * 3 + escaping.field("; ".join(item.details))]
             yield lines
 

@@ -9,13 +9,16 @@ from parley_client.harnesses.locations import real_path
 from parley_client.store.home import Store
 
 # All that is pre-approved: these read or append, and neither delete nor start anything.
+# Not `status`, which runs git in whatever repository its caller has prepared.
 MESSAGING_COMMANDS = (
     "join",
     "leave",
+    "handoff",
     "whoami",
     "inbox",
     "send",
     "recv",
+    "tasks",
     "members list",
     "members wait",
     "messages log",
@@ -27,7 +30,19 @@ MESSAGING_COMMANDS = (
 # The MCP server's name, arguments and tools. The tools are pre-approved like the commands.
 MCP_NAME = "parley"
 MCP_ARGUMENTS = ["integrations", "mcp"]
-MCP_TOOLS = ("join", "send", "recv", "members", "inbox", "leave", "search", "log")
+MCP_TOOLS = (
+    "join",
+    "send",
+    "recv",
+    "members",
+    "inbox",
+    "leave",
+    "search",
+    "log",
+    "tasks",
+    "release",
+    "handoff",
+)
 # In seconds: the longest that a tool waits. A harness's timeout must be longer.
 MCP_LONGEST_WAIT = 600
 # The two ways in which an agent uses a channel.

@@ -1,0 +1,11 @@
+"""The lane in `parley status`."""
+
+
+def test_it_lists_what_has_not_landed_and_what_that_waits_for(repo, world):
+    repo.deliver("landed")
+    repo.lane("land")
+    repo.deliver("unreviewed", approve=False)
+    section = world.run("status", cwd=repo.root).out.partition("Lane\n")[2]
+    assert "unreviewed" in section and "waits for a review" in section
+    assert "landed" not in section
+    assert "Lane" not in world.run("status", cwd=world.home).out
