@@ -4,6 +4,7 @@ import os
 
 from parley_client.api.session import new_id
 from parley_client.cli.invocation import Invocation
+from parley_client.cli.messaging.sending import body_of
 from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import plural
 from parley_client.store.roster import NEVER
@@ -17,8 +18,6 @@ def declare_handoff(parser: Parser) -> None:
 
 
 def handoff(run: Invocation) -> None:
-    from parley_client.cli.messaging.sending import body_of as body_of
-
     args = run.args
     session = run.session()
     key = new_id() if args.id is None else os.fsencode(args.id).decode("utf-8", "replace")

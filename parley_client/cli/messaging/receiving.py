@@ -18,7 +18,7 @@ from parley_client.operations.paging import Bounds
 from parley_client.operations.read_positions import Missed
 from parley_client.operations.receiving import Received
 from parley_client.store.records import Message
-from parley_client.store.roster import HUMAN
+from parley_client.store.roster import HANDOFF_SID, HUMAN
 from parley_client.store.tasks import NEW, READY, RELEASE
 from parley_client.text import command_lines
 from parley_client.text.command_lines import SHOWN_WHOLE, Blank
@@ -151,11 +151,11 @@ class _Reader:
             for each in messages:
                 if "cut" in each:
                     self._cut.append(each)
-                if task := each.get("task"):
+                if "task" in each:
                     about_tasks.append(each)
                 if each.get("closed"):
                     self._closed = each["seq"]
-                elif "ack" not in each and not (task and task["event"] in _OFFERS):
+                elif _invites_reply(each):
                     self._to_answer.append(each["seq"])
         for each in self._cut:
             report_cut(output, run.args.channel, each)
@@ -224,6 +224,11 @@ class _Reader:
         if missed := self.reading.missed:
             text += "\n" + about_missed(missed, self.line(missed["first"] - 1))
         return ParleyError("timeout", text)
+
+
+def _invites_reply(message: Message) -> bool:
+    is_offer = "task" in message and message["task"]["event"] in _OFFERS
+    return not (is_offer or "ack" in message or message["sid"] == HANDOFF_SID)
 
 
 def about_missed(missed: Missed, recv_line: str) -> str:
