@@ -97,7 +97,9 @@ class _Look:
                 self._keep("mail")
             else:
                 text = f"{sender} on {self._channel} (#{seq}): {question['excerpt']}"
-                self._note("mail", f"{seq} {ts}", "mail", sender if is_name(sender) else None, text)
+                self._consider(
+                    "mail", f"{seq} {ts}", "mail", sender if is_name(sender) else None, text
+                )
 
     def at_prompt(self, claim: Claim, state: SessionState, *, has_own_time: bool) -> None:
         subject = f"blocked {claim.role}"
@@ -107,7 +109,7 @@ class _Look:
             self._keep(subject)
         elif state.state == BLOCKED and self._has_lasted(state.since, _BLOCKED_FOR):
             text = f"{claim.role} on {self._channel} is blocked{_detail(state)}"
-            self._note(subject, f"{claim.since} {state.since}", "blocked", claim.role, text)
+            self._consider(subject, f"{claim.since} {state.since}", "blocked", claim.role, text)
 
     def at_limit(self, files: ChannelFiles, claim: Claim, state: SessionState) -> None:
         subject = f"limited {claim.role}"
@@ -116,7 +118,7 @@ class _Look:
             text = f"{claim.role} on {self._channel} has stopped on {cause}{_detail(state)}"
             # A role that has read more mail has had a turn that worked.
             mark = f"{claim.since} {files.positions.of(claim).read} {state.billing}"
-            self._note(subject, mark, "limited", claim.role, text)
+            self._consider(subject, mark, "limited", claim.role, text)
         elif subject in self._told:
             needed = _RECOVERED_AFTER.get(state.state)
             if needed is None or not self._has_lasted(state.since, needed):
@@ -128,7 +130,7 @@ class _Look:
         absence = holders.absence(holding, state)
         if absence and holding.vacated_by != HUMAN and self._has_come(absence.due):
             text = f"{role} on {self._channel} {absence.what}. It holds task #{task.seq}."
-            self._note(subject, holding.name, "gone", role, text)
+            self._consider(subject, holding.name, "gone", role, text)
         else:  # It is told once for a holding, even if the session comes back and ends again.
             self._keep(subject)
 
@@ -151,9 +153,9 @@ class _Look:
         if word in _RUN_ENDINGS and (records.epoch_seconds(about["updated"]) or 0) >= self._oldest:
             reason = f": {with_flags(about['reason'])}" if about["reason"] else ""
             text = f"Board run {run} {_RUN_ENDINGS[word]}{reason}"
-            self._note("board", about["updated"], "board", None, text)
+            self._consider("board", about["updated"], "board", None, text)
 
-    def _note(self, subject: str, mark: str, event: str, role: str | None, text: str) -> None:
+    def _consider(self, subject: str, mark: str, event: str, role: str | None, text: str) -> None:
         self.marks[subject] = mark
         if self._told.get(subject) != mark:
             self.news.append(Notification(event, self._channel, role, _line(text)))

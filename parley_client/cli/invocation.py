@@ -158,8 +158,6 @@ class Invocation(ExitStack):
 
     def _as_command(self, fix: Fix) -> str:
         arguments = dict(fix.arguments)
-        if "note" in arguments:
-            arguments["text"] = arguments.pop("note")
         if not fix.call:
             return f"{fix.lead} {command_lines.flags(**arguments)}"
         if fix.call == "join":

@@ -7,7 +7,7 @@ from parley_client.store.names import is_name
 SHOWN_WHOLE = 8000
 
 # The arguments whose flag is not their own name.
-_FLAGS = {"role": "--as", "sender": "--from", "text": "-m"}
+_FLAGS = {"role": "--as", "sender": "--from", "text": "-m", "note": "-m"}
 
 
 class Blank(str):

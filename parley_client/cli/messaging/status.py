@@ -109,7 +109,7 @@ def _channel(found: Status, channel: str, width: int | None) -> Iterator[str]:
             yield f"{_GAP * 3}{escaping.field(role['detail'])}"
         if role["state"] == GONE and role["tasks"]:
             handoff = command_lines.command(
-                "handoff", channel, role=role["role"], text=Blank("'NOTE'")
+                "handoff", channel, role=role["role"], note=Blank("'NOTE'")
             )
             yield f"{_GAP * 3}Resume its session, or free the role: {handoff}"
     held = {each["role"] for each in roles}
