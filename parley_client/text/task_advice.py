@@ -1,4 +1,4 @@
-"""What a reader should do about its tasks. It must be enough for a model that knows nothing else."""
+"""What a reader should do about its tasks, for a model that knows nothing else."""
 
 from collections.abc import Iterable, Sequence
 from typing import Protocol

@@ -1,6 +1,7 @@
 """A role's unread mail as waking sees it, and the line that tells of it."""
 
 import time
+from collections.abc import Iterator
 from itertools import islice, takewhile
 
 from parley_client.store import records, sessions
@@ -19,15 +20,15 @@ _SENDERS_FROM = 100
 
 def unread_mail(files: ChannelFiles, claim: Claim) -> Mail | None:
     """None if there is nothing to give notice of. A quiet message raises no notice."""
-    position, wanted = files.positions.of(claim), addressed_to(claim)
+    position = files.positions.of(claim)
     oldest = time.time() - MAX_AGE
-    unread = files.transcript.select(wanted, position.read, newest_first=True)
+    unread = _mail_after(files, claim, position.read, newest_first=True)
     # What lies before a quiet message of yesterday is too old for a notice.
     recent = takewhile(lambda each: "quiet" not in each or _time(each) > oldest, unread)
     newest = next((each for each in recent if "quiet" not in each), None)
     if newest is None:
         return None
-    later = files.transcript.select(wanted, max(position.read, position.shown))
+    later = _mail_after(files, claim, max(position.read, position.shown))
     unshown = next((each for each in later if "quiet" not in each), None)
     # Older mail that a reader has missed must not hold back the notice of new mail.
     answered = position.reached if newest["seq"] > position.reached else 0
@@ -39,6 +40,25 @@ def unread_mail(files: ChannelFiles, claim: Claim) -> Mail | None:
         shown_at=position.shown_at,
         has_waiter=sessions.waiter_lock(files.store, files.name, claim.role).is_shared(),
     )
+
+
+def _mail_after(
+    files: ChannelFiles, claim: Claim, seq: int, *, newest_first: bool = False
+) -> Iterator[Message]:
+    """Most waiting tasks are left out. They are quiet, and there may be thousands to decode."""
+    transcript, index = files.transcript, files.transcript.index
+    waiting: set[int] | None = None
+    for position in index.find(
+        addressed_to(claim), index.position_after(seq), reverse=newest_first
+    ):
+        if waiting and position in waiting:
+            continue
+        number, record = transcript.record_at(position)
+        if waiting is None and "task" in record and "quiet" in record:
+            tasks = transcript.tasks.table().tasks.values()
+            waiting = {index.position_after(each.seq - 1) for each in tasks if each.waits_for}
+        if not records.is_dropped(record):  # Possible since the index was read.
+            yield records.as_message(number, record)
 
 
 def notice_text(files: ChannelFiles, claim: Claim, session: str, taken: LastNotice) -> str:

@@ -4,7 +4,7 @@ The messages are 190 bytes each, between two roles, and `--ack` and `show` name 
 The first call on a transcript that Parley did not write builds the index. That is timed 3 times,
 against a loop that calls `json.loads` on each line. The other figures follow it, over 40 rounds.
 
-`tasks` and `status` are also timed where all the messages but the last ten are tasks and their ends.
+`tasks` and `status` are also timed where all messages but the last ten are tasks and their ends.
 `send` and `recv` are also timed with 1,000 tasks that are not done, against one.
 """
 
