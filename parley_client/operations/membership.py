@@ -14,6 +14,7 @@ from parley_client.store.names import check_name
 from parley_client.store.positions import Position
 from parley_client.store.roster import HANDOFF_SID, HUMAN, Claim, Roster
 from parley_client.store.session_states import GONE, STATES
+from parley_client.store.tasks import CLAIMED
 from parley_client.text.excerpts import excerpt
 from parley_client.wake import farewells
 from parley_client.wake.endpoints import Reach, reach
@@ -182,6 +183,11 @@ def _tasks(files: ChannelFiles, role: str) -> list[HeldTask]:
         }
         for place, task in enumerate(held)
     ]
+
+
+def has_work(joined: Joined) -> bool:
+    """No notice will come for a task that the role's last holder has read."""
+    return any(task["state"] == CLAIMED for task in joined["tasks"])
 
 
 def catch_up_from(joined: Joined) -> int:

@@ -29,6 +29,7 @@ def test_a_task_is_claimed_released_handed_over_and_done(client):
     assert client.use("handoff", **B, note="Half done.")["tasks"] == [1, 2]
     joined = client.use("join", **B)
     assert "handed over" in joined["next"] and "send with done SEQ" in joined["next"]
+    assert "Then do your tasks." in joined["next"]
     assert client.use("send", **B, done=1, text="Parsed.")["freed"] == [2]
     assert listed(client) == [(2, "b", "claimed")]
     assert [row[2] for row in listed(client, done_too=True)] == ["done", "claimed"]

@@ -47,7 +47,7 @@ def test_roles_that_need_the_person_are_marked(routed):
     routed.join("lead")
     wanted = {"w1": "busy", "w2": "idle", "w3": "blocked", "w4": "limited", "w5": "killed"}
     for role, state in wanted.items():
-        agent = Claude(routed, role)
+        agent = Claude(routed, f"session-{role}")
         agent.set_state("busy")
         agent.join(role)
         if state == "killed":

@@ -54,6 +54,8 @@ def join(run: Invocation) -> None:
     then = f"listen, in the foreground: {run.recv_line(SEEN, wait=True)}"
     if will_be_woken:
         then = "carry on or end your turn: a notice will wake you. Do not use --wait."
+    if membership.has_work(joined):
+        then = f"do your {'task' if len(joined['tasks']) == 1 else 'tasks'}. Afterwards, {then}"
     note("next", f"Catch up once: {run.recv_line(membership.catch_up_from(joined))}\nThen {then}")
     # Late: no other command here needs it.
     from parley_client.cli.admin.updating import mention_update
