@@ -23,6 +23,7 @@ from parley_client.errors import ParleyError, without_fix
 from parley_client.operations.history import messages_show
 from parley_client.operations.membership import Member, members_list
 from parley_client.operations.searching import Hit
+from parley_client.operations.status import RoleStatus
 from parley_client.store.records import PARLEY, Message
 from parley_client.store.roster import HUMAN
 from parley_client.store.session_states import UNKNOWN
@@ -44,10 +45,10 @@ from parley_client.viewer.title import Title
 from parley_client.viewer.transcript import Transcript
 from parley_client.viewer.wording import Palette
 
-# Seconds between looks. Read positions and reachability change with no message, so each pane asks.
+# Seconds between looks. States and reachability change with no message, so each pane asks.
 _TRANSCRIPT_PACE = 0.25
-_MEMBERS_PACE = 2.0
-_CHANNELS_PACE = 1.0
+_MEMBERS_PACE = 5.0  # And whenever the channel or its team has changed.
+_CHANNELS_PACE = 1.5
 _WORK_PACE = 3.0  # It starts git.
 
 # Columns from which the side panes fit beside the team, and from which the transcript does too.
@@ -108,6 +109,7 @@ class Viewer(App[None]):
         self._conversation = Vertical(self.transcript, self.composer, id="conversation")
         self._terminal_title = Title(self._write)
         self._has_looked = False
+        self._position = Text()
         self._drafts: dict[str | None, Draft] = {}
         self._read: object = None
         """How the channel stood when its window was read."""
@@ -160,6 +162,11 @@ class Viewer(App[None]):
         self._side.display = width >= _MEDIUM or not on_team
         self.team.display = width >= _WIDE or on_team
         self._conversation.display = width >= _WIDE or not on_team
+        self._pacers["transcript"].is_paused = not self._conversation.display
+        self._pacers["members"].is_paused = not self._side.display
+        if self._pacers["work"].is_paused == self._side.display:
+            self._pacers["work"].is_paused = not self._side.display
+            self._pacers["work"].hurry()
         self._hurry()
 
     def on_resize(self) -> None:
@@ -239,6 +246,7 @@ class Viewer(App[None]):
             self.transcript.show(window, wording.inert(f"No messages yet. {missing or ''}".strip()))
             self._draw_position()
             self._pacers["channels"].hurry()
+            self._pacers["members"].hurry()
 
     async def _look_at_members(self) -> None:
         if (channel := self.channel) is None:
@@ -253,9 +261,11 @@ class Viewer(App[None]):
             self.composer.roles = [member["role"] for member in self.members]
             self._draw_members()
 
+    def _open_roles(self) -> list[RoleStatus]:
+        return self._teams[self.channel].roles if self.channel in self._teams else []
+
     def _draw_members(self) -> None:
-        team = self._teams.get(self.channel or "")
-        states = {each["role"]: each["state"] for each in team.roles} if team else {}
+        states = {each["role"]: each["state"] for each in self._open_roles()}
         rows = [
             wording.member_row(
                 each, states.get(each["role"], UNKNOWN), self.transcript.palette, _SIDE
@@ -270,9 +280,14 @@ class Viewer(App[None]):
         async with self._opening:
             pass  # Not held meanwhile: another channel's index must not stall this one.
         found = await asyncio.to_thread(self._channel_list.look)
-        teams = self._channel_list.teams
+        teams, before = self._channel_list.teams, self._open_roles()
+        if found.get(self.channel or "") != self.channels.summaries.get(self.channel or ""):
+            self._pacers["members"].hurry()
         self.channels.take(found)
         self._teams = {name: teams[name] for name in self.channels.in_order(teams)}
+        if self._open_roles() != before:
+            self._draw_members()
+            self._pacers["members"].hurry()
         mail = {name: team.mail for name, team in self._teams.items() if team.mail}
         if self.mail.take(mail) and self._has_looked:
             self.bell()
@@ -297,7 +312,6 @@ class Viewer(App[None]):
         if self.team.display and self._has_looked:
             self.team.show(self.mail, self._teams)
         self._draw_channels()
-        self._draw_members()
         unread = {each["seq"] for each in self.mail.unread() if each["channel"] == self.channel}
         self.transcript.mark_unread(unread)
         self._draw_position()
@@ -313,7 +327,8 @@ class Viewer(App[None]):
             text = Text(f"{below:,} newer · End follows" if below else "End follows")
         if (count := self.mail.count()) and not self.team.display:
             text = wording.row((f"{count:,} for you", f"bold {wording.ALERT}"), " · ", text)
-        view.border_subtitle = text
+        if text != self._position:  # Setting it repaints the pane.
+            view.border_subtitle = self._position = text
 
     def on_transcript_moved(self) -> None:
         self._draw_position()
@@ -453,11 +468,13 @@ class Viewer(App[None]):
                 text.renderables.append(Text(f"\n… For the rest: {command}", wording.ALERT))
             self.push_screen(Page(wording.heading(message, self.transcript.palette), text))
 
-    def action_members(self) -> None:
+    async def action_members(self) -> None:
+        await self._pacers["members"].catch_up(self._complain)
         details = wording.member_details(self.members, self.transcript.palette)
         self.push_screen(Page(Text("Members"), details))
 
-    def action_work(self) -> None:
+    async def action_work(self) -> None:
+        await self._pacers["work"].catch_up(self._complain)
         self.push_screen(Page(Text("Board and lane"), work.details(self.work)))
 
     def action_leave(self) -> None:

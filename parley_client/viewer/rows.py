@@ -49,6 +49,7 @@ class Rows(Widget, can_focus=True):
     def __init__(self, title: str, id: str, follow: Follower, *, always_lit: bool = False) -> None:
         super().__init__(id=id)
         self.border_title = title
+        self._title = Text(title)
         self.cursor: Place | None = None
         self.neighbours: dict[int, Rows] = {}
         """Where a step leads from the first row (-1) or the last (1)."""
@@ -70,6 +71,10 @@ class Rows(Widget, can_focus=True):
             self._top += after.start - before.start
         self._reveal()
         self.refresh(layout=is_resized)
+
+    def entitle(self, title: Text) -> None:
+        if title != self._title:  # Setting one repaints the pane.
+            self.border_title = self._title = title
 
     def point_at(self, place: Place | None) -> None:
         if place != self.cursor:

@@ -24,7 +24,8 @@ NO_CHANNEL = "No channels yet. To bring an agent to one: parley prompt CHANNEL -
 _STUCK = (BLOCKED, LIMITED, GONE)
 _WIDEST_NAME = 16
 _STATE = 9  # Cells, with the gap after the longest word.
-_AGE = 4
+_AGE = 3
+_TICK = 10  # Seconds. Ages that counted each one would keep the screen, and a core, busy.
 # From this many rows on, a role or a question has a second line.
 _TALL = 36
 
@@ -46,17 +47,17 @@ class TeamView(Vertical):
 
     def show(self, mail: Mail, teams: Mapping[str, Team]) -> None:
         count = mail.count()
-        self.questions.border_title = f"For you ({count:,})" if count else "For you"
+        self.questions.entitle(Text(f"For you ({count:,})" if count else "For you"))
         self.questions.set_class(count > 0, "waiting")
         self.questions.show(self._question_lines(mail) or [_remark("Nothing waits for you.")])
 
         states = Counter(each["state"] for team in teams.values() for each in team.roles)
         stuck = [row(" · ", wording.state(s, f"{states[s]} {s}")) for s in _STUCK if states[s]]
-        self.roles.border_title = row("Team", *stuck)
+        self.roles.entitle(row("Team", *stuck))
         self.roles.show(self._role_lines(teams) or [_remark(NO_CHANNEL)])
 
         tasks = [task for team in teams.values() for task in team.tasks]
-        self.tasks.border_title = f"Tasks ({len(tasks):,})"
+        self.tasks.entitle(Text(f"Tasks ({len(tasks):,})"))
         if not tasks and self.tasks.has_focus:
             self.screen.set_focus(self.roles)
         self.tasks.display = bool(tasks)
@@ -140,7 +141,7 @@ class TeamView(Vertical):
                     _column(Text(f"#{task['seq']}", QUIET), numbers - 1),
                     _column(wording.state(task["state"]), _STATE - 1),
                     _column(self._holder(task), holders - 1),
-                    (age(task["age"] + time.time() - team.asked).rjust(_AGE - 1), QUIET),
+                    _age(task["age"] + time.time() - team.asked),
                     "  ",
                     excerpt(task["title"]),
                 ),
@@ -187,4 +188,8 @@ def _column(text: Text, width: int) -> Text:
 
 def _age_of(ts: str | None) -> Text:
     then = epoch_seconds(ts) if ts else None
-    return Text(("" if then is None else age(time.time() - then)).rjust(_AGE - 1), QUIET)
+    return Text(" " * _AGE) if then is None else _age(time.time() - then)
+
+
+def _age(seconds: float) -> Text:
+    return Text(age(seconds // _TICK * _TICK).rjust(_AGE), QUIET)
