@@ -117,7 +117,7 @@ def decode(line: bytes) -> Record | None:
                 return None
     if text and not text.isascii() and not is_unicode(text):
         return None
-    if not _KNOWN_KEYS.issuperset(record) and _too_deep(record):
+    if not _KNOWN_KEYS.issuperset(record) and _too_deep(line, record):
         return None
     return record
 
@@ -131,7 +131,9 @@ def is_unicode(text: str) -> bool:
     return True
 
 
-def _too_deep(record: Record) -> bool:
+def _too_deep(line: bytes, record: Record) -> bool:
+    if line.count(b"{") + line.count(b"[") <= _MAX_DEPTH:  # Far quicker than the walk.
+        return False
     level: list[Any] = [record]
     for _ in range(_MAX_DEPTH):
         members = (item.values() if isinstance(item, dict) else item for item in level)

@@ -138,11 +138,11 @@ def test_every_command_and_option_is_offered(command, world, monkeypatch, capfd)
     [
         ("parley recv ", "other review"),
         ("X=1 parley recv 'rev", "review"),
-        ("parley recv --last-seen 3 review --as ", "author tester"),
+        ("parley recv --last-seen 3 review --as ", "author tester human"),
         ("parley members wait review author t", "tester"),
         ("parley members remove review ", "author tester"),
         ("parley prompt review --with author,", "author,tester"),
-        ("parley recv other --as ", ""),
+        ("parley recv other --as ", "human"),
         ("parley recv ../x --as ", ""),
         ("parley send review -m ", ""),
         ("parley setup pi c", "claude codex"),

@@ -106,6 +106,8 @@ def _values(action: argparse.Action, channel: str, head: str, typed: str) -> dic
         return {FILES: ""}
     if not values and kinds & {"channel", "channels", *_ROLES}:
         values = _names(channel if kinds & _ROLES else None)
+        if values and action.dest in ("to", "role"):  # The person needs no join.
+            values = [*values, HUMAN]
     if action.metavar == "ROLES":
         listed = typed.split(",")[:-1]
         values = [",".join([*listed, str(value)]) for value in values if value not in listed]
@@ -120,6 +122,6 @@ def _names(channel: str | None) -> list[str]:
         require_local("Completing a name")
         if channel is None:
             return sorted({*store.channel_names(ROSTER), *store.channel_names(TRANSCRIPT)})
-        return list(dict.fromkeys([*Roster(store, channel).members, HUMAN]))
+        return list(Roster(store, channel).members)
     except (ParleyError, OSError):
         return []
