@@ -10,7 +10,7 @@ from parley_client.filewatch import Watcher
 from parley_client.filewatch.polling import Poller
 
 # Between two checks that the watch is still on the directory of that name.
-_CHECK_INTERVAL = 2.0
+_CHECK_INTERVAL = 10.0
 
 
 async def changes_in(

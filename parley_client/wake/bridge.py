@@ -2,13 +2,14 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import trio
 
 from parley_client.errors import ParleyError
 from parley_client.harnesses.identity import Whereabouts
-from parley_client.store import sessions
+from parley_client.store import session_states, sessions
 from parley_client.store.changes import Changes
 from parley_client.store.channel import perform
 from parley_client.store.home import Store
@@ -24,6 +25,8 @@ AskDaemon = Callable[[str, dict[str, Any], float], object]
 
 # A poll's end shows that the daemon is not hung, so it bounds how long a hung one delays a notice.
 _POLL = 4.0
+# While its stamp shows that instead. Fifty bridges' short polls would cost it over 1% of a core.
+_LONG_POLL = 50.0
 _HARNESS_TIMEOUT = 5.0
 _CHECK_INTERVAL = 1.0
 
@@ -66,16 +69,33 @@ class BridgeCourier:
                 await trio.sleep(_CHECK_INTERVAL)
 
     async def _serve_daemon(self) -> None:
-        params: dict[str, object] = {"key": self._key, "timeout": _POLL, "first": True}
+        params: dict[str, object] = {"key": self._key, "first": True}
         while True:
-            try:
-                text = await trio.to_thread.run_sync(
-                    self._ask_daemon, "bridge.next", params, _POLL + 2, abandon_on_cancel=True
-                )
-            except ConnectionError:
+            is_there, text = await self._poll(params)
+            if not is_there:
                 return
             error = await self._deliver(text) if isinstance(text, str) else None
             params |= {"first": False, "error": error}
+
+    async def _poll(self, params: dict[str, object]) -> tuple[bool, object]:
+        """Whether the daemon answered, and with what."""
+
+        async def give_up_if_it_hangs() -> None:
+            while session_states.daemon_writer(self._store):
+                await trio.sleep(_CHECK_INTERVAL)
+            nursery.cancel_scope.cancel()
+
+        outcome: tuple[bool, object] = False, None
+        is_stamping = session_states.daemon_writer(self._store) is not None
+        timeout = _LONG_POLL if is_stamping else _POLL
+        ask = partial(self._ask_daemon, "bridge.next", params | {"timeout": timeout}, timeout + 2)
+        async with trio.open_nursery() as nursery:
+            if is_stamping:
+                nursery.start_soon(give_up_if_it_hangs)
+            with suppress(ConnectionError):
+                outcome = True, await trio.to_thread.run_sync(ask, abandon_on_cancel=True)
+            nursery.cancel_scope.cancel()
+        return outcome
 
     async def _follow_files(self) -> None:
         def goes_on() -> bool:

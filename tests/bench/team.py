@@ -3,6 +3,7 @@
 Each has a record and a transcript as the real program writes them, and most are idle, which is the
 dearest state to read. A change is timed from the write of the record until a `members wait --state`
 that was already waiting has exited. The `send` that it is compared with is direct and wakes nobody.
+Idling is also measured with 50 stand-ins for Pi, each with a real bridge.
 """
 
 import json
@@ -21,7 +22,7 @@ from tests.bench.measuring import (
     seconds,
     world_on,
 )
-from tests.wake.agents import Claude
+from tests.wake.agents import Claude, Pi, await_bridges
 
 _CHANNELS, _ROLES = 10, 5
 _ROUNDS = 60
@@ -40,6 +41,19 @@ def measure(directory, programs):
                 [share] = cpu_share(world.daemon.pid)
                 yield Figure("The daemon, watching 50 idle sessions", share, "% of a core", 1)
             yield from _changes(route, world, team)
+    with world_on("daemon", directory / "bridged", programs) as world:
+        yield _idling_with_bridges(world)
+
+
+def _idling_with_bridges(world):
+    for number in range(_CHANNELS * _ROLES):
+        agent = Pi(world, f"s{number}")
+        agent.set_state("idle")
+        agent.join(f"r{number % _ROLES}", channel=f"c{number // _ROLES}")
+    await_bridges(world, _CHANNELS * _ROLES)
+    # Long enough to take in a poll from each bridge.
+    share = statistics.mean(cpu_share(world.daemon.pid)[0] for _ in range(3))
+    return Figure("The daemon, watching 50 idle sessions with bridges", share, "% of a core", 1)
 
 
 def _team(world):
