@@ -101,7 +101,7 @@ def played():
 
 def main():
     with played() as world:
-        for name, *shot in (("watch", (80, 24)), ("watch-wide", (170, 40), "down")):
+        for name, *shot in (("watch", (80, 24)), ("watch-wide", (180, 40), "down")):
             picture = asyncio.run(photograph(world, *shot))
             (REPOSITORY / "docs" / f"{name}.svg").write_text(picture, encoding="utf-8")
 
