@@ -20,7 +20,7 @@ VALUES = {
     **dict.fromkeys(["RUN", "run", "taken"], "r"),
     **dict.fromkeys(["BRANCH", "branch"], "fix"),
     **dict.fromkeys(["wake", "harness.name"], "pi"),
-    "seq": "1",
+    **dict.fromkeys(["SEQ", "seq", "task"], "1"),
 }
 # By an option's name in Python, where its value is not written out.
 OPTIONS = {
@@ -58,7 +58,13 @@ NOT_ADVICE = {
     "text/escaping.py": "#",
 }
 # Calls whose command comes from elsewhere: a `Fix`, or the caller of a wrapper.
-RELAYS = ("cli/invocation.py", "text/command_lines.py", "transport/link.py", "work.py")
+RELAYS = (
+    "cli/invocation.py",
+    "cli/task_notes.py",
+    "text/command_lines.py",
+    "transport/link.py",
+    "work.py",
+)
 
 _SPELLED = re.compile(r"(?<![\w./-])parley (.+?)(?=[`\"(,\n]|\.(?:\s|$)|$)")
 
@@ -149,4 +155,6 @@ def _line(words, positionals, keywords, *, is_relayed=False):
         values |= {"role": "b", "wake": "never"}
     elif is_relayed and words == "recv":
         values["last_seen"] = 0
+    elif is_relayed and words == "send":
+        values |= {"ack": 1, "text": "Mine"}
     return command(words, *positionals, **values).removeprefix("parley ")
