@@ -17,6 +17,7 @@ class Changes:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._folder = store.channels
+        self._directory = -1
         # By lower-case name: on Windows and macOS, a file may be spelt unlike its channel.
         self._subscribers: dict[str, set[trio.Event]] = {}
         self._writing: list[str] = []

@@ -6,6 +6,7 @@ courier then wakes it there, in the way that its harness provides.
 
 import time
 from contextlib import suppress
+from importlib import import_module
 from typing import TypedDict
 
 from parley_client.errors import ParleyError
@@ -108,6 +109,7 @@ def run_of(store: Store, endpoint: Endpoint, known: str) -> str:
 
 def preload() -> None:
     """For a process that may outlive its installation, and must wake sessions until it stops."""
+    import_module("parley_client.store.task_log")
     for harness in HARNESSES:
         if hasattr(waker := harness.module("waking"), "preload"):
             waker.preload()

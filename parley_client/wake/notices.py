@@ -205,7 +205,7 @@ class _Look:
             run = endpoints.run_of(files.store, endpoint, last.run)
             taken = policy.retried(last, None, state.since, carrier, run, self._now)
             self._rows[claim.role] = taken = taken._replace(mark="")
-            text = _task_text(files.name, claim.role, task, taken.attempt)
+            text = _task_text(files.name, claim, endpoint.session, task, taken.attempt)
             self._notices.append(Notice(files.name, claim.role, endpoint, taken, text))
 
     def _state_of(self, claim: Claim, last: LastNotice, *, is_needed: bool = False) -> SessionState:
@@ -231,11 +231,16 @@ class _Look:
         self._notices.append(Notice(files.name, claim.role, endpoint, taken, text))
 
 
-def _task_text(channel: str, role: str, task: int, attempt: int) -> str:
+def _task_text(channel: str, claim: Claim, session: str, task: int, attempt: int) -> str:
+    """Like a notice of mail, it must be enough for a model that has lost its context."""
+    sid = None if claim.sid == session else claim.sid
+    result = command_lines.Blank("'RESULT'")
+    done = command_lines.command("send", channel, role=claim.role, sid=sid, done=task, text=result)
     show = command_lines.command("messages show", channel, task)
     text = (
-        f"[Parley task #{task} unfinished · {channel} · {role}] A usage limit ended your last "
-        f"turn. Go on with the task. To see it again, run: {show}"
+        f"[Parley task #{task} unfinished · {channel} · {claim.role}] A usage limit ended your "
+        f"last turn. Go on with the task. When it is finished, run: {done} "
+        f"To see it again, run: {show}"
     )
     return f"{text} (attempt {attempt})" if attempt > 1 else text
 

@@ -2,6 +2,8 @@
 
 import json
 import math
+import re
+import shlex
 from contextlib import suppress
 
 import pytest
@@ -59,7 +61,12 @@ def test_a_limited_role_is_tried_until_it_reads_and_then_for_its_task(scene):
     scene.keep_time(has_two_about_the_task)
     assert texts[0].startswith(f"[Parley task #{seq} unfinished · c · b] ")
     assert texts[0] != texts[1], "a harness may drop the same text"
-    assert "Look." in agent.run(*texts[0].partition("run: parley ")[2].split()).out
+    finish, show = re.search(
+        "run: parley (.*) To see it again, run: parley (.*)", texts[0]
+    ).groups()
+    assert "Look." in agent.run(*show.split()).out
+    agent.run(*shlex.split(finish))
+    assert agent.run("tasks", "--json").json == []
 
 
 @pytest.mark.parametrize(("written", "state"), [("billing", "limited"), ("busy", "busy")])
