@@ -155,6 +155,6 @@ def _line(words, positionals, keywords, *, is_relayed=False):
         values |= {"role": "b", "wake": "never"}
     elif is_relayed and words == "recv":
         values["last_seen"] = 0
-    elif is_relayed and words == "send":
+    elif is_relayed and words == "send" and not values:
         values |= {"ack": 1, "text": "Mine"}
     return command(words, *positionals, **values).removeprefix("parley ")
