@@ -26,7 +26,7 @@ VALUES = {
 OPTIONS = {
     **dict.fromkeys(["role", "sid"], "b"),
     **dict.fromkeys(["to", "sender"], "a"),
-    **dict.fromkeys(["reply_to", "offset", "limit"], "1"),
+    **dict.fromkeys(["reply_to", "done", "offset", "limit"], "1"),
     **dict.fromkeys(["max_bytes", "max_chars"], "8000"),
     "text": "Hello",
     "gate": "true",
@@ -155,6 +155,6 @@ def _line(words, positionals, keywords, *, is_relayed=False):
         values |= {"role": "b", "wake": "never"}
     elif is_relayed and words == "recv":
         values["last_seen"] = 0
-    elif is_relayed and words == "send" and not values:
+    elif is_relayed and words == "send" and "text" not in values:
         values |= {"ack": 1, "text": "Mine"}
     return command(words, *positionals, **values).removeprefix("parley ")

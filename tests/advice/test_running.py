@@ -23,7 +23,8 @@ def prepare(request, line):
     """A scene in which the advice could have been given. Returns the directory to run it in."""
     world = request.getfixturevalue("world")
     world.join("a", "b")
-    world.send("a", "b", "Hello", *(["--task"] if line.startswith("tasks") else []))
+    needs_task = line.startswith("tasks") or "--done" in line
+    world.send("a", "b", "Hello", *(["--task"] if needs_task else []))
     if line.startswith("board"):
         board = request.getfixturevalue("board")
         board.plan("a")
