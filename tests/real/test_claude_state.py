@@ -121,5 +121,6 @@ def test_a_sandboxed_command_never_takes_a_live_session_for_gone(world, new_mode
     claude.run("parley join c --as b")
     assert seen_from_inside()["state"] == "unknown"
     world.start_daemon()
-    reaches(world, "idle")
-    assert seen_from_inside()["state"] == "busy"
+    # The daemon takes up a channel a moment after its start.
+    assert "sid=" in claude.run("parley members wait c b --state busy --timeout 60")
+    assert seen_from_inside()["state"] in ("busy", "idle")  # The daemon may lag a turn's start.
