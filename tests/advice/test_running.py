@@ -50,6 +50,9 @@ def follow(request, line, env=None):
     words += next((more for start, more in ADDED.items() if line.startswith(start)), [])
     if words[0] == "watch":
         with terminal(world, "parley", *words) as window:
+            if words == ["watch"]:  # It opens on the team.
+                window.expect("unknown")
+                window.type("]")
             window.expect("Hello")
             window.type("q")
             until(lambda: window.process.poll() is not None)
