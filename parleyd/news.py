@@ -10,12 +10,12 @@ import math
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from parley_client.admin.notifying import Notification
 from parley_client.board import location
 from parley_client.errors import ParleyError
-from parley_client.operations.person import questions
 from parley_client.store import records
 from parley_client.store.channel import ChannelFiles, open_channel
 from parley_client.store.home import Store
@@ -23,6 +23,8 @@ from parley_client.store.names import is_name
 from parley_client.store.roster import HUMAN, NEVER, Claim
 from parley_client.store.session_states import BLOCKED, BUSY, IDLE, LIMITED, UNKNOWN, SessionState
 from parley_client.text import escaping
+from parley_client.text.excerpts import excerpt
+from parley_client.text.lists import named
 from parley_client.wake import holders
 from parley_client.wake.couriers import DAEMON, Courier
 
@@ -42,6 +44,8 @@ _RUN_ENDINGS = {
 # A phone or a desktop shows little more.
 _MOST_LINES = 5
 _LONGEST_LINE = 300
+# Of the messages that have come for the person since the last look.
+_MOST_MAIL = 50
 
 Marks = dict[str, str]
 """By subject."""
@@ -65,8 +69,7 @@ def look(store: Store, *, channel: str, told: Marks, oldest: float) -> Found:
             seen.at_prompt(claim, state, has_own_time=bool(reported.since))
             seen.at_limit(files, claim, state)
         held = holders.holdings(files)
-        for holding in held:
-            seen.at_holder(holding, states.get(holding.claim, SessionState()))
+        seen.at_holders(held, states)
         if (run := location.run_of(channel)) and files.roster.members:
             seen.at_run(run)
     # No courier looks at a channel whose last role that could be woken has just left.
@@ -86,20 +89,26 @@ class _Look:
         self.wait = math.inf
 
     def at_mail(self, files: ChannelFiles) -> None:
-        """The mark is the seq and the time of the newest message that was told."""
-        told_seq, _, told_ts = self._told.get("mail", "").partition(" ")
-        for question in questions(files)["questions"]:
-            seq, ts, sender = question["seq"], question["ts"], question["from"]
-            if (records.epoch_seconds(ts) or 0) < self._oldest:
-                continue
-            # Seqs start again in a channel that was pruned, and a clock can be set back.
-            if told_seq.isdecimal() and seq <= int(told_seq) and ts <= told_ts:
-                self._keep("mail")
-            else:
-                text = f"{sender} on {self._channel} (#{seq}): {question['excerpt']}"
-                self._consider(
-                    "mail", f"{seq} {ts}", "mail", sender if is_name(sender) else None, text
-                )
+        """The mark is the seq last told, and the transcript: a pruned channel's seqs start again."""
+        transcript, person = files.transcript, files.roster.person
+        after = files.positions.of(person).read
+        seq, _, identity = self._told.get("mail", "").partition(" ")
+        if (
+            seq.isdecimal()
+            and after < int(seq) <= transcript.last_seq
+            and transcript.began_as(identity)
+        ):
+            after = int(seq)
+            self._keep("mail")
+        newest = islice(transcript.select(person.is_named_in, after, newest_first=True), _MOST_MAIL)
+        for message in reversed(list(newest)):
+            is_old = (records.epoch_seconds(message["ts"]) or 0) < self._oldest
+            # A holder that is gone is an event of its own.
+            if not (is_old or "quiet" in message or holders.tells_of_absence(message)):
+                number, sender = message["seq"], message["from"]
+                text = f"{sender} on {self._channel} (#{number}): {excerpt(message['text'])}"
+                mark = f"{number} {transcript.identity}"
+                self._consider("mail", mark, "mail", sender if is_name(sender) else None, text)
 
     def at_prompt(self, claim: Claim, state: SessionState, *, has_own_time: bool) -> None:
         subject = f"blocked {claim.role}"
@@ -124,15 +133,24 @@ class _Look:
             if needed is None or not self._has_lasted(state.since, needed):
                 self._keep(subject)
 
-    def at_holder(self, holding: holders.Holding, state: SessionState) -> None:
-        task, role = holding.task, holding.claim.role
-        subject = f"gone {task.seq}"
-        absence = holders.absence(holding, state)
-        if absence and holding.vacated_by != HUMAN and self._has_come(absence.due):
-            text = f"{role} on {self._channel} {absence.what}. It holds task #{task.seq}."
-            self._consider(subject, holding.name, "gone", role, text)
-        else:  # It is told once for a holding, even if the session comes back and ends again.
-            self._keep(subject)
+    def at_holders(self, held: list[holders.Holding], states: dict[Claim, SessionState]) -> None:
+        """A role gets one line however many tasks it has, so that it hides no other role."""
+        untold: dict[tuple[str, str], list[str]] = {}
+        for holding in held:
+            subject = f"gone {holding.task.seq}"
+            self._keep(
+                subject
+            )  # Once for a holding, even if its session comes back and ends again.
+            absence = holders.absence(holding, states.get(holding.claim, SessionState()))
+            if absence and holding.vacated_by != HUMAN and self._has_come(absence.due):
+                self.marks[subject] = holding.name
+                if self._told.get(subject) != holding.name:
+                    tasks = untold.setdefault((holding.claim.role, absence.what), [])
+                    tasks.append(f"#{holding.task.seq}")
+        for (role, what), tasks in untold.items():
+            which = f"{'task' if len(tasks) == 1 else 'tasks'} {named(tasks)}"
+            text = f"{role} on {self._channel} {what}. It holds {which}."
+            self.news.append(Notification("gone", self._channel, role, _line(text)))
 
     def at_run(self, run: str) -> None:
         # Late: the board is large, and most daemons never see a run.

@@ -14,6 +14,7 @@ import sys
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from typing import Any
 
 import attrs
 import platformdirs
@@ -194,6 +195,8 @@ async def run_command(call: Call) -> None:
     """What it prints is discarded, since that may hold the text, and a log must not."""
     program = call.words[0]
     variables = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}
+    # A group of its own, so that what it starts can be ended with it.
+    group: dict[str, Any] = {} if sys.platform == "win32" else {"start_new_session": True}
     try:
         with trio.fail_after(_COMMAND_TIMEOUT):
             ended = await trio.run_process(
@@ -202,9 +205,9 @@ async def run_command(call: Call) -> None:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 env=variables | dict(call.variables),
-                start_new_session=True,
                 check=False,
                 deliver_cancel=_end,
+                **group,
             )
     except trio.TooSlowError:
         log.warning("Notifying failed: %s was ended after %g s", program, _COMMAND_TIMEOUT)

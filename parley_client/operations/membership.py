@@ -1,12 +1,13 @@
 """Claiming, vacating and listing roles."""
 
+from contextlib import suppress
 from typing import TypedDict
 
 from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.harnesses.table import WAKE_TYPES
 from parley_client.operations.handing_over import state_of_another_holder, unread_note
 from parley_client.operations.person import readers
-from parley_client.store import sessions
+from parley_client.store import daemon_record, sessions
 from parley_client.store.channel import ChannelFiles, addressed_to, open_channel
 from parley_client.store.home import ROSTER, Store
 from parley_client.store.index import EnvelopeFilter
@@ -185,6 +186,10 @@ def _tasks(files: ChannelFiles, role: str) -> list[HeldTask]:
     ]
 
 
+def described(joined: Joined) -> list[HeldTask]:
+    return joined["tasks"][:_MOST_DESCRIBED]
+
+
 def has_work(joined: Joined) -> bool:
     """No notice will come for a task that the role's last holder has read."""
     return any(task["state"] == CLAIMED for task in joined["tasks"])
@@ -237,7 +242,8 @@ def leave(store: Store, *, channel: str, role: str, sid: str, repeat: bool = Fal
             return seat_of(channel, gone)
         claim = files.roster.held_by(role, sid)
         files.roster.remove(claim, role, claim.sid)
-        return seat_of(channel, claim)
+    _tell_senders(store, channel, role)
+    return seat_of(channel, claim)
 
 
 def members_remove(
@@ -267,7 +273,21 @@ def members_remove(
             )
         claim = roster.members[member]
         roster.remove(claim, role, actor.sid)
-        return seat_of(channel, claim)
+    _tell_senders(store, channel, member)
+    return seat_of(channel, claim)
+
+
+def _tell_senders(store: Store, channel: str, role: str) -> None:
+    """Of the tasks of a role that has just left. With no daemon, nobody else may ever look."""
+    with suppress(OSError, ParleyError):
+        with open_channel(store, channel) as files:
+            if daemon_record.serving(store) or all(each.holder != role for each in files.tasks()):
+                return
+            seq = files.transcript.last_seq + 1
+        from parley_client.wake import couriers, holders, sender  # Late: most roles hold none.
+
+        holders.tell_senders(store, channel, couriers.Courier(couriers.SENDER))
+        sender.wake(store, channel=channel, seq=seq)
 
 
 def _removed_by(roster: Roster, member: str, role: str, sid: str) -> Claim | None:

@@ -9,21 +9,24 @@ import math
 import time
 from binascii import crc32
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
+from parley_client.errors import ParleyError
 from parley_client.store import records
 from parley_client.store.channel import ChannelFiles, open_channel
 from parley_client.store.claims import NOTE
 from parley_client.store.home import Store
-from parley_client.store.records import Message, Record
+from parley_client.store.records import PARLEY, Message, Record
 from parley_client.store.roster import HUMAN, Claim
 from parley_client.store.session_states import GONE, IDLE, UNKNOWN, SessionState
 from parley_client.store.tasks import CLAIMED, Task
 from parley_client.text.command_lines import command
 from parley_client.wake.couriers import BRIDGE, SENDER, Courier
 from parley_client.wake.mail import unread_mail
-from parley_client.wake.states import session_states
+from parley_client.wake.states import is_bridged, session_states
 
 # Seconds. A session whose bridge is being restarted seems gone for a moment.
 _GONE_FOR = 5.0
@@ -31,7 +34,7 @@ _GONE_FOR = 5.0
 _IDLE_FOR = 15.0
 # For a successor to join a role that was handed over.
 _VACANT_FOR = 60.0
-# For another agent to answer the holder. The person may take any time.
+# For another agent to answer the holder, or for the holder to answer its notices.
 _UNANSWERED_FOR = 600.0
 # Only the daemon learns of a change of state by itself, so a bridge asks this often.
 _BRIDGE_INTERVAL = 3.0
@@ -39,6 +42,8 @@ _BRIDGE_INTERVAL = 3.0
 _MOST_QUESTIONS = 20
 # Each costs an fsync under the lock, and a send may be waiting for us.
 _MOST_AT_ONCE = 20
+# Beside a channel: when a sender first missed each holder's bridge.
+_MISSED = ".missed"
 
 # By store and session id: states that came with no time, dated when this process first saw them.
 _first_seen: dict[tuple[str, str], SessionState] = {}
@@ -102,6 +107,23 @@ def dated(store: Store, claim: Claim, state: SessionState) -> SessionState:
     return state
 
 
+def _dated_by_senders(
+    files: ChannelFiles, states: dict[Claim, SessionState]
+) -> dict[Claim, SessionState]:
+    """A sender does not stay to see whether a killed bridge comes back, so the next one looks."""
+    folder, name = files.store.state, files.name + _MISSED
+    before, now = folder.read_json(name), time.time()
+    missed = {
+        claim.sid: then if type(then := before.get(claim.sid)) is float and 0 < then < now else now
+        for claim, state in states.items()
+        if state.state == GONE and not state.since and is_bridged(claim.wake)
+    }
+    if missed != before:
+        with suppress(OSError, ParleyError):
+            folder.replace(name, records.encode(missed))
+    return {c: each._replace(since=missed.get(c.sid, each.since)) for c, each in states.items()}
+
+
 def absence(holding: Holding, state: SessionState) -> Lapse | None:
     """None if the holder's session is there, or may be."""
     if holding.removal is None:
@@ -109,24 +131,25 @@ def absence(holding: Holding, state: SessionState) -> Lapse | None:
     if holding.removal.get(NOTE):
         what = "was handed over, and nobody has joined it"
         return Lapse(GONE, what, _time(holding.removal) + _VACANT_FOR)
-    return Lapse(GONE, "has left", _time(holding.removal) + _GONE_FOR)
+    return Lapse(GONE, "has left", 0)
 
 
-def _idleness(files: ChannelFiles, holding: Holding, state: SessionState) -> Lapse | None:
-    task, claim, _ = holding
-    if state.state != IDLE or task.state != CLAIMED:
-        return None
+def _idleness(files: ChannelFiles, claim: Claim, state: SessionState, task: int) -> Lapse | None:
+    """Of an idle holder, whose oldest task is `task`."""
     position = files.positions.of(claim)
-    if position.read < task.seq or unread_mail(files, claim):
+    since = state.since or position.shown_at
+    if mail := unread_mail(files, claim):
+        due = max(since, mail.newest_at) + _UNANSWERED_FOR
+        return Lapse(IDLE, "is idle and does not read its mail", due)
+    if position.read < task:  # It was sent quietly.
         return None
-    due = (state.since or position.shown_at) + _IDLE_FOR
-    unanswered = list(_unanswered(files, claim, task.seq))
+    unanswered = list(_unanswered(files, claim, task))
     if any(HUMAN in message.get("to", ()) for message in unanswered):
-        return None
+        return None  # The person may take any time.
     if not unanswered:
-        return Lapse(IDLE, "has gone idle", due)
+        return Lapse(IDLE, "has gone idle", since + _IDLE_FOR)
     what = f"has gone idle with no answer to its #{unanswered[0]['seq']}"
-    return Lapse(IDLE, what, max(due, _time(unanswered[0]) + _UNANSWERED_FOR))
+    return Lapse(IDLE, what, max(since + _IDLE_FOR, _time(unanswered[0]) + _UNANSWERED_FOR))
 
 
 def _unanswered(files: ChannelFiles, claim: Claim, after: int) -> Iterator[Message]:
@@ -153,7 +176,9 @@ def tell_senders(store: Store, channel: str, courier: Courier) -> float:
         if not held:
             return math.inf
         states = states_of(store, (each.claim for each in held if each.removal is None))
-        if courier.kind != SENDER:  # A sender does not stay to see whether a state lasts.
+        if courier.kind == SENDER:
+            states = _dated_by_senders(files, states)
+        else:
             states = {claim: dated(store, claim, state) for claim, state in states.items()}
         lapses = list(_untold(files, held, states))
         last_seq = files.transcript.last_seq
@@ -183,17 +208,25 @@ def _untold(
 ) -> Iterator[tuple[Holding, Lapse]]:
     # A holder that has handed out tasks of its own is waiting for them.
     leading = {task.sender for task in files.tasks() if task.holder != task.sender}
+    oldest = {holding.claim: holding.task.seq for holding in reversed(held)}
+    # Once for each holder, which may have a thousand tasks.
+    idleness = cache(lambda claim: _idleness(files, claim, states[claim], oldest[claim]))
     for holding in held:
-        state = states.get(holding.claim, SessionState())
+        task, claim, _ = holding
+        state = states.get(claim, SessionState())
         lapse = absence(holding, state)
-        if lapse is None and holding.claim.role not in leading:
-            lapse = _idleness(files, holding, state)
+        if state.state == IDLE and task.state == CLAIMED and claim.role not in leading:
+            lapse = lapse or idleness(claim)
         if lapse and not files.has_told(_key(holding, lapse)):
             yield holding, lapse
 
 
 def _key(holding: Holding, lapse: Lapse) -> str:
     return f"holder-{holding.name}-{lapse.kind}"
+
+
+def tells_of_absence(message: Message) -> bool:
+    return message["from"] == PARLEY and message.get("id", "").endswith(f"-{GONE}")
 
 
 def _word(channel: str, holding: Holding, lapse: Lapse) -> str:

@@ -43,6 +43,36 @@ def test_each_question_is_told_once_unless_it_is_old_or_read(world, look):
     assert (look(), look.marks, look.wait) == ([], {}, math.inf)
 
 
+def test_a_clock_that_was_set_back_repeats_nothing(world, look):
+    early = {"ts": "2999-01-01T00:00:00Z", "from": "lead", "text": "First?", "to": ["human"]}
+    (world.channels / "c.jsonl").write_text(json.dumps(early) + "\n")
+    world.send("lead", "human", "Second?")
+    assert len(look()) == 2
+    assert look() == []
+    world.call("drop", "c", "--as", "lead", "--seq", 2, "--yes")
+    assert look() == []
+
+
+def test_quiet_mail_and_a_task_that_waits_are_no_news(world, look):
+    world.join("w")
+    world.send("lead", "w", "Build it.", "--task")
+    world.send("lead", "human", "Try it.", "--task", "--after", 1)
+    world.send("lead", "human", "For the record.", "--quiet")
+    assert look() == []
+    world.call("send", "c", "--as", "w", "--done", 1, "-m", "Built.")
+    [text] = look()
+    assert "Task #2 is ready" in text
+
+
+def test_a_holder_is_one_line_also_with_many_tasks_from_the_person(world, look):
+    world.join("w")
+    for _ in range(3):
+        world.send("human", "w", "Build it.", "--task")
+    world.call("leave", "c", "--as", "w")
+    assert look() == ["w on c has left. It holds tasks #1, #2, #3."]
+    assert len(world.recv("human")) == 3
+
+
 def test_a_channel_that_was_pruned_starts_afresh(world, look):
     world.send("lead", "human", "First?")
     assert look()
@@ -98,13 +128,14 @@ def test_only_a_holder_is_missed_and_once_for_each_holding(world, look, monkeypa
     assert len(look()) == 1
 
 
-def test_a_sender_that_no_courier_serves_hears_of_a_holder_that_left(world, look, monkeypatch):
-    monkeypatch.setattr(news.holders, "_GONE_FOR", 0)
+def test_a_sender_that_no_courier_serves_hears_of_a_vacant_role(world, look, monkeypatch):
+    monkeypatch.setattr(news.holders, "_VACANT_FOR", 0)
     world.join("w")
     world.send("lead", "w", "Build it.", "--task")
-    world.call("leave", "c", "--as", "w")
-    assert look() == ["w on c has left. It holds task #1."]
-    assert world.recv("lead")[0]["text"].startswith("w has left, and your task #1 is not done.")
+    world.call("handoff", "c", "--as", "w", "-m", "Half done.")
+    what = "was handed over, and nobody has joined it"
+    assert look() == [f"w on c {what}. It holds task #1."]
+    assert world.recv("lead")[0]["text"].startswith(f"w {what}, and your task #1 is not done.")
 
 
 def test_a_channel_that_only_looks_like_a_runs_is_no_news(world):

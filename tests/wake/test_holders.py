@@ -7,9 +7,9 @@ import pytest
 from parley_client.store.home import Store
 from parley_client.store.records import PARLEY
 from parley_client.wake import holders
-from parley_client.wake.couriers import DAEMON, Courier
+from parley_client.wake.couriers import DAEMON, SENDER, Courier
 from tests.person.phone import Worker
-from tests.wake.agents import Role
+from tests.wake.agents import Pi, Role
 
 
 def words(world):
@@ -30,6 +30,39 @@ def test_every_courier_wakes_the_sender_once(scene, lapse):
     assert word["text"].startswith("w is gone" if lapse == "killed" else "w has gone idle")
     scene.world.call(*word["text"].rpartition(": parley ")[2].split(), env=agent.env)
     assert scene.world.call("tasks", "c", "--json").json[0]["state"] == "open"
+
+
+@pytest.mark.parametrize("how", ["leave c --as w", "members remove c w --as a"])
+def test_the_sender_hears_at_once_of_a_holder_that_leaves(scene, how):
+    agent = scene.agent()
+    scene.world.join("w")
+    agent.join("lead").send("w", task=True)
+    scene.world.call(*how.split())
+    assert agent.notice()[:2] == (2, "lead")
+
+
+def test_so_does_one_that_cannot_be_woken(routed):
+    routed.join("lead", "w")
+    routed.send("lead", "w", "Build it.", "--task")
+    routed.call("leave", "c", "--as", "w")
+    [word] = routed.recv("lead", 0, "--wait", "-t", 60)
+    assert word["text"].startswith("w has left")
+
+
+def test_a_send_gives_a_killed_bridge_time_to_come_back(world, monkeypatch):
+    def send():
+        holders.tell_senders(Store(str(world.store)), "c", Courier(SENDER))
+        return len(words(world))
+
+    world.join("lead")
+    agent = Pi(world, "s1")
+    agent.join("w")
+    Role(world, "lead").append("w", task=True)
+    agent.set_state("killed")
+    monkeypatch.setattr(holders, "_GONE_FOR", 3600)
+    assert send() == 0
+    monkeypatch.setattr(holders, "_GONE_FOR", 0)
+    assert send() == 1
 
 
 class Team:
@@ -76,6 +109,14 @@ def test_an_idle_holder_has_left_only_what_it_has_read_and_had_time_for(team):
     assert len(team.look()) == 1
     team.worker.has_been("idle", 30)
     assert team.look() == []
+
+
+def test_an_idle_holder_that_ignores_its_notices_has_left_too(team, monkeypatch):
+    team.give()
+    assert team.look() == [] and 300 < team.wait <= 600
+    monkeypatch.setattr(holders, "_UNANSWERED_FOR", 0)
+    [text] = team.look()
+    assert text.startswith("w is idle and does not read its mail, and your task #1 ")
 
 
 def test_a_holder_that_waits_for_another_task_has_not_left(team):
@@ -135,14 +176,13 @@ def test_each_holding_is_news_once(team, monkeypatch):
 
 
 def test_a_holder_that_leaves_or_hands_over_to_nobody(team, monkeypatch):
-    monkeypatch.setattr(holders, "_GONE_FOR", 0)
     team.give()
     team.give("newcomer")
     team.worker.run("leave", "c", "--as", "w")
-    team.give()
+    late = team.give()
     [text] = team.look()
     assert text.startswith("w has left, and your task #1 ")
-    team.world.call("drop", "c", "--as", "lead", "--seq", 3, "--yes")
+    team.world.call("drop", "c", "--as", "lead", "--seq", late, "--yes")
     Worker(team.world, "w", "s2").run("handoff", "c", "--as", "w", "-m", "Half done.")
     assert team.look() == [] and 30 < team.wait <= 60
     monkeypatch.setattr(holders, "_VACANT_FOR", 0)
