@@ -60,6 +60,21 @@ def test_roles_that_need_the_person_are_marked(routed):
     assert "permission prompt" in text and "Build it." in text
     routed.run(*advised(text, "free the role: "))
     assert "w5" not in states(routed)
+    text = routed.run("status").out
+    assert ["!", "w5", "vacant", "#1"] in map(str.split, text.splitlines())
+    routed.run(*advised(text, "Have a session run: "), env=Claude(routed, "next").env)
+    assert "vacant" not in routed.run("status").out
+
+
+def test_no_answer_is_advised_to_parleys_own_message(world):
+    world.join("a")
+    world.send("a", "human", "Which?")
+    world.send("human", "a", "Build it.", "--task")
+    world.call("leave", "c", "--as", "a")
+    text = world.run("status").out
+    assert "a has left" in text
+    world.run(*advised(text, "Answer: "))
+    assert world.log()[-1]["replyTo"] == 1
 
 
 def test_long_lists_and_old_channels_leave_room(world):
@@ -84,6 +99,8 @@ def test_an_empty_store_and_an_unreadable_channel(world):
     assert world.refusal("status", "a/b")["code"] == "invalid_name"
     world.join("a")
     world.join("z", channel="odd")
+    world.call("leave", "odd", "--as", "z")
+    assert "odd has no members" in world.run("status", "odd").err
     (world.channels / "odd.jsonl").write_text("{}\n", "utf-16")
     result = world.run("status")
     assert "  a  " in result.out and "odd" in result.err

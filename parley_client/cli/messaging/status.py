@@ -12,13 +12,14 @@ from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import report_unreadable, table
 from parley_client.operations import status as operation
 from parley_client.operations.status import RoleStatus, Status
-from parley_client.store.records import epoch_seconds
+from parley_client.store.records import PARLEY, epoch_seconds
 from parley_client.store.roster import HUMAN
 from parley_client.store.session_states import BLOCKED, GONE, LIMITED, UNKNOWN
 from parley_client.text import command_lines, escaping
 from parley_client.text.ages import age
 from parley_client.text.command_lines import Blank
 from parley_client.text.excerpts import excerpt
+from parley_client.wake.states import RoleState
 
 # So that it fits a screen. Each list says how to see the rest.
 _QUESTIONS_SHOWN = 3
@@ -27,6 +28,8 @@ _TASKS_SHOWN = 5
 _RECENT_CHANNEL = 86400
 _RECENT_RUN = 7 * 86400
 _GAP = "  "
+_VACANT = "vacant"
+_NO_SESSION = RoleState(state=_VACANT, since=None, detail=None, directory=None, branch=None)
 
 
 def declare_status(parser: Parser) -> None:
@@ -43,6 +46,7 @@ def status(run: Invocation) -> None:
             run.output.note("for_you", text, channel=name, **mail)
     else:
         width = shutil.get_terminal_size().columns if is_terminal(sys.stdout) else None
+        found["roles"] += _vacant(found)
         shown = [channel] if channel else _in_use(found)
         sections = [
             _for_you(found, width),
@@ -55,6 +59,8 @@ def status(run: Invocation) -> None:
         elif channel is None:
             join = run.join_line("CHANNEL", "ROLE")
             run.output.note("no_channels", f"No role is held. To start a channel: {join}")
+        else:
+            run.output.note("no_members", f"{channel} has no members.")
     report_unreadable(run.output, found["unreadable"])
 
 
@@ -64,14 +70,16 @@ def _for_you(found: Status, width: int | None) -> Iterator[str]:
     elif found["roles"]:
         yield "No questions for you."
     for channel, mail in found["forYou"].items():
+        shown = mail["questions"][-_QUESTIONS_SHOWN:]
         rows = [
             [f"{channel} #{each['seq']}", each["from"], _since(each["ts"]), each["excerpt"]]
-            for each in mail["questions"][-_QUESTIONS_SHOWN:]
+            for each in shown
         ]
         yield from table(rows, width, _GAP)
         recv = command_lines.command("recv", channel, role=HUMAN, last_seen=mail["lastSeen"])
         yield f"{_GAP}Read {'it' if mail['unread'] == 1 else 'all ' + str(mail['unread'])}: {recv}"
-        for each in mail["questions"][-1:]:
+        # Nobody would read an answer to Parley's own.
+        for each in [each for each in shown if each["from"] != PARLEY][-1:]:
             answer = {"reply_to": each["seq"], "text": Blank("'TEXT'")}
             yield f"{_GAP}Answer: {command_lines.command('send', channel, role=HUMAN, **answer)}"
 
@@ -93,8 +101,22 @@ def _at_rest(found: Status, shown: list[str]) -> list[str]:
     return [f"{rest} See: {command_lines.command('channels list')}"] if count else []
 
 
+def _vacant(found: Status) -> list[RoleStatus]:
+    """The roles that have tasks and no session, as after a hand-over."""
+    held = {(each["channel"], each["role"]) for each in found["roles"]}
+    seqs: dict[tuple[str, str], list[int]] = {}
+    for task in found["tasks"]:
+        if (role := task["holder"]) and role != HUMAN and (task["channel"], role) not in held:
+            seqs.setdefault((task["channel"], role), []).append(task["seq"])
+    return [
+        {"channel": channel, "role": role, "wake": "", "unread": 0, "tasks": tasks, **_NO_SESSION}
+        for (channel, role), tasks in seqs.items()
+    ]
+
+
 def _needs_you(role: RoleStatus) -> bool:
-    return role["state"] in (BLOCKED, LIMITED) or (role["state"] == GONE and bool(role["tasks"]))
+    state = role["state"]
+    return state in (BLOCKED, LIMITED, _VACANT) or (state == GONE and bool(role["tasks"]))
 
 
 def _channel(found: Status, channel: str, width: int | None) -> Iterator[str]:
@@ -112,6 +134,9 @@ def _channel(found: Status, channel: str, width: int | None) -> Iterator[str]:
                 "handoff", channel, role=role["role"], note=Blank("'NOTE'")
             )
             yield f"{_GAP * 3}Resume its session, or free the role: {handoff}"
+        elif role["state"] == _VACANT:
+            join = command_lines.command("join", channel, role=role["role"])
+            yield f"{_GAP * 3}Have a session run: {join}"
     held = {each["role"] for each in roles}
     tasks.sort(key=lambda task: task["holder"] in held)  # The others are in no role's line.
     rows = [
