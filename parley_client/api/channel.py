@@ -63,13 +63,14 @@ class Channel:
         """Give up the role. Messages to it wait for whoever joins next."""
         self._session.leave()
 
-    def handoff(self, note: str) -> None:
+    def handoff(self, note: str, *, id: str | None = None) -> None:
         """Give up the role. Whoever joins it next gets the note, its unread mail and its tasks.
 
         Args:
             note: What the next holder must know.
+            id: A repeat with this key changes nothing.
         """
-        self._session.handoff(arguments.text("note", note), new_id())
+        self._session.handoff(arguments.text("note", note), _key(id))
 
     def send(
         self,
@@ -113,7 +114,7 @@ class Channel:
         arguments.optional_function("on_wake", on_wake)
         sent = self._session.send(
             arguments.text("text", text),
-            new_id() if id is None else arguments.text("id", id),
+            _key(id),
             to=arguments.roles("to", () if to is None else to),
             broadcast=bool(broadcast),
             ack=arguments.optional_number("ack", ack),
@@ -281,13 +282,14 @@ class Channel:
         )
         return [as_task(each) for each in found["tasks"]]
 
-    def release_task(self, seq: int) -> None:
+    def release_task(self, seq: int, *, id: str | None = None) -> None:
         """Reopen a task, so that another role can claim it.
 
         Args:
             seq: The task's.
+            id: A repeat with this key changes nothing.
         """
-        released = release_task(self._session, arguments.number("seq", seq), new_id())
+        released = release_task(self._session, arguments.number("seq", seq), _key(id))
         self._session.wake_for(released["seq"])
 
     def _next_page(
@@ -307,6 +309,10 @@ class Channel:
     def _messages(self, pages: Iterable[Received | Log]) -> list[Message]:
         channel = self._session.channel
         return [as_message(channel, each) for page in pages for each in page["messages"]]
+
+
+def _key(id: str | None) -> str:
+    return new_id() if id is None else arguments.text("id", id)
 
 
 def _bounds(limit: int, max_chars: int) -> Bounds:

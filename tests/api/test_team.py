@@ -35,7 +35,8 @@ def test_a_task_from_its_sending_to_its_end(joined):
         ("lead", "a", "claimed", "Parse.", ()),
         ("lead", "b", "waiting", "Test.", (first,)),
     ]
-    a.release_task(first)
+    for _ in range(2):
+        a.release_task(first, id="once")
     b.send("Mine.", ack=first)
     b.send("Parsed.", done=first)
     assert [t.state for t in lead.tasks(done_too=True)] == ["done", "claimed"]
@@ -47,7 +48,8 @@ def test_the_next_holder_gets_the_note_and_the_task(joined, routed):
     lead, worker = map(joined, ("lead", "worker"))
     task = lead.send("Parse.", to="worker", task=True)
     worker.receive(0)
-    worker.handoff("Half done.")
+    for _ in range(2):
+        worker.handoff("Half done.", id="once")
     with Channel("c", "worker", sid="next", home=routed.store) as successor:
         [note] = successor.receive(max(successor.join(), task))
         assert "Half done." in note.text

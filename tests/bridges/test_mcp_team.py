@@ -55,3 +55,12 @@ def test_a_long_list_comes_in_pages(client):
         client.use("send", **A, to=["b"], task=True, text=f"Part {number}.")
     assert client.use("tasks", channel="c")["next"] == "For the other 1, tasks with after 30."
     assert listed(client, after=30) == [(31, "b", "claimed")]
+    joined = client.use("join", **B)
+    assert len(joined["tasks"]) == 10 and "You hold 31 tasks" in joined["next"]
+
+
+def test_a_release_and_a_hand_over_are_safe_to_repeat(client, world):
+    client.use("send", **A, to=["b"], task=True, text="Parse.")
+    for tool, more in (("release", {"seq": 1}), ("handoff", {"note": "Bye."})):
+        assert client.use(tool, **B, **more, id=tool) == client.use(tool, **B, **more, id=tool)
+    assert len(world.log()) == 3

@@ -8,7 +8,7 @@ import attrs
 from parley_client.api.session import new_id
 from parley_client.api.tasks import release_task
 from parley_client.bridges.mcp.tool import LOOKS, Context, Effect, optional, those_set
-from parley_client.operations.membership import Joined
+from parley_client.operations.membership import Joined, described
 from parley_client.operations.tasks import tasks_list
 from parley_client.text import task_advice
 from parley_client.text.command_lines import Blank
@@ -33,8 +33,11 @@ def inheritance(joined: Joined) -> Iterator[str]:
         yield f"This role was handed over, with the note #{left['seq']}."
     if tasks := joined["tasks"]:
         seq = tasks[0]["seq"] if len(tasks) == 1 else Blank("SEQ")
+        held = "what `tasks` lists"
+        if len(tasks) > len(described(joined)):
+            held = f"{len(tasks)} tasks, which the tool tasks lists"
         yield (
-            "You hold what `tasks` lists. Look first for work already done, and do not start one "
+            f"You hold {held}. Look first for work already done, and do not start one "
             f"that is waiting. To read one whole: {ToolCalls().show(seq)}. "
             f"{task_advice.finishing(ToolCalls(), seq)}."
         )
@@ -70,10 +73,11 @@ class Release:
     channel: str
     role: str
     seq: int
+    id: str | None = None
 
     def run(self, context: Context) -> dict[str, Any]:
         session = context.session(self.channel, self.role)
-        released = release_task(session, self.seq, new_id())
+        released = release_task(session, self.seq, self.id or new_id())
         session.wake_for(released["seq"])
         return {**released}
 
@@ -87,6 +91,8 @@ class Handoff:
     channel: str
     role: str
     note: str
+    id: str | None = None
 
     def run(self, context: Context) -> dict[str, Any]:
-        return {**context.session(self.channel, self.role).handoff(self.note, new_id())}
+        session = context.session(self.channel, self.role)
+        return {**session.handoff(self.note, self.id or new_id())}

@@ -28,7 +28,7 @@ from parley_client.harnesses import identity
 from parley_client.harnesses.configuring import MCP_LONGEST_WAIT
 from parley_client.operations.history import messages_log
 from parley_client.operations.inbox import inbox
-from parley_client.operations.membership import catch_up_from, has_work, members_list
+from parley_client.operations.membership import catch_up_from, described, has_work, members_list
 from parley_client.operations.paging import Bounds
 from parley_client.operations.sending import LONG_BODY
 from parley_client.store.roster import NEVER
@@ -61,7 +61,7 @@ class Join:
             then = f"do your tasks. Afterwards, {then}"
         advice = f"Catch up once: recv with last_seen {catch_up_from(joined)}. Then {then}"
         lines = [advice, *inheritance(joined), caveat(session, joined)]
-        return {**joined, "next": "\n".join(filter(None, lines))}
+        return {**joined, "tasks": described(joined), "next": "\n".join(filter(None, lines))}
 
 
 @attrs.frozen

@@ -75,7 +75,7 @@ def _mention_inheritance(run: Invocation, joined: membership.Joined) -> None:
     if not (tasks := joined["tasks"]):
         return
     lines = [f"You hold {plural(len(tasks), 'task')}. Look first for work already done."]
-    described = [task for task in tasks if task["excerpt"]]
+    described = membership.described(joined)
     for task in described:
         waits = ", not to be started until a message says so" if task["state"] == WAITING else ""
         show = command_lines.command(
