@@ -137,7 +137,8 @@ def _check_allowed(roster: Roster, role: str, sid: str, states: dict[Claim, str]
         seat["wake"] = NEVER
     raise Fixable(
         "role_active",
-        f"The state of {role} on {channel} is unknown. {rule} Ask it to hand over.",
+        f"The state of {role} on {channel} is unknown. {rule} Ask it to hand over. If it is gone "
+        f"and another harness is to have the role, hand over with its session id, {holder.sid}.",
         Fix("Only if its session is gone, have the next one run:", seat | {"force": True}, "join"),
     )
 

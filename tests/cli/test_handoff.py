@@ -74,6 +74,14 @@ def test_a_refused_hand_over_stores_nothing(pair):
     assert (roles(pair), pair.log()) == (["a", "b"], [])
 
 
+def test_a_role_whose_state_is_unknown_can_still_move_to_another_harness(pair):
+    run(pair, "join c --as a --sid lost --wake never --force")
+    error = pair.refusal("handoff", "c", "--as", "a", "--sid", "shell", "-m", "Note")["error"]
+    assert "hand over with its session id, lost." in error
+    run(pair, "handoff c --as a --sid lost -m Note")
+    assert "left a note" in pair.run("join", "c", "--as", "a", "--change-wake", env=CODEX).err
+
+
 def test_only_a_vacant_role_changes_its_wake_type(pair):
     for flags in ("--change-wake", "--force", "--force --change-wake"):
         error = pair.refusal("join", "c", "--as", "b", *flags.split(), env=CODEX)

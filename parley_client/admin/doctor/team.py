@@ -41,4 +41,4 @@ def _fix(channel: str, claim: Claim, state: SessionState) -> str:
 
 
 def _handoff(channel: str, role: str) -> str:
-    return command("handoff", channel, role=role, text=Blank("NOTE"))
+    return command("handoff", channel, role=role, note=Blank("'NOTE'"))

@@ -9,6 +9,7 @@ from parley_client.cli.rendering import plural, preview
 from parley_client.errors import ParleyError
 from parley_client.operations import dropping, pruning
 from parley_client.operations.pruning import IDLE_DAYS
+from parley_client.text import command_lines
 from parley_client.text.lists import named
 from parley_client.transport.router import AnyRouter
 
@@ -50,7 +51,8 @@ def drop(run: Invocation) -> None:
             _wake_for(router, args.channel, told[-1])
             fate += " Its holder and those who wait for it are told."
         if task := dropped.get("task"):
-            fate += f" What it did to task #{task} stands; `parley tasks release` reopens a task."
+            release = command_lines.command("tasks release", args.channel, task)
+            fate += f" What it did to task #{task} stands. To reopen the task: {release}"
         run.output.note("dropped", f"Dropped #{dropped['seq']}. {fate}")
 
 
