@@ -28,6 +28,7 @@ OPTIONS = {
     **dict.fromkeys(["to", "sender"], "a"),
     **dict.fromkeys(["reply_to", "done", "offset", "limit"], "1"),
     **dict.fromkeys(["max_bytes", "max_chars"], "8000"),
+    "last_seen": "0",
     "text": "Hello",
     "gate": "true",
     "wake": "never",
@@ -55,7 +56,7 @@ NOT_ADVICE = {
     "lane/git/hooks.py": "lane$",
     "lane/git/moves.py": "lane: land",
     "lane/policy.py": "lane$",
-    "text/escaping.py": "#",
+    "text/escaping.py": "#|·",
 }
 # Calls whose command comes from elsewhere: a `Fix`, or the caller of a wrapper.
 RELAYS = (

@@ -18,6 +18,9 @@ NEEDED = {
     "leave": A,
     "search": {"text": "word"},
     "log": {"channel": "c"},
+    "tasks": {"channel": "c"},
+    "release": A | {"seq": 1},
+    "handoff": A | {"note": "Half done."},
 }
 
 

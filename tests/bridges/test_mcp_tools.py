@@ -205,7 +205,7 @@ def test_a_fix_is_worded_as_a_tool_call(routed):
 
 def test_each_tool_does_what_its_annotations_say(world):
     world.join("a", "b")
-    world.send("a", "b", "Unread.")
+    world.send("a", "b", "Unread.", "--task")
     client = Client(world)
     tools = client.call("tools/list")["result"]["tools"]
     hints = {tool["name"]: tool["annotations"] for tool in tools}
@@ -214,10 +214,13 @@ def test_each_tool_does_what_its_annotations_say(world):
         "inbox": {"role": "b"},
         "search": {"text": "unread"},
         "log": {"channel": "c", "to": "b"},
+        "tasks": {"channel": "c"},
         "recv": B | {"last_seen": 0},
+        "release": B | {"seq": 1},
         "send": A | {"to": ["b"], "text": "Again."},
         "leave": B,
         "join": B,
+        "handoff": B | {"note": "Half done."},
     }
     assert calls.keys() == hints.keys()
 
@@ -229,7 +232,8 @@ def test_each_tool_does_what_its_annotations_say(world):
         before = stored()
         client.use(name, **arguments)
         once = stored()
-        client.use(name, failed=name == "leave", **arguments)
+        client.use(name, failed=name in ("leave", "release", "handoff"), **arguments)
         assert hints[name]["readOnlyHint"] == (once == before), name
         assert hints[name]["idempotentHint"] == (stored() == once), name
-    assert [name for name in hints if hints[name]["destructiveHint"]] == ["join", "leave"]
+    destructive = [name for name in hints if hints[name]["destructiveHint"]]
+    assert destructive == ["join", "leave", "release", "handoff"]

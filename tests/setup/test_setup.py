@@ -141,11 +141,12 @@ def test_a_second_run_changes_nothing_and_does_not_ask(world):
 
 def test_only_messaging_is_pre_approved_and_only_the_store_is_opened(world):
     set_up(world, "claude", "codex")
-    approved = ["join", "leave", "whoami", "inbox", "send", "recv"]
+    approved = ["join", "leave", "handoff", "whoami", "inbox", "send", "recv", "tasks"]
     approved += ["members list", "members wait", "messages log", "messages show"]
     approved += ["messages search", "messages export", "channels list"]
     assert set(approved) < set(COMMANDS)
     names = ("join", "send", "recv", "members", "inbox", "leave", "search", "log")
+    names += ("tasks", "release", "handoff")
     tools = [f"mcp__parley__{each}" for each in names]
     assert load(world, SETTINGS) == {
         "permissions": {"allow": [f"Bash(parley {each} *)" for each in approved] + tools},
