@@ -89,16 +89,13 @@ class _Look:
         self.wait = math.inf
 
     def at_mail(self, files: ChannelFiles) -> None:
-        """The mark is the seq last told, and the transcript: a pruned channel's seqs start again."""
+        """The mark names the seq last told and its transcript, since a prune restarts the seqs."""
         transcript, person = files.transcript, files.roster.person
         after = files.positions.of(person).read
         seq, _, identity = self._told.get("mail", "").partition(" ")
-        if (
-            seq.isdecimal()
-            and after < int(seq) <= transcript.last_seq
-            and transcript.began_as(identity)
-        ):
-            after = int(seq)
+        told = int(seq) if seq.isdecimal() and transcript.began_as(identity) else 0
+        if after < told <= transcript.last_seq:
+            after = told
             self._keep("mail")
         newest = islice(transcript.select(person.is_named_in, after, newest_first=True), _MOST_MAIL)
         for message in reversed(list(newest)):
@@ -138,9 +135,7 @@ class _Look:
         untold: dict[tuple[str, str], list[str]] = {}
         for holding in held:
             subject = f"gone {holding.task.seq}"
-            self._keep(
-                subject
-            )  # Once for a holding, even if its session comes back and ends again.
+            self._keep(subject)  # Once for a holding, even if it comes back and ends again.
             absence = holders.absence(holding, states.get(holding.claim, SessionState()))
             if absence and holding.vacated_by != HUMAN and self._has_come(absence.due):
                 self.marks[subject] = holding.name

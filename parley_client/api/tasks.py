@@ -1,7 +1,7 @@
 """Releasing a task, for every face."""
 
-from parley_client.api.session import IN_DOUBT, Session
-from parley_client.errors import Fix, Fixable, ParleyError
+from parley_client.api.session import IN_DOUBT, Session, unconfirmed
+from parley_client.errors import ParleyError
 from parley_client.operations.tasks import Released, tasks_release
 
 
@@ -13,5 +13,4 @@ def release_task(session: Session, seq: int, key: str) -> Released:
     except ParleyError as error:
         if error.code not in IN_DOUBT:
             raise
-        cause = f"{error}\nThe release is not confirmed."
-        raise Fixable(error.code, cause, Fix("Repeat it with", {"id": key})) from error
+        raise unconfirmed(error.code, error.message, key, "release") from error

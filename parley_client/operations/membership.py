@@ -165,7 +165,7 @@ def _note(files: ChannelFiles, claim: Claim, position: Position) -> Note | None:
         "seq": message["seq"],
         "from": message["from"],
         "excerpt": excerpt(message["text"]),
-        "unread": files.unread(claim),
+        "unread": files.transcript.count(_from_others(claim), position.read),
         "lastSeen": position.read,
     }
 

@@ -26,13 +26,15 @@ def test_the_next_holder_gets_the_note_the_mail_and_the_tasks(pair, sid):
     pair.send("a", "b", "Write the parser\nin two files", "--task")
     pair.recv("b")
     pair.send("a", "b", "Use tabs")
+    run(pair, "send c --as b --broadcast -m Mine")
     (done,) = run(pair, "handoff c --as b --json", stdin="Half done\n\x1b[2J").json
-    assert (done["seq"], done["unread"], done["tasks"]) == (4, 1, [2])
+    assert (done["seq"], done["unread"], done["tasks"]) == (5, 1, [2])
     assert roles(pair) == ["a"]
 
     for _ in range(2):  # As when the daemon dies before it answers.
         joined = run(pair, f"join c --as b --sid {sid} --wake never")
-        assert 'left a note, #4: "Half done \\x1b[2J"' in joined.err
+        assert 'left a note, #5: "Half done \\x1b[2J"' in joined.err
+        assert "The role has 2 unread messages." in joined.err
     assert "in two files" in advised(pair, joined, "messages show").out
     mail = advised(pair, joined, "recv").out
     assert ("Old news" in mail, "Use tabs" in mail, "Half done" in mail) == (False, True, True)

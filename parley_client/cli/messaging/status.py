@@ -12,7 +12,8 @@ from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import report_unreadable, table
 from parley_client.operations import status as operation
 from parley_client.operations.status import RoleStatus, Status
-from parley_client.store.records import PARLEY, epoch_seconds
+from parley_client.store.names import is_name
+from parley_client.store.records import epoch_seconds
 from parley_client.store.roster import HUMAN
 from parley_client.store.session_states import BLOCKED, GONE, LIMITED, UNKNOWN
 from parley_client.text import command_lines, escaping
@@ -78,8 +79,8 @@ def _for_you(found: Status, width: int | None) -> Iterator[str]:
         yield from table(rows, width, _GAP)
         recv = command_lines.command("recv", channel, role=HUMAN, last_seen=mail["lastSeen"])
         yield f"{_GAP}Read {'it' if mail['unread'] == 1 else 'all ' + str(mail['unread'])}: {recv}"
-        # Nobody would read an answer to Parley's own.
-        for each in [each for each in shown if each["from"] != PARLEY][-1:]:
+        # Only a role reads an answer, and Parley itself is none.
+        for each in [each for each in shown if is_name(each["from"])][-1:]:
             answer = {"reply_to": each["seq"], "text": Blank("'TEXT'")}
             yield f"{_GAP}Answer: {command_lines.command('send', channel, role=HUMAN, **answer)}"
 
