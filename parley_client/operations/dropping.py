@@ -53,6 +53,8 @@ def drop(
 ) -> Dropped:
     with open_channel(store, channel, "write") as files:
         transcript, positions = files.transcript, files.positions
+        if transcript.is_about_a_task(seq):
+            files.load_tasks()
         position = files.position_of(seq, dropped_too=True)
         envelope = transcript.index.envelope_at(position)
         if envelope is None:

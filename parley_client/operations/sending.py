@@ -157,6 +157,8 @@ def send(
         content["quiet"] = True
 
     with open_channel(store, channel, "write") as files:
+        if task or done or (ack and files.transcript.is_about_a_task(ack)):
+            files.load_tasks()
         earlier = files.transcript.with_id(role, id)
         # A session that has since lost its role may still learn what became of its send.
         claim = earlier and earlier["sid"] == sid and files.roster.latest(role, sid)
@@ -233,8 +235,7 @@ def _mark_done(files: ChannelFiles, claim: Claim, content: Record, seq: int) -> 
 
     task, freed = tasks.finish(files, claim, seq)
     content["task"] = {"event": "done", "of": seq} | ({"more": True} if freed else {})
-    if "broadcast" not in content:
-        content["to"] = _with(task.sender, content.get("to", []))
+    content["to"] = _with(task.sender, content.get("to", []))  # A broadcast may miss the person.
     return freed
 
 
@@ -295,7 +296,7 @@ def _acknowledging(files: ChannelFiles, claim: Claim, seq: int) -> Record:
     """The acknowledgement's recipient, and its event if it claims a task."""
     position = files.position_of(seq)
     message = files.transcript.at(position)
-    if "task" in message and message["task"]["event"] in ("new", "ready", "release"):
+    if "task" in message and message["task"]["event"] in records.OFFERS:
         from parley_client.operations import tasks
 
         return tasks.acknowledge(files, claim, seq)

@@ -91,6 +91,7 @@ def tasks_release(
     """Open a task to any role. It stops waiting for tasks that were dropped, but not for others."""
     records.check_id(id)
     with open_channel(store, channel, "write") as files:
+        files.load_tasks()
         if earlier := files.transcript.with_id(role, id):
             info = earlier.get("task")
             if not info or (info["event"], info["seq"]) != (RELEASE, seq):
@@ -106,9 +107,10 @@ def tasks_release(
         record: Record = {"ts": records.timestamp(), "from": role, "sid": sid}
         record["task"] = {"event": RELEASE, "of": seq} | ({"waits": waits} if waits else {})
         text = f"Task #{seq} is released" + (f" from {task.holder}." if task.holder else ".")
+        # Named, since a broadcast may miss the person.
+        record["to"] = sorted({task.sender, task.holder or task.sender})
         if waits:  # Only those who lose by it need to know as yet.
             record["text"] = f"{text} Any role may claim it after {numbered(waits)}."
-            record["to"] = sorted({task.sender, task.holder or task.sender})
         else:
             record |= {"text": f"{text} Any role may claim it.", "broadcast": True}
         return {"task": seq, "seq": files.append(record, id), "state": WAITING if waits else OPEN}

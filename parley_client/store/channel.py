@@ -152,6 +152,16 @@ class ChannelFiles:
     def unread(self, claim: Claim) -> int:
         return self.transcript.count(addressed_to(claim), self.positions.of(claim).read)
 
+    def load_tasks(self) -> None:
+        """For a writer that will need the tasks, before it looks at anything else.
+
+        Their table may take longer to rebuild than others wait, so it gives up the lock for that.
+        """
+        if self.transcript.tasks.is_far_behind():
+            self.unlock()
+            self.transcript.tasks.table()
+            self.open("write")
+
     def tasks(self) -> "list[Task]":
         """Those that are not done, oldest first."""
         self._finish_freeing()
@@ -159,20 +169,8 @@ class ChannelFiles:
 
     def free_due_tasks(self) -> None:
         """Append the `ready` record of each task that has nothing left to wait for."""
-        due = self.transcript.tasks.table().due()
-        if due:
-            self._append({f"ready-{t.seq}-{t.changed}": self._ready(t, t != due[-1]) for t in due})
-
-    def _ready(self, task: "Task", more: bool) -> Record:
-        index = self.transcript.index
-        envelope = index.envelope_at(index.position_after(task.seq - 1))
-        offered = () if task.released or not envelope or envelope.broadcast else envelope.to
-        event = {"event": "ready", "of": task.seq} | ({"more": True} if more else {})
-        text = f"Task #{task.seq} is ready: the tasks that it came after are done."
-        address = [task.holder] if task.holder else list(offered)
-        return _own({"task": event, "text": text}) | (
-            {"to": address} if address else {"broadcast": True}
-        )
+        if owed := self.transcript.tasks.owed():
+            self._append({key: _own(content) for key, content in owed.items()})
 
     def _finish_freeing(self) -> None:
         """For a writer that died between a `done` record and the `ready` records that it owed."""

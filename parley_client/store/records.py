@@ -21,6 +21,8 @@ Record = dict[str, Any]
 PARLEY = "(parley)"
 # How many tasks one can come after.
 MAX_AFTER = 100
+# The task events that ask their readers for a claim or for the work, and not for a reply.
+OFFERS = ("new", "ready", "release")
 
 TaskInfo = TypedDict(
     "TaskInfo",

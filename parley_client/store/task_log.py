@@ -26,6 +26,7 @@ from parley_client.store.tasks import (
     DROPPED,
     NEW,
     OPEN,
+    READY,
     RELEASE,
     WAITING,
     Event,
@@ -39,6 +40,8 @@ SUFFIX = ".tasks"
 
 # Inside a JSON string, its quotes would be escaped.
 _KEY = b'"task"'
+# This many lines are replayed in a quarter of a second, even if each holds an event.
+_FEW = 10_000
 
 
 class TaskLog:
@@ -50,21 +53,35 @@ class TaskLog:
         # The table in memory is that of this index's first messages.
         self._index: Index | None = None
         self._count = 0
+        self._is_unsaved = False
 
     def table(self) -> Table:
         """Of the tasks that are not done."""
         index = self._transcript.index
-        if index is not self._index:
-            table, count = self._load() or (Table(), 0)
-            if count < index.files.count:
-                self._replay(table, count, index.files.count)
-                count = index.files.count
-                self._save(table, count)
-            self._table, self._count, self._index = table, count, index
-        if self._count < len(index):
-            self._replay(self._table, self._count, len(index))
-            self._count = len(index)
+        self._attach()
+        if self._is_unsaved:
+            self._catch_up(index.files.count)
+            self._save(self._table, self._count)
+            self._is_unsaved = False
+        self._catch_up(len(index))
         return self._table
+
+    def is_far_behind(self) -> bool:
+        """Whether `table` may take long."""
+        self._attach()
+        return len(self._transcript.index) - self._count > _FEW
+
+    def _attach(self) -> None:
+        index = self._transcript.index
+        if index is not self._index:
+            self._table, self._count = self._load() or (Table(), 0)
+            self._index, self._is_unsaved = index, self._count < index.files.count
+
+    def _catch_up(self, count: int) -> None:
+        if self._count < count:
+            index, self._index = self._index, None  # A table that is left half made is not kept.
+            self._replay(self._table, self._count, count)
+            self._count, self._index = count, index
 
     def whole_table(self) -> Table:
         """With the done tasks too. This searches the whole file."""
@@ -87,10 +104,30 @@ class TaskLog:
     def finisher(self, seq: int) -> str | None:
         """Who last finished a task. This searches the file from the task on."""
         index = self._transcript.index
-        needle = records.encode({"event": DONE, "of": seq}).strip(b"{}")
-        events = self._events(needle, index.position_after(seq), len(index))
-        roles = [each.role for each in events if (each.kind, each.task) == (DONE, seq)]
-        return roles[-1] if roles else None
+        start = records.encode({"event": DONE, "of": seq}).strip(b"{}")
+        ends = [
+            event
+            for needle in (start + b"}", start + b",")  # So that #1 does not find #10 to #19.
+            for event in self._events(needle, index.position_after(seq), len(index))
+            if (event.kind, event.task) == (DONE, seq)
+        ]
+        return max(ends, key=lambda event: event.seq).role if ends else None
+
+    def owed(self) -> dict[str, Record]:
+        """By id, the `ready` message of each task that has nothing left to wait for."""
+        due = self.table().due()
+        return {f"ready-{t.seq}-{t.changed}": self._ready(t, t != due[-1]) for t in due}
+
+    def _ready(self, task: Task, more: bool) -> Record:
+        index = self._transcript.index
+        envelope = index.envelope_at(index.position_after(task.seq - 1))
+        offered = () if task.released or not envelope or envelope.broadcast else envelope.to
+        to = [task.holder] if task.holder else list(offered)
+        return {
+            "task": {"event": READY, "of": task.seq} | ({"more": True} if more else {}),
+            "text": f"Task #{task.seq} is ready: the tasks that it came after are done.",
+            **({"to": to} if to else {"broadcast": True}),
+        }
 
     def info(self, seq: int, record: Record) -> TaskInfo | None:
         event = event_in(seq, record)
@@ -159,8 +196,8 @@ def _valid(stored: list[Any], last_seq: int) -> list[Task] | None:
     if not stored:
         return []
     try:
-        seqs, senders, holders, states, changes, waits, released = stored
-        waited = [seq for each in waits for seq in each]
+        seqs, senders, holders, states, changes, waits, released, afters = stored
+        waited = [seq for each in (*waits, *afters) for seq in each]
         numbers = [*seqs, *changes, *waited]
         if (
             set(map(type, numbers)) == {int}
@@ -169,7 +206,8 @@ def _valid(stored: list[Any], last_seq: int) -> list[Task] | None:
             and {*states} <= {WAITING, OPEN, CLAIMED}
             and set(map(type, released)) == {bool}
         ):
-            columns = seqs, senders, holders, states, changes, map(tuple, waits), released
+            waits, afters = map(tuple, waits), map(tuple, afters)
+            columns = seqs, senders, holders, states, changes, waits, released, afters
             return list(map(Task._make, zip(*columns, strict=True)))
     except (TypeError, ValueError):
         pass

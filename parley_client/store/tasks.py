@@ -9,7 +9,8 @@ what replaying those events in order gives. Each event moves one task:
     ready     waiting                   claimed, if it has a holder; else open
     claim     open                      claimed
     done      any                       done, and no other task waits for it any more
-    release   open, claimed or done     open, for any role
+    release   open, claimed or done     open, for any role; those that still wait and come
+                                        after it wait for it again
               waiting                   the same, but it waits on while the event names tasks
 
 An event that fits no row changes nothing. Who may cause which event is checked before it is
@@ -44,6 +45,8 @@ class Task(NamedTuple):
     waits_for: tuple[int, ...] = ()
     released: bool = False
     """Any role may claim it, whoever it was sent to."""
+    after: tuple[int, ...] = ()
+    """While it waits, all that it comes after. One of them that is done may be reopened."""
 
 
 class Event(NamedTuple):
@@ -85,30 +88,34 @@ class Table:
     def __init__(self, tasks: Iterable[Task] = (), *, keeps_done: bool = False) -> None:
         self.tasks = {task.seq: task for task in tasks}
         self._keeps_done = keeps_done
-        # For each task, those that wait for it or once did. It saves a search at each `done`.
+        # For each task, the waiting ones that come after it. It saves a search at each `done`.
         self._followers: dict[int, set[int]] = {}
         for task in self.tasks.values():
-            if task.waits_for:
-                self._put(task)
+            if task.after or task.waits_for:
+                self._follow(task)
 
     def apply(self, event: Event) -> None:
         """Before the release of a done task that was forgotten, call `recall`."""
         task = self.tasks.get(event.task)
-        if event.kind == DONE:
-            self._finish(event)
-        elif event.kind == NEW:
+        if event.kind == NEW:
             state = _state(event.given_to, event.waits_for)
-            self._put(
-                Task(event.seq, event.role, event.given_to, state, event.seq, event.waits_for)
-            )
-        elif task is None:
-            return
+            new = Task(event.seq, event.role, event.given_to, state, event.seq, event.waits_for)
+            self._put(new._replace(after=event.after) if event.waits_for else new)
+        elif event.kind == DONE:
+            self._set_awaited(event.task, False)
+            self._remove(event.task)
+            if task and self._keeps_done:
+                self._put(Task(task.seq, task.sender, event.role, DONE, task.changed))
         elif event.kind == RELEASE:
-            state = _state(None, event.waits_for)
-            self._put(Task(task.seq, task.sender, None, state, event.seq, event.waits_for, True))
-        elif (event.kind, task.state) == (READY, WAITING):
-            self._put(task._replace(state=_state(task.holder, ()), changed=event.seq, waits_for=()))
-        elif (event.kind, task.state) == (CLAIM, OPEN):
+            self._set_awaited(event.task, True)
+            if task:
+                state = _state(None, event.waits_for)
+                free = Task(task.seq, task.sender, None, state, event.seq, event.waits_for, True)
+                self._put(free._replace(after=task.after) if event.waits_for else free)
+        elif task and (event.kind, task.state) == (READY, WAITING):
+            state = _state(task.holder, ())
+            self._put(task._replace(state=state, changed=event.seq, waits_for=(), after=()))
+        elif task and (event.kind, task.state) == (CLAIM, OPEN):
             self._put(task._replace(state=CLAIMED, holder=event.role, changed=event.seq))
 
     def recall(self, new: Event) -> None:
@@ -116,24 +123,34 @@ class Table:
         self._put(Task(new.seq, new.role, None, DONE, new.seq))
 
     def waiting_for(self, seq: int) -> list[Task]:
-        found = map(self.tasks.get, sorted(self._followers.get(seq, ())))
-        return [task for task in found if task and seq in task.waits_for]
+        followers = (self.tasks[each] for each in sorted(self._followers.get(seq, ())))
+        return [task for task in followers if seq in task.waits_for]
 
     def due(self) -> list[Task]:
-        return [t for t in self.tasks.values() if t.state == WAITING and not t.waits_for]
+        return sorted(t for t in self.tasks.values() if t.state == WAITING and not t.waits_for)
 
-    def _finish(self, event: Event) -> None:
-        for each in self.waiting_for(event.task):
-            rest = tuple(seq for seq in each.waits_for if seq != event.task)
-            self.tasks[each.seq] = each._replace(waits_for=rest)
-        self._followers.pop(event.task, None)
-        if (task := self.tasks.pop(event.task, None)) and self._keeps_done:
-            self._put(task._replace(state=DONE, holder=event.role, waits_for=()))
+    def _set_awaited(self, seq: int, is_awaited: bool) -> None:
+        for each in list(self._followers.get(seq, ())):
+            task = self.tasks[each]
+            waits = {*task.waits_for, seq} if is_awaited else {*task.waits_for} - {seq}
+            self._put(task._replace(waits_for=tuple(sorted(waits))))
 
     def _put(self, task: Task) -> None:
+        self._remove(task.seq)
         self.tasks[task.seq] = task
-        for seq in task.waits_for:
+        self._follow(task)
+
+    def _follow(self, task: Task) -> None:
+        for seq in {*task.after, *task.waits_for}:
             self._followers.setdefault(seq, set()).add(task.seq)
+
+    def _remove(self, seq: int) -> None:
+        task = self.tasks.pop(seq, None)
+        for each in {*task.after, *task.waits_for} if task else ():
+            followers = self._followers.get(each, set())
+            followers.discard(seq)
+            if not followers:
+                self._followers.pop(each, None)
 
 
 def _state(holder: str | None, waits_for: tuple[int, ...]) -> str:

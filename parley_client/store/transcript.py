@@ -180,6 +180,10 @@ class Transcript:
         seq, _, record, _ = self._line_at(position)
         return seq, record
 
+    def is_about_a_task(self, seq: int) -> bool:
+        position = self.index.position_after(seq - 1)
+        return position < len(self.index) and "task" in self.record_at(position)[1]
+
     def as_message(self, seq: int, record: Record) -> Message:
         message = records.as_message(seq, record)
         if "task" in record and (info := self.tasks.info(seq, record)):

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from parley_client.store.records import Message, TaskInfo, epoch_seconds
 from parley_client.store.roster import HANDOFF_SID
 from parley_client.text import escaping
-from parley_client.text.lists import named
 
 _TIME = "%H:%M:%S"
 
@@ -26,6 +25,8 @@ def is_broadcast(message: Message) -> bool:
 
 
 def numbered(seqs: Sequence[int]) -> str:
+    from parley_client.text.lists import named  # Late: most messages are no task.
+
     return named([f"#{seq}" for seq in seqs])
 
 

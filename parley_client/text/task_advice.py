@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
-from parley_client.store.records import Message, TaskInfo
-from parley_client.store.tasks import CLAIMED, DONE, DROPPED, NEW, OPEN, READY, RELEASE, WAITING
+from parley_client.store.records import OFFERS, Message, TaskInfo
+from parley_client.store.tasks import CLAIMED, DONE, DROPPED, NEW, OPEN, WAITING
 from parley_client.text.command_lines import Blank
 from parley_client.text.headers import numbered
 
@@ -25,9 +25,9 @@ def offered(role: str, messages: Iterable[Message]) -> dict[int, TaskInfo]:
         task["seq"]: task
         for task in (message.get("task") for message in messages)
         if task
-        and task["event"] in (NEW, READY, RELEASE)
-        # A broadcast from Parley also reaches the task's sender, to whom it is only news.
-        and not (task["event"] == READY and task["from"] == role != task["holder"])
+        and task["event"] in OFFERS
+        # That a task is ready or released may also reach its sender, to whom it is only news.
+        and not (task["event"] != NEW and task["from"] == role != task["holder"])
     }
 
 

@@ -195,6 +195,37 @@ def test_a_released_task_still_waits(team):
     assert team.recv("owner")[-1]["task"]["state"] == "open"
 
 
+def test_a_task_waits_again_for_one_that_is_reopened(team):
+    first, second, third = (send(team, "lead", "--task --to a") for _ in range(3))
+    send(team, "a", f"--done {first}")
+    last = send(team, "lead", f"--task --to b --after {first} --after {second} --after {third}")
+    send(team, "a", f"--done {second}")
+    for seq in (first, second):
+        run(team, f"tasks release c {seq}")
+    send(team, "a", f"--done {third}")
+    assert "waits for #1, #2" in error(team, "b", f"--ack {last}")["error"]
+    for seq in (first, second):
+        send(team, "a", f"--done {seq}")
+    assert states(team) == {last: ("claimed", "b")}
+    run(team, f"tasks release c {first}")
+    assert states(team)[last] == ("claimed", "b")
+
+
+def test_a_sender_is_not_advised_to_claim_its_own_task(team):
+    run(team, f"tasks release c {send(team, 'lead', '--task --to a')} --as a")
+    read = run(team, "recv c --as lead --last-seen 0")
+    assert "is released" in read.out and "--ack" not in read.err
+
+
+def test_the_person_hears_of_their_task_though_they_get_no_broadcasts(team):
+    task = send(team, "human", "--task --to a")
+    released = int(run(team, f"tasks release c {task} --as a").out)
+    done = [send(team, "b", f"--done {task} --broadcast --id k") for _ in range(2)]
+    for role in ("human", "lead"):
+        heard = run(team, f"recv c --as {role} --last-seen {task} --json").json
+        assert [each["seq"] for each in heard] == [released, done[0]] == [released, done[1]]
+
+
 def test_dropping_a_task_tells_its_holder_and_those_who_wait(team):
     first = send(team, "lead", "--task --to a", "A secret")
     second = send(team, "owner", f"--task --to b --after {first}")

@@ -11,8 +11,9 @@ import pytest
 
 from parley_client import ParleyError
 from parley_client.operations import history, sending, tasks
-from parley_client.store import records
+from parley_client.store import records, task_log
 from parley_client.store.channel import open_channel
+from parley_client.store.lock import Lock
 from parley_client.store.task_log import TaskLog
 from tests.store.local import Local, line
 
@@ -79,6 +80,50 @@ def test_only_new_lines_are_searched_even_after_a_drop(c, world, monkeypatch):
     third = c.send("Three", task=True)
     assert list(states(Local(world))) == [second, third]
     assert min(starts) == 72
+
+
+@pytest.mark.parametrize("step", ["task", "ack", "done", "release", "drop"])
+def test_a_long_rebuild_keeps_no_writer_out(c, world, monkeypatch, step):
+    first = send(c, "a", broadcast=True, task=True)
+    c.append(FILLER)
+    is_held, replay = [], TaskLog._replay
+
+    def watched(log, table, start, stop):
+        if stop - start > 10:
+            is_held.append(Lock(c.store.locks, c.lock.name).is_taken())
+            Local(world).send("Gets in meanwhile.")
+        replay(log, table, start, stop)
+
+    if step == "release":
+        send(c, "b", ack=first)
+    shutil.rmtree(c.state)
+    monkeypatch.setattr(task_log, "_FEW", 10)
+    monkeypatch.setattr(TaskLog, "_replay", watched)
+    c = Local(world)
+    if step == "task":
+        expected = {first: ("open", None), c.send("Next", task=True, after=[1]): ("waiting", "b")}
+    elif step == "release":
+        c.do(tasks.tasks_release, seq=first, role="a", sid="a", id="k")
+        expected = {first: ("open", None)}
+    elif step == "drop":
+        c.drop(first)
+        expected = {}
+    else:
+        send(c, "b", **{step: first})
+        expected = {first: ("claimed", "b")} if step == "ack" else {}
+    assert is_held == [False]
+    assert states(c) == expected
+
+
+def test_who_finished_a_task_is_found_without_reading_other_ends(c, monkeypatch):
+    c.append(line("Work", task=NEW) * 19)
+    c.append(
+        b"".join(line("Done", "a", "b", task={"event": "done", "of": n}) for n in range(1, 20))
+    )
+    with open_channel(c.store, "c") as files:
+        read, record_at = [], files.transcript.record_at
+        monkeypatch.setattr(files.transcript, "record_at", lambda p: read.append(p) or record_at(p))
+        assert (files.transcript.tasks.finisher(1), read) == ("b", [19])
 
 
 def test_a_parley_that_knows_no_tasks_may_index_and_drop(c, world):
@@ -149,7 +194,7 @@ def test_odd_task_keys_break_nothing(c):
     assert first not in states(c)
 
 
-@pytest.mark.parametrize("column", range(7))
+@pytest.mark.parametrize("column", range(8))
 def test_a_forged_table_breaks_nothing(c, world, column):
     c.send("Real", task=True)
     c.append(FILLER)

@@ -36,7 +36,7 @@ print(json.dumps(list(holders.values())))
 """
 
 
-@pytest.mark.slow
+@pytest.mark.faults
 def test_each_task_gets_one_holder(world):
     roles = [f"w{n}" for n in range(RACERS)]
     c = Local(world, "a", *roles)
