@@ -102,7 +102,7 @@ class Task:
         seq: The message's.
         sender: The role that sent it.
         holder: The role whose task it is, if any.
-        state: "waiting" for other tasks, "open" for a claim, "claimed" or "done".
+        state: One of "waiting" (for other tasks), "open" (for a claim), "claimed" and "done".
         age: The seconds since it was sent.
         title: The start of its first line.
         waits_for: The tasks that must be done before it begins.

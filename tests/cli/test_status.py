@@ -62,7 +62,8 @@ def test_roles_that_need_the_person_are_marked(routed):
     assert "w5" not in states(routed)
     text = routed.run("status").out
     assert ["!", "w5", "vacant", "#1"] in map(str.split, text.splitlines())
-    routed.run(*advised(text, "Have a session run: "), env=Claude(routed, "next").env)
+    assert "Tell an agent to join c as w5." in text
+    Claude(routed, "next").join("w5")
     assert "vacant" not in routed.run("status").out
 
 

@@ -68,7 +68,7 @@ class Tasks:
 class Release:
     """Reopen a task that you hold or sent, so that another role can claim it."""
 
-    EFFECT: ClassVar = Effect(destructive=True)
+    EFFECT: ClassVar = Effect(destructive=True, idempotent=True)
 
     channel: str
     role: str
@@ -86,7 +86,7 @@ class Release:
 class Handoff:
     """Give up your role. Whoever joins it next gets your note, your unread mail and your tasks."""
 
-    EFFECT: ClassVar = Effect(destructive=True)
+    EFFECT: ClassVar = Effect(destructive=True, idempotent=True)
 
     channel: str
     role: str

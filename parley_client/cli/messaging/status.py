@@ -81,8 +81,10 @@ def _for_you(found: Status, width: int | None) -> Iterator[str]:
         yield f"{_GAP}Read {'it' if mail['unread'] == 1 else 'all ' + str(mail['unread'])}: {recv}"
         # Only a role reads an answer, and Parley itself is none.
         for each in [each for each in shown if is_name(each["from"])][-1:]:
-            answer = {"reply_to": each["seq"], "text": Blank("'TEXT'")}
-            yield f"{_GAP}Answer: {command_lines.command('send', channel, role=HUMAN, **answer)}"
+            answer = command_lines.command(
+                "send", channel, role=HUMAN, reply_to=each["seq"], text=Blank("'TEXT'")
+            )
+            yield f"{_GAP}Answer: {answer}"
 
 
 def _in_use(found: Status) -> list[str]:
@@ -136,8 +138,7 @@ def _channel(found: Status, channel: str, width: int | None) -> Iterator[str]:
             )
             yield f"{_GAP * 3}Resume its session, or free the role: {handoff}"
         elif role["state"] == _VACANT:
-            join = command_lines.command("join", channel, role=role["role"])
-            yield f"{_GAP * 3}Have a session run: {join}"
+            yield f"{_GAP * 3}Tell an agent to join {channel} as {role['role']}."
     held = {each["role"] for each in roles}
     tasks.sort(key=lambda task: task["holder"] in held)  # The others are in no role's line.
     rows = [
