@@ -3,7 +3,7 @@
 import os
 from types import SimpleNamespace
 
-from parley_client.operations import membership, pruning
+from parley_client.operations import membership, pruning, sending, tasks
 from tests.store import dotnet
 from tests.store.local import Local, line
 
@@ -42,6 +42,18 @@ class Scene:
     def may_hold(self):
         """The logs that an interrupted step may leave."""
         return [self.before, self.after]
+
+    def repeatable(self):
+        """The plain messages from a, which can be sent again by their ids."""
+        return self.after
+
+    def highest_seq(self):
+        return max(self.history, len(self.after))
+
+    def check(self, c, log):
+        """What must agree with the log."""
+        if member := c.members().get("a"):
+            assert member["messageCount"] == len(log)
 
 
 class FirstJoin(Scene):
@@ -88,6 +100,9 @@ class SendAfterDotnet(Send):
     def may_hold(self):
         return [[], self.before, self.after]
 
+    def repeatable(self):
+        return self.after[-1:]
+
 
 class Recv(Scene):
     def prepare(self, c):
@@ -115,8 +130,106 @@ class Prune(Scene):
         super().__init__(history)
         self.after = []
 
+    def highest_seq(self):
+        return 0
+
     def step(self, c):
         return c.do(pruning.prune, days=0) and not os.listdir(c.path.parent)
+
+
+class TaskScene(Scene):
+    """After the history, a offers a task, and gives b two that come after it."""
+
+    states = ()
+    """Of the three tasks after the step, each with its holder. None if it is not listed."""
+    was = (("open", None), ("waiting", "b"), ("waiting", "b"))
+
+    def __init__(self, history=1):
+        super().__init__(history)
+        self.task = history + 1
+        self.before += enumerate(["First", "Second", "Third"], self.task)
+        self.after = [*self.before, *enumerate(self.texts(), self.task + 3)]
+
+    def texts(self):
+        """Of the messages that the step adds."""
+        raise NotImplementedError
+
+    def prepare(self, c):
+        Scene(self.history).prepare(c)
+        address = {"to": ["b"]} if self.was[0][1] else {"broadcast": True}
+        c.do(sending.send, role="a", sid="a", id="first", text="First", task=True, **address)
+        for text in ("Second", "Third"):
+            c.send(text, task=True, after=[self.task])
+
+    def answer(self, c, **how):
+        sent = c.do(sending.send, role="b", sid="b", id="step", text="Text", **how)
+        return sent["seq"] == self.task + 3
+
+    def repeatable(self):
+        return self.before[: self.history]
+
+    def highest_seq(self):
+        return self.after[-1][0]
+
+    def check(self, c, log):
+        listed = {t["seq"]: (t["state"], t["holder"]) for t in c.do(tasks.tasks_list)["tasks"]}
+        found = tuple(listed.get(self.task + n) for n in range(3))
+        assert found == (self.states if log == self.after else self.was)
+
+
+class Claim(TaskScene):
+    states = (("claimed", "b"), ("waiting", "b"), ("waiting", "b"))
+
+    def texts(self):
+        return [f"[ack #{self.task}] Text"]
+
+    def step(self, c):
+        return self.answer(c, ack=self.task)
+
+
+class Done(TaskScene):
+    states = (None, ("claimed", "b"), ("claimed", "b"))
+
+    def texts(self):
+        ready = "Task #{} is ready: the tasks that it came after are done."
+        return ["Text", ready.format(self.task + 1), ready.format(self.task + 2)]
+
+    def step(self, c):
+        return self.answer(c, done=self.task)
+
+
+class Release(TaskScene):
+    was, states = Claim.states, TaskScene.was
+
+    def texts(self):
+        return [f"Task #{self.task} is released from b. Any role may claim it."]
+
+    def step(self, c):
+        released = c.do(tasks.tasks_release, seq=self.task, role="a", sid="a", id="step")
+        return released["seq"] == self.task + 3
+
+
+class DropTask(TaskScene):
+    was, states = Claim.states, (None, ("waiting", "b"), ("waiting", "b"))
+
+    def __init__(self, history):
+        super().__init__(history)
+        self.told = self.after
+        self.after = [each for each in self.told if each[0] != self.task]
+
+    def texts(self):
+        withdrawn = f"Task #{self.task} is withdrawn, so no work on it is needed."
+        return [
+            withdrawn,
+            f"{withdrawn} You sent #{self.task + 1}, #{self.task + 2} to come after it. Such a "
+            "task goes on waiting until you release it, which lets any role claim it, or drop it.",
+        ]
+
+    def may_hold(self):
+        return [self.before, self.told[:-1], self.told, self.after]
+
+    def step(self, c):
+        return c.drop(self.task)["seq"] == self.task
 
 
 SCENES = {
@@ -134,4 +247,8 @@ SCENES = {
     "drop of the last": Drop(3, 3),
     "drop in the index": Drop(70, 30),
     "prune": Prune(70),
+    "claim": Claim(),
+    "done": Done(),
+    "release": Release(),
+    "drop of a task": DropTask(70),
 }

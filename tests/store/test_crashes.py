@@ -13,7 +13,7 @@ import pytest
 from parley_client import ParleyError
 from tests.store.disk import FAULTS, WRITE_FAULTS, Disk
 from tests.store.local import line, needs
-from tests.store.scenes import SCENES, Prune, SendAfterDotnet, channel
+from tests.store.scenes import SCENES, SendAfterDotnet, channel
 from tests.support import REPOSITORY
 
 # What survives a power cut without having been synced. The kernel writes back in any order.
@@ -77,8 +77,7 @@ class Trial:
         members = c.members()
         if confirmed:
             assert tuple((role, each["sid"]) for role, each in members.items()) == scene.holders
-        if "a" in members:
-            assert members["a"]["messageCount"] == len(log)
+        scene.check(c, log)
         return log
 
     def carry_on(self):
@@ -88,10 +87,10 @@ class Trial:
         """No message is stored again by its id, and a new one gets a new seq."""
         scene, c = self.scene, channel(self.home)
         c.join("a")
-        ours = scene.after[-1:] if isinstance(scene, SendAfterDotnet) else scene.after
+        ours = scene.repeatable()
         for seq, text in ours[:1] + ours[-2:]:
             assert c.send(text, id=f"k{seq}") == seq
-        used = 0 if isinstance(scene, Prune) else max(scene.history, len(scene.after))
+        used = scene.highest_seq()
         assert c.send("next") == used + 1
         assert channel(self.home).log() == [*scene.after, (used + 1, "next")]
 
