@@ -44,6 +44,7 @@ def handoff(store: Store, *, channel: str, role: str, sid: str, id: str, note: s
     note = clean_body(note)
     states = state_of_another_holder(store, channel, role, sid)
     with open_channel(store, channel, "write") as files:
+        files.load_tasks()
         roster = files.roster
         holder, author = roster.members.get(role), _author(roster, role, sid)
         earlier = _earlier(files, role, author, id, note)

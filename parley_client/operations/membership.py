@@ -97,6 +97,7 @@ def join(
         raise ParleyError("usage", f"The wake type must be one of {', '.join(WAKE_TYPES)}.")
     states = state_of_another_holder(store, channel, role, sid) if force else {}
     with open_channel(store, channel, "create") as files:
+        files.load_tasks()
         holder, former = files.roster.members.get(role), files.roster.latest(role)
         if holder and not force and not (change_wake and holder.wake != wake):
             sid = files.roster.held_by(role, sid).sid

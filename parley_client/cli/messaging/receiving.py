@@ -17,17 +17,13 @@ from parley_client.errors import ParleyError
 from parley_client.operations.paging import Bounds
 from parley_client.operations.read_positions import Missed
 from parley_client.operations.receiving import Received
-from parley_client.store.records import Message
+from parley_client.store.records import OFFERS, Message
 from parley_client.store.roster import HANDOFF_SID, HUMAN
-from parley_client.store.tasks import NEW, READY, RELEASE
 from parley_client.text import command_lines
 from parley_client.text.command_lines import SHOWN_WHOLE, Blank
 
 if TYPE_CHECKING:
     from parley_client.operations.sending import Sent
-
-# These ask for a claim or for the work, not for a reply.
-_OFFERS = (NEW, READY, RELEASE)
 
 
 def declare_recv(parser: Parser) -> None:
@@ -227,7 +223,7 @@ class _Reader:
 
 
 def _invites_reply(message: Message) -> bool:
-    is_offer = "task" in message and message["task"]["event"] in _OFFERS
+    is_offer = "task" in message and message["task"]["event"] in OFFERS
     return not (is_offer or "ack" in message or message["sid"] == HANDOFF_SID)
 
 
