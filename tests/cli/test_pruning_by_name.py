@@ -17,9 +17,9 @@ def channels(world):
 def test_named_channels_go_after_a_preview_of_what_is_lost(pair):
     pair.join("a", channel="empty")
     pair.join("a", channel="other")
+    run(pair, "leave c --as b")
     pair.send("a", "b", "Work", "--task")
     pair.send("a", "human", "Question")
-    run(pair, "leave c --as b")
     assert refused(pair, "admin prune c typo -y") == "no_such_channel"
     assert refused(pair, "admin prune c ../c -y") == "invalid_name"
     assert refused(pair, "admin prune c --days 0 -y") == "usage"
