@@ -16,7 +16,7 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
-from textual.widgets import Footer, Static
+from textual.widgets import Footer
 
 from parley_client.api.stores import about_missing
 from parley_client.errors import ParleyError, without_fix
@@ -26,20 +26,21 @@ from parley_client.operations.searching import Hit
 from parley_client.operations.status import RoleStatus
 from parley_client.store.records import PARLEY, Message
 from parley_client.store.roster import HUMAN
-from parley_client.store.session_states import UNKNOWN
 from parley_client.text import command_lines
 from parley_client.transport.router import AnyRouter
 from parley_client.viewer import wording, work
 from parley_client.viewer.bodies import Body
 from parley_client.viewer.channel_list import ChannelList, Team
 from parley_client.viewer.channel_pane import ChannelPane
-from parley_client.viewer.composer import Composer, Draft
+from parley_client.viewer.composer import Composer
 from parley_client.viewer.mail import Mail
 from parley_client.viewer.pacing import Pacer
 from parley_client.viewer.reading import Window, fingerprint, read_window
 from parley_client.viewer.rows import Place, Rows
 from parley_client.viewer.screens import KEYS, Page, Search
+from parley_client.viewer.side import MembersBox, WorkBox
 from parley_client.viewer.speaking import Speaker
+from parley_client.viewer.stuck import Stuck, advice
 from parley_client.viewer.team import NO_CHANNEL, TeamView
 from parley_client.viewer.title import Title
 from parley_client.viewer.transcript import Transcript
@@ -53,7 +54,6 @@ _WORK_PACE = 3.0  # It starts git.
 
 # Columns from which the side panes fit beside the team, and from which the transcript does too.
 _MEDIUM, _WIDE = 105, 160
-_SIDE = 23  # Cells inside the side panes: see viewer.tcss.
 _PAGE_CHARACTERS = 100_000  # More takes over a second to wrap.
 
 _OPENING = "Opening… A long channel from another tool is indexed first, once."
@@ -74,7 +74,7 @@ class Viewer(App[None]):
         Binding("i", "write", "write", priority=True),
         Binding("r", "reply", "reply", priority=True),
         Binding("r", "answer", "reply", priority=True),
-        Binding("x", "dismiss", "mark read", priority=True),
+        Binding("x", "dismiss", "dismiss", priority=True),
         Binding("slash", "search", "search", priority=True),
         Binding("left_square_bracket", "turn(-1)", show=False, priority=True),
         Binding("right_square_bracket", "turn(1)", "channel", key_display="[ ]", priority=True),
@@ -95,6 +95,7 @@ class Viewer(App[None]):
         self.transcript = Transcript()
         self.composer = Composer(role)
         self.mail = Mail(router)
+        self.stuck = Stuck()
         self.channels = ChannelPane(self._show)
         self.members: list[Member] = []
         self.work: list[work.Item] = []
@@ -104,13 +105,12 @@ class Viewer(App[None]):
         self._palettes: dict[str, Palette] = defaultdict(Palette)
         self.team = TeamView(self._palettes, self._show)
         self._is_on_team = channel is None
-        self._members_box, self._work_box = Static(id="members"), Static(id="work")
+        self._members_box, self._work_box = MembersBox(id="members"), WorkBox(id="work")
         self._side = Vertical(self.channels, self._members_box, self._work_box, id="side")
         self._conversation = Vertical(self.transcript, self.composer, id="conversation")
         self._terminal_title = Title(self._write)
         self._has_looked = False
         self._position = Text()
-        self._drafts: dict[str | None, Draft] = {}
         self._read: object = None
         """How the channel stood when its window was read."""
         self._opening = asyncio.Lock()
@@ -127,9 +127,6 @@ class Viewer(App[None]):
         yield Footer(compact=True)
 
     def on_mount(self) -> None:
-        self._members_box.border_title = "Members"
-        self._work_box.border_title = "Board and lane"
-        self._work_box.display = False
         self.open_channel(self.channel)
         self._go(self.team.questions if self._is_on_team else self.transcript)
         if sys.platform != "win32" and not self.is_headless:  # So the terminal is restored.
@@ -213,10 +210,7 @@ class Viewer(App[None]):
             self._pacers[name].hurry()
 
     def open_channel(self, channel: str | None, seq: int | None = None) -> None:
-        # A draft stays with its channel, so that it cannot be sent to the wrong one.
-        if self.channel is not None:
-            self._drafts[self.channel] = self.composer.draft
-            self.composer.draft = self._drafts.get(channel, Draft())
+        self.composer.turn_to(channel)
         self.channel, self.members, self._read = channel, [], None
         self.transcript.border_title = Text(channel or "")
         self.transcript.palette = self._palettes[channel or ""]
@@ -265,21 +259,18 @@ class Viewer(App[None]):
         return self._teams[self.channel].roles if self.channel in self._teams else []
 
     def _draw_members(self) -> None:
-        states = {each["role"]: each["state"] for each in self._open_roles()}
-        rows = [
-            wording.member_row(
-                each, states.get(each["role"], UNKNOWN), self.transcript.palette, _SIDE
-            )
-            for each in self.members
-        ]
-        self._fill(self._members_box, rows or [Text("nobody", wording.QUIET)])
-        if self._members_box.border_title != (heading := f"Members ({len(rows)})"):
-            self._members_box.border_title = heading  # Not all may fit.
+        self._members_box.show(self.members, self._open_roles(), self.transcript.palette)
 
     async def _look_at_channels(self) -> None:
         async with self._opening:
             pass  # Not held meanwhile: another channel's index must not stall this one.
-        found = await asyncio.to_thread(self._channel_list.look)
+        try:
+            found = await asyncio.to_thread(self._channel_list.look)
+        except (ParleyError, OSError) as error:
+            self.team.problem = str(error)
+            self._draw_team()
+            raise
+        self.team.problem, self.team.unreadable = "", sorted(self._channel_list.unreadable)
         teams, before = self._channel_list.teams, self._open_roles()
         if found.get(self.channel or "") != self.channels.summaries.get(self.channel or ""):
             self._pacers["members"].hurry()
@@ -289,7 +280,9 @@ class Viewer(App[None]):
             self._draw_members()
             self._pacers["members"].hurry()
         mail = {name: team.mail for name, team in self._teams.items() if team.mail}
-        if self.mail.take(mail) and self._has_looked:
+        has_mail = self.mail.take(mail) and self._has_looked
+        roles = [role for team in self._teams.values() for role in team.roles]
+        if self.stuck.take(roles) or has_mail:
             self.bell()
         self._has_looked = True
         if self.channel is None and found:
@@ -301,21 +294,19 @@ class Viewer(App[None]):
     async def _look_at_work(self) -> None:
         if self.router.store is not None:  # Runs and lanes are on the store's machine.
             self.work = await asyncio.to_thread(work.items, self._directory)
-            self._work_box.display = bool(self.work)
-            self._fill(self._work_box, [item.row(_SIDE) for item in self.work])
+            self._work_box.show(self.work)
 
-    def _fill(self, box: Static, rows: list[Text]) -> None:
-        if (text := Text("\n").join(rows)) != box.content:
-            box.update(text)
+    def _count_for_you(self) -> int:
+        return self.mail.count() + len(self.stuck.listed())
 
     def _draw_team(self) -> None:
-        if self.team.display and self._has_looked:
-            self.team.show(self.mail, self._teams)
+        if self.team.display and (self._has_looked or self.team.problem):
+            self.team.show(self.mail, self.stuck.listed(), self._teams)
         self._draw_channels()
         unread = {each["seq"] for each in self.mail.unread() if each["channel"] == self.channel}
         self.transcript.mark_unread(unread)
         self._draw_position()
-        self._terminal_title.show(self.mail.count())
+        self._terminal_title.show(self._count_for_you())
 
     def _draw_channels(self) -> None:
         self.channels.draw(self.channel, self._conversation.display, self.mail.channels())
@@ -325,7 +316,7 @@ class Viewer(App[None]):
         if view.cursor is not None and view.selected:
             below = view.window.messages[-1]["seq"] - view.selected["seq"] + view.window.newer
             text = Text(f"{below:,} newer · End follows" if below else "End follows")
-        if (count := self.mail.count()) and not self.team.display:
+        if (count := self._count_for_you()) and not self.team.display:
             text = wording.row((f"{count:,} for you", f"bold {wording.ALERT}"), " · ", text)
         if text != self._position:  # Setting it repaints the pane.
             view.border_subtitle = self._position = text
@@ -336,7 +327,7 @@ class Viewer(App[None]):
 
     def _show(self, pane: Rows, place: Place) -> None:
         seq = place.seq
-        if pane is self.team.questions and seq is None:
+        if pane is self.team.questions and seq is None and place.role is None:
             seq = self.mail.first_unlisted(place.channel)
         if place.channel == self.channel:
             self.transcript.go_to(seq)
@@ -351,12 +342,16 @@ class Viewer(App[None]):
         return None
 
     def action_team(self) -> None:
-        self._go(self.team.questions if self.mail.count() else self.team.roles)
+        self._go(self.team.questions if self._count_for_you() else self.team.roles)
         self._draw_team()
 
     async def action_enter(self) -> None:
-        questions = self.team.questions
-        if self.focused is questions and questions.cursor and questions.cursor.seq:
+        place = self.focused.cursor if isinstance(self.focused, Rows) else None
+        if role := self.stuck.at(place):
+            tasks = self._teams[role["channel"]].tasks
+            title = Text(wording.inert(f"{role['role']} on {role['channel']} is {role['state']}"))
+            self.push_screen(Page(title, advice(role, tasks)))
+        elif self.focused is self.team.questions and place and place.seq:
             await self.action_answer()
         elif self._choose():
             self._go(self.transcript)
@@ -382,7 +377,11 @@ class Viewer(App[None]):
 
     async def action_dismiss(self) -> None:
         if self.focused is self.team.questions and (place := self.team.questions.cursor):
-            await self._mark_read(place)
+            if place.role:
+                self.stuck.dismiss(place)
+                self._draw_team()
+            else:
+                await self._mark_read(place)
 
     async def _mark_read(self, place: Place) -> None:
         await self._save_reading(partial(self.mail.mark, place.channel, place.seq))
@@ -443,12 +442,11 @@ class Viewer(App[None]):
         elif message["from"] == self.speaker.role:  # Or it would go to all, and wake them.
             self._write_to(message.get("to", []))
         else:
-            self.composer.answer(message)
+            self.composer.reply_to(message)
             self._go(self.composer)
 
     def _write_to(self, roles: list[str]) -> None:
-        if not self.composer.text:
-            self.composer.draft = Draft("".join(f"@{role} " for role in roles))
+        self.composer.write_to(roles)
         self._go(self.composer)
 
     async def action_search(self) -> None:
@@ -478,8 +476,7 @@ class Viewer(App[None]):
         self.push_screen(Page(Text("Board and lane"), work.details(self.work)))
 
     def action_leave(self) -> None:
-        drafts = self._drafts | {self.channel: self.composer.draft}
-        if unsent := [channel for channel, (text, _) in drafts.items() if channel and text.strip()]:
+        if unsent := self.composer.unsent():
             warning = f"A draft on {unsent[0]} is not sent. Ctrl+Q quits anyway."
             self.notify(warning, severity="warning", markup=False)
         else:

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from parley_client.viewer.wording import QUIET, inert
 
-_FENCE = re.compile(r" *(`{3,}(?!.*`)|~{3,}) *(.*)")
+_FENCE = re.compile(r" *(`{3,}+(?!.*`)|~{3,}) *(.*)")
 _INLINE = re.compile(r"`[^`\n]+`")
 _INLINE_STYLE = "#d7af87"
 _BACKGROUND = "#303030"

@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from parley_client.filewatch import Watcher
+from parley_client.operations.attention import VACANT, vacant
 from parley_client.operations.channels import Summary, channels_list
 from parley_client.operations.person import Questions
 from parley_client.operations.status import RoleStatus, status
@@ -40,11 +41,11 @@ class Team(NamedTuple):
 
     @property
     def is_running(self) -> bool:
-        return any(each["state"] not in (GONE, UNKNOWN) for each in self.roles)
+        return any(each["state"] not in (GONE, UNKNOWN, VACANT) for each in self.roles)
 
     @property
     def has_sessions(self) -> bool:
-        return any(each["wake"] != NEVER for each in self.roles)
+        return any(each["wake"] not in (NEVER, "") for each in self.roles)
 
 
 def latest_first(summaries: dict[str, Summary]) -> list[str]:
@@ -57,6 +58,7 @@ class ChannelList:
         self._summaries: dict[str, Summary] = {}
         self.teams: dict[str, Team] = {}
         """Of the channels in use: the latest, and those with a running session, a task or mail."""
+        self.unreadable: set[str] = set()
         self._latest: list[str] = []
         self._watchers: dict[str, Watcher] = {}
         self._rest_until = 0.0
@@ -89,24 +91,26 @@ class ChannelList:
 
     def _ask(self, **which: list[str]) -> dict[str, Summary]:
         listing = self._router.call(channels_list, **which)
+        unasked = self.unreadable.difference(which.get("only", self.unreadable))
+        self.unreadable = unasked.union(listing["unreadable"])
         return {each["channel"]: each for each in listing["channels"]}
 
     def _take(self, summaries: dict[str, Summary]) -> None:
         self._summaries, self._latest = summaries, latest_first(summaries)[:_LATEST]
 
     def _with_sessions(self) -> set[str]:
-        """Among the latest, also one that has ended, since it may be resumed."""
+        """Also one that has ended, if it is recent or has left a task, since it may be resumed."""
         return {
             name
             for name, team in self.teams.items()
-            if team.is_running or (name in self._latest and team.has_sessions)
+            if team.is_running or (team.has_sessions and (team.tasks or name in self._latest))
         }
 
     def _ask_teams(self, channel: str | None) -> dict[str, Team]:
         found, now = self._router.call(status, channel=channel), time.time()
         names = self._summaries.keys() if channel is None else [channel]
         asked = {name: Team([], [], found["forYou"].get(name), now) for name in names}
-        for role in found["roles"]:
+        for role in found["roles"] + vacant(found["roles"], found["tasks"]):
             if role["channel"] in asked:
                 asked[role["channel"]].roles.append(role)
         for task in found["tasks"]:

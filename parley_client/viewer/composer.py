@@ -20,6 +20,11 @@ class Draft(NamedTuple):
     request: Message | None = None
     """What it answers."""
 
+    @property
+    def is_blank(self) -> bool:
+        """Names alone are no message. Left over, they would lead the next one astray."""
+        return not addressed(self.text)[1].strip()
+
 
 class Composer(TextArea):
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -37,6 +42,8 @@ class Composer(TextArea):
         self.role = role
         self.roles: list[str] = []
         self.request: Message | None = None
+        self._channel: str | None = None
+        self._others: dict[str | None, Draft] = {}
 
     @property
     def draft(self) -> Draft:
@@ -47,6 +54,29 @@ class Composer(TextArea):
         self.text = draft.text
         self.move_cursor(self.document.end)
         self.answer(draft.request)
+
+    def turn_to(self, channel: str | None) -> None:
+        """A draft stays with its channel, so that it cannot be sent to the wrong one."""
+        if self._channel is not None:
+            self._others[self._channel] = self.draft
+            self.draft = self._others.pop(channel, Draft())
+        self._channel = channel
+
+    def unsent(self) -> list[str]:
+        """The channels that have a draft."""
+        drafts = self._others | {self._channel: self.draft}
+        return [channel for channel, draft in drafts.items() if channel and not draft.is_blank]
+
+    def write_to(self, roles: list[str]) -> None:
+        if self.draft.is_blank:
+            self.draft = Draft("".join(f"@{role} " for role in roles))
+        elif roles and addressed(self.text)[0] != roles:
+            self.notify("This is your unsent draft. Check whom it goes to.", severity="warning")
+
+    def reply_to(self, request: Message) -> None:
+        if self.draft.is_blank:
+            self.text = ""
+        self.answer(request)
 
     def on_mount(self) -> None:
         self.answer(None)
@@ -87,6 +117,6 @@ class Composer(TextArea):
         self.call_later(self.insert, "\n")  # Behind the keys that came before it.
 
     def action_leave(self) -> None:
-        if not self.text:
-            self.answer(None)
+        if self.draft.is_blank:
+            self.draft = Draft()
         self.screen.query_one("Transcript").focus()

@@ -25,9 +25,9 @@ _LEAD = 25  # Characters before a match, which leaves most of a row for what fol
 KEYS = """\
 The team
 ↑ ↓ j k      Select a question, a role or a task
-Enter        Go to it. A question opens ready for your answer
+Enter        Answer a question, help a stuck role, or go to the channel
 r i          Answer it, or write to that role
-x            Mark a question as read
+x            Take it off For you. A question then counts as read
 
 A channel
 ↑ ↓ j k      Select a message. PgUp and PgDn move by a screen

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from parley_client.api.session import IN_DOUBT, new_id
 from parley_client.errors import ParleyError
-from parley_client.operations import history, membership, receiving, sending
+from parley_client.operations import history, membership, receiving, sending, tasks
 from parley_client.operations.membership import Member
 from parley_client.store.names import check_name
 from parley_client.store.roster import HUMAN, NEVER, VIEWER_SID
@@ -44,11 +44,15 @@ class Speaker:
         if self.role != HUMAN:
             self._check_role(channel, members)
         others = [each["role"] for each in members if each["role"] != self.role]
-        if not others:
+        held = call(tasks.tasks_list, channel=channel)["tasks"]
+        # A role that was handed over keeps its tasks, and its mail waits for the next holder.
+        awaited = {task["holder"] for task in held} - {None, self.role}
+        if not (others or awaited):
             raise ParleyError("no_such_member", f"Nobody else is on {channel} yet.")
         to, text = addressed(draft)
         everyone = (_EVERYONE in to and _EVERYONE not in others) or not (to or reply_to)
-        if unknown := [role for role in to if role not in (*others, _EVERYONE)]:
+        known = {*others, *awaited, HUMAN, _EVERYONE} - {self.role}
+        if unknown := [role for role in to if role not in known]:
             raise ParleyError(
                 "no_such_member", f"{unknown[0]} is not here. Members: {', '.join(others)}."
             )

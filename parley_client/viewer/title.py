@@ -1,4 +1,4 @@
-"""The terminal's title, which counts the person's mail while the viewer runs."""
+"""The terminal's title, which counts what waits for the person while the viewer runs."""
 
 from collections.abc import Callable
 

@@ -7,10 +7,11 @@ from pathlib import Path
 from rich.style import Style
 from rich.text import Text
 
+from parley_client.operations.attention import VACANT
 from parley_client.operations.membership import Member
 from parley_client.operations.status import RoleStatus
 from parley_client.store.records import Message, TaskInfo
-from parley_client.store.roster import NEVER
+from parley_client.store.roster import HANDOFF_SID, NEVER
 from parley_client.store.session_states import BLOCKED, BUSY, GONE, IDLE, LIMITED, UNKNOWN
 from parley_client.store.tasks import CLAIMED, DONE, NEW, OPEN
 from parley_client.text.headers import clock, is_broadcast
@@ -25,11 +26,11 @@ TASK = "#87afd7"
 SELECTED = Style(bgcolor="#262626")
 
 # Each has a shape of its own, for those who cannot tell the colours apart.
-STATE_MARKS = {BUSY: "▸", IDLE: "·", BLOCKED: "▲", LIMITED: "■", GONE: "✗", UNKNOWN: " "}
+STATE_MARKS = {BUSY: "▸", IDLE: "·", BLOCKED: "▲", LIMITED: "■", GONE: "✗", VACANT: "□"}
 _STATE_STYLES = {
     **dict.fromkeys((BUSY, CLAIMED, DONE), GOOD),
     **dict.fromkeys((IDLE, OPEN), "#d0d0d0"),
-    **dict.fromkeys((BLOCKED, LIMITED), ALERT),
+    **dict.fromkeys((BLOCKED, LIMITED, VACANT), ALERT),
     GONE: BAD,
 }
 _EVENTS = {"claim": "claimed", "done": "done", "release": "released", "ready": "is ready"}
@@ -84,6 +85,7 @@ def heading(message: Message, palette: Palette) -> Text:
         (" → ", QUIET),
         "all" if is_broadcast(message) else to or "nobody",
         (" closed" if message.get("closed") else "", ALERT),
+        (" hand-over note" if message["sid"] == HANDOFF_SID else "", ALERT),
         (f"  {when(message['ts'])}", QUIET),
         _about(message["task"], palette) if "task" in message else "",
     )

@@ -84,7 +84,9 @@ async def photograph(world, size, *keys):
         await person.pilot.pause(0.5)
         picture = person.viewer.export_screenshot()
     # The reader's own monospace font will do, and needs no other host.
-    return re.sub(r"\s*(@font-face \{.*?\}|<!--.*?-->)", "", picture, flags=re.DOTALL)
+    picture = re.sub(r"\s*(@font-face \{.*?\}|<!--.*?-->)", "", picture, flags=re.DOTALL)
+    # Or some renderers drop the spaces that line up the columns.
+    return picture.replace("<svg ", '<svg xml:space="preserve" ', 1)
 
 
 @contextmanager

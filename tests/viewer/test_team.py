@@ -1,13 +1,14 @@
 """The team view, the person's mail, and how the viewer uses its terminal."""
 
 import re
+import shlex
 
 import pytest
 from rich.console import Console
 
-from parley_client.viewer import bodies, channel_list
+from parley_client.viewer import bodies, channel_list, stuck
 from tests.store.local import Local
-from tests.support import TIMEOUT, posix_only, until
+from tests.support import REPOSITORY, TIMEOUT, posix_only, until
 from tests.viewer.person import Person, on_asyncio
 from tests.wake.agents import Claude, Role
 
@@ -16,6 +17,7 @@ def unread(channel):
     return channel.members()["human"]["unread"]
 
 
+@pytest.mark.slow
 @posix_only("Unix socket for Claude Code's inbox")
 @on_asyncio
 async def test_a_roles_state_and_task_show_although_no_channel_changes(routed):
@@ -35,6 +37,122 @@ async def test_a_roles_state_and_task_show_although_no_channel_changes(routed):
             await person.sees("✗ w     gone", "holder is gone")
             await person.press("down", "down", "down", "enter")
             await person.sees("▌ Mend the parser", "task  claimed by w", "task  waiting")
+
+
+@posix_only("Unix socket for Claude Code's inbox")
+@on_asyncio
+async def test_a_holder_that_is_gone_rings_and_is_replaced_by_the_commands_shown(world):
+    lead, agent = Local(world, "lead"), Claude(world, "s1")
+    agent.set_state("busy")
+    agent.join("w")
+    lead.send("Mend the parser", to="w", role="lead", task=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(stuck, "RING_AFTER", 0)
+        async with Person(world, channel=None) as person:
+            await person.sees("▸ w     busy", "Mend the parser", "Nothing waits for you.")
+            agent.set_state("killed")
+            await person.sees("For you (1)", "w  is gone", "holder is gone")
+            assert person.bells == 1
+            await person.press("enter")
+            await person.sees("parley handoff", "parley join")
+            handoff, join = map(shlex.split, re.findall(r"  parley (.*?)  ", person.screen()))
+            world.run(*handoff)
+            await person.press("escape")
+            await person.sees("w  is vacant", "□ w     vacant", "role is vacant")
+            await person.press("i")
+            await person.says("Welcome")
+            await person.until(lambda: not person.viewer.composer.text)
+            person.viewer.clear_notifications()
+            await person.sees("human → w hand-over note", "#3 human → w", "1 for you")
+            Claude(world, "s2").run(*join)
+            await person.sees("● w", "─ live ─")
+
+
+def test_the_bell_waits_for_a_prompt_to_last_and_ignores_a_retry_that_fails(monkeypatch):
+    roles = stuck.Stuck()
+
+    def rings(at, state, since):
+        monkeypatch.setattr(stuck, "monotonic", lambda: at)
+        role = {"channel": "c", "role": "w", "state": state, "since": str(since), "tasks": []}
+        return roles.take([role])
+
+    looks = [
+        *((1, "blocked", 0), (40, "blocked", 0)),  # From before the start.
+        *((50, "blocked", 50), (70, "blocked", 70), (90, "blocked", 70), (100, "blocked", 70)),
+        *((110, "limited", 110), (140, "limited", 110), (150, "busy", 150)),
+        *((160, "limited", 160), (200, "limited", 160), (210, "idle", 210)),
+        *((220, "gone", 220), (260, "gone", 220)),  # With no task.
+        *((270, "limited", 270), (300, "limited", 270)),
+    ]
+    assert [look[0] for look in looks if rings(*look)] == [100, 140, 300]
+    roles.dismiss(stuck.Place("c", role="w"))
+    for state, listed in (("busy", 0), ("limited", 0), ("blocked", 1)):
+        rings(310, state, 310)
+        assert len(roles.listed()) == listed
+
+
+@on_asyncio
+async def test_a_name_left_in_the_box_does_not_redirect_the_next_message(world):
+    c = Local(world, "a", "b")
+    c.send("Well?", to="human", role="b")
+    async with Person(world, channel=None) as person:
+        await person.sees("For you (1)")
+        await person.press("down", "i")
+        await person.sees("human → a")
+        person.viewer.action_team()  # As a click would, with no Esc.
+        await person.press("enter")
+        await person.says("Yes")
+        await person.sees("#2 human → b")
+
+
+@pytest.mark.slow
+@on_asyncio
+async def test_a_long_queue_is_cut_short_and_x_dismisses_only_the_role(world):
+    c = Local(world, "a", "b")
+    for number in range(53):
+        c.send(f"Step {number}", to="b", task=True)
+    world.run("leave", "c", "--as", "b")
+    c.send("Well?", to="human")
+    async with Person(world, channel=None) as person:
+        await person.sees("For you (2)", "53 tasks", "Tasks (53)")
+        await person.press("down", "x")
+        await person.sees("For you (1)", "Well?")
+        await person.press("tab", "tab", "G")
+        await person.sees("and 3 more: parley tasks c")
+    assert unread(c) == 1
+
+
+@pytest.mark.slow
+@on_asyncio
+async def test_the_team_says_what_it_cannot_read(world):
+    Local(world, "a", "b").send("Hello")
+    file = world.channels / "c.jsonl"
+    text = file.read_text()
+    async with Person(world, channel=None) as person:
+        await person.sees("1 unread")
+        file.write_text(text, "utf-16")
+        await person.sees("c cannot be read. Enter")
+        await person.press("down", "enter")
+        await person.until(lambda: "UTF-16" in person.viewer.transcript.placeholder)
+        file.write_text(text)
+        await person.press("t")
+        await person.sees("1 unread")
+        assert "cannot be read. Enter" not in person.screen()
+
+
+@pytest.mark.slow
+@posix_only("PARLEY_SOCKET")
+@on_asyncio
+async def test_no_state_stays_on_show_once_the_store_is_out_of_reach(world):
+    world.start_daemon()
+    world.join("a")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PARLEY_SOCKET", str(world.socket))
+        async with Person(world, channel=None) as person:
+            await person.sees("a  unknown")
+            world.daemon.kill()
+            await person.sees("Team · cannot be read")
+            assert "unknown" not in person.screen()
 
 
 @on_asyncio
@@ -72,11 +190,14 @@ async def test_mail_on_the_screen_is_unread_until_a_key(world):
         await person.sees("Later", "Members (3)")
         await person.press("down", "up")
         assert unread(c) == 1
-        await person.press("]", "G")
+        await person.press("]")
+        await person.until(person.viewer.transcript.in_view)
+        await person.press("G")
         assert unread(c) == 0
         await person.sees("Nothing waits for you.")
 
 
+@pytest.mark.slow
 @on_asyncio
 async def test_reading_a_later_question_leaves_an_earlier_one_unread(world):
     c = Local(world, "a")
@@ -112,6 +233,7 @@ async def test_more_mail_than_is_listed_is_counted_and_can_be_reached(world):
         assert unread(c) == 19
 
 
+@pytest.mark.slow
 @on_asyncio
 async def test_no_channel_moves_when_another_is_written_or_made(world):
     old = Local(world, "a", name="old")
@@ -169,6 +291,18 @@ def test_code_is_inert_and_needs_no_end(fence):
     lines = drawn(f"{fence}\n[link=x]\x1b[2J\n``", width=40)
     assert [line.plain.strip() for line in lines[-2:]] == [r"[link=x]\x1b[2J", "``"]
     assert all(line.plain.isprintable() for line in lines)
+
+
+def test_a_line_of_backticks_is_no_puzzle():
+    line = "`" * 500_000 + "x" * 500_000 + "`"  # With backtracking, this takes many minutes.
+    assert bodies._blocks(line) == [(None, [line])]
+
+
+@pytest.mark.parametrize("name", ["watch.svg", "watch-wide.svg"])
+def test_the_pictures_need_no_other_host_and_show_no_path_of_ours(name):
+    picture = (REPOSITORY / "docs" / name).read_text(encoding="utf-8")
+    assert re.findall(r"\w+://[^\"]*", picture) == ["http://www.w3.org/2000/svg"]
+    assert not re.search(r"/(tmp|home|Users|var)/", picture)
 
 
 def rang(window):
