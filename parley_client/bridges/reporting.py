@@ -36,19 +36,15 @@ def reported(fields: dict[Any, object]) -> SessionState:
     return SessionState(
         state=state,
         since=float(since),
-        detail=_encodable(detail) if isinstance(detail, str) else "",
+        detail=detail if isinstance(detail, str) else "",
         directory=directory,
         billing=state == LIMITED and fields.get("billing") is True,
     ).bounded()
 
 
-def _encodable(text: str) -> str:
-    """JSON can hold half of a surrogate pair, as when JavaScript has shortened a text."""
-    return text.encode(errors="replace").decode()
-
-
 def _is_path(text: str) -> bool:
-    return os.path.isabs(text) and "\0" not in text and text == _encodable(text)
+    is_whole = text == text.encode(errors="replace").decode()  # No half of a surrogate pair.
+    return os.path.isabs(text) and "\0" not in text and is_whole
 
 
 class ReportingCourier(BridgeCourier):

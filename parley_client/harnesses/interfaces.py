@@ -45,8 +45,11 @@ class Waker(Protocol):
 class StateReader(Protocol):
     """A harness's `state` module. Without one, its bridge saves its sessions' states."""
 
-    def read(self, endpoints: Sequence[Endpoint]) -> list[SessionState]:
-        """One for each. It blocks briefly, starts no event loop, and never raises."""
+    def read(self, endpoints: Sequence[Endpoint], timeout: float | None) -> list[SessionState]:
+        """One for each. It starts no event loop, and never raises.
+
+        A server gets `timeout` seconds to answer, or by default a few.
+        """
 
 
 class StateFollower(Protocol):

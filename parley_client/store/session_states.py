@@ -54,9 +54,11 @@ class SessionState(NamedTuple):
 
     def bounded(self) -> "SessionState":
         """With a time that can be shown, a detail of one short line, and a possible path."""
+        # JSON can hold half of a surrogate pair, as when JavaScript has shortened a text.
+        detail = self.detail[:_LONGEST_DETAIL].encode(errors="replace").decode()
         return self._replace(
             since=float(self.since) if 0 < self.since < _END_OF_TIME else 0.0,
-            detail=" ".join(self.detail[:_LONGEST_DETAIL].split()),
+            detail=" ".join(detail.split()),
             directory=self.directory if len(self.directory) <= _LONGEST_PATH else "",
         )
 
@@ -121,6 +123,17 @@ def bridge_writer(store: Store, key: str) -> str | None:
     """Names the session's live bridge."""
     started = sessions.bridge_lock(store, key).held_since()
     return None if started is None else f"{started:x}"
+
+
+def has_no_bridge(store: Store, key: str) -> bool:
+    """For certain: a lock also seems free if it cannot be opened, or where there is no locking."""
+    probe = sessions.bridge_lock(store, key)
+    try:
+        return probe.acquire(0, shared=True) and probe.enforced
+    except (OSError, ParleyError):
+        return False
+    finally:
+        probe.release()
 
 
 def daemon_lock(store: Store) -> Lock:

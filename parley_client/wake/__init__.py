@@ -12,7 +12,8 @@ alone, so couriers may come and go at any moment.
     holders     telling a task's sender that its holder is gone, or has left the task
     farewells   telling a session that it has lost its role
     states      what a role's session is doing, and (`branches`) on which git branch
-    following   the daemon keeps those states current, and announces their changes
+    following   the daemon keeps those states current, and announces their changes; `followed`
+                says for which sessions, and `saving` stores them
     scheduler   keeps time for the two couriers that live long, and does their work in `threads`
     sender, daemon, bridge      the three couriers
 

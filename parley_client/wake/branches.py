@@ -8,6 +8,8 @@ _LONGEST_NAME = 200
 _BRANCH = "ref: refs/heads/"
 # In a repository that keeps its refs in a reftable, HEAD names this and the truth is elsewhere.
 _NO_BRANCH = ".invalid"
+# An agent can put a pipe in a file's place at any moment, which would hold the daemon's thread.
+_NO_WAIT = getattr(os, "O_NONBLOCK", 0)
 
 
 def branch_at(directory: str) -> str | None:
@@ -27,9 +29,9 @@ def branch_at(directory: str) -> str | None:
 
 def _line_in(path: str) -> str:
     try:
-        if not stat.S_ISREG(os.stat(path).st_mode):  # A pipe would block.
+        if not stat.S_ISREG(os.stat(path).st_mode):  # Opening a device can have effects.
             return ""
-        with open(path, "rb") as file:
+        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | _NO_WAIT)) as file:
             return file.readline(_LONGEST_FILE).decode(errors="replace").strip()
     except (OSError, ValueError):
         return ""

@@ -62,11 +62,7 @@ class BridgeCourier:
     async def _carry(self) -> None:
         while True:
             await self._serve_daemon()
-            try:
-                await self._follow_files()
-            except (OSError, ParleyError) as error:  # Such as a store that was just deleted.
-                trace(f"bridge: cannot follow the files: {error}")
-                await trio.sleep(_CHECK_INTERVAL)
+            await self._follow_files_if_possible()
 
     async def _serve_daemon(self) -> None:
         params: dict[str, object] = {"key": self._key, "first": True}
@@ -80,10 +76,12 @@ class BridgeCourier:
     async def _poll(self, params: dict[str, object]) -> tuple[bool, object]:
         """Whether the daemon answered, and with what."""
 
-        async def give_up_if_it_hangs() -> None:
-            while session_states.daemon_writer(self._store):
+        # We go on awaiting the answer: a daemon that recovers may put a notice in it.
+        async def stand_in_while_it_hangs() -> None:
+            while True:
                 await trio.sleep(_CHECK_INTERVAL)
-            nursery.cancel_scope.cancel()
+                if not session_states.daemon_writer(self._store):
+                    await self._follow_files_if_possible()
 
         outcome: tuple[bool, object] = False, None
         is_stamping = session_states.daemon_writer(self._store) is not None
@@ -91,13 +89,22 @@ class BridgeCourier:
         ask = partial(self._ask_daemon, "bridge.next", params | {"timeout": timeout}, timeout + 2)
         async with trio.open_nursery() as nursery:
             if is_stamping:
-                nursery.start_soon(give_up_if_it_hangs)
+                nursery.start_soon(stand_in_while_it_hangs)
             with suppress(ConnectionError):
                 outcome = True, await trio.to_thread.run_sync(ask, abandon_on_cancel=True)
             nursery.cancel_scope.cancel()
         return outcome
 
+    async def _follow_files_if_possible(self) -> None:
+        try:
+            await self._follow_files()
+        except (OSError, ParleyError) as error:  # Such as a store that was just deleted.
+            trace(f"bridge: cannot follow the files: {error}")
+            await trio.sleep(_CHECK_INTERVAL)
+
     async def _follow_files(self) -> None:
+        """Until a daemon answers."""
+
         def goes_on() -> bool:
             with suppress(ConnectionError):
                 self._ask_daemon("daemon.status", {}, _CHECK_INTERVAL)

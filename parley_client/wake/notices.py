@@ -10,6 +10,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from parley_client.errors import ParleyError
 from parley_client.store import sessions
 from parley_client.store.channel import ChannelFiles, open_channel
 from parley_client.store.home import Store
@@ -24,7 +25,7 @@ from parley_client.wake import endpoints, farewells, holders, policy, settings
 from parley_client.wake.couriers import BRIDGE, SENDER, Courier
 from parley_client.wake.mail import notice_text, unread_mail
 from parley_client.wake.policy import Decision, LastNotice, Mail
-from parley_client.wake.states import session_states
+from parley_client.wake.states import BRIEFLY, session_states
 
 # The fields whose key in the file is not their name.
 _STORED_AS = {"carrier": "route", "run": "target"}
@@ -116,7 +117,11 @@ def take_due(store: Store, *, channel: str, courier: Courier) -> Due:
     serves = any(courier.serves(store, claim) for claim in Roster(store, channel).members.values())
     if not serves and not farewells.are_owed(store, channel, courier):
         return Due([], math.inf, has_wakeable=False)
-    wait = holders.tell_senders(store, channel, courier)  # First: its word is mail too.
+    try:
+        wait = holders.tell_senders(store, channel, courier)  # First: its word is mail too.
+    except (OSError, ParleyError) as error:  # The mail that is there must still be noticed.
+        trace(f"cannot tell the senders of tasks on {channel}: {error}")
+        wait = _LONGEST_WAIT
     states: dict[Claim, SessionState] = {}
     while True:
         with open_channel(store, channel, "write") as files:
@@ -124,7 +129,7 @@ def take_due(store: Store, *, channel: str, courier: Courier) -> Due:
             if not look.to_ask:
                 return look.finish()
         # A harness may be slow to answer, so it is not asked under the lock.
-        states.update(zip(look.to_ask, session_states(store, look.to_ask), strict=True))
+        states.update(zip(look.to_ask, session_states(store, look.to_ask, BRIEFLY), strict=True))
 
 
 class _Look:
@@ -177,8 +182,10 @@ class _Look:
         if decision.hold != "stale":
             self._runs.append(Run(claim.sid, claim.wake, run))
         is_repeat = not decision.hold and decision.attempt > 1
-        is_held_back = is_repeat or decision.hold in ("outstanding", "stale")
-        if carrier and is_held_back and policy.is_unanswered(mail, last, seen):
+        is_held_back = is_repeat or decision.hold == "outstanding"
+        # A limit can last for days, and only a retry then gives notice of the mail.
+        is_stale = decision.hold == "stale"
+        if carrier and (is_stale or (is_held_back and policy.is_unanswered(mail, last, seen))):
             state = self._state_of(claim, last, is_needed=is_repeat)
             if policy.is_worth_retrying(state):
                 if self._is_retry_due(last, state):

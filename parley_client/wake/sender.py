@@ -15,7 +15,7 @@ from parley_client.store.roster import NEVER, Claim, Roster
 from parley_client.store.session_states import UNKNOWN, SessionState
 from parley_client.wake import endpoints, notices, policy
 from parley_client.wake.couriers import SENDER, Courier, has_bridge
-from parley_client.wake.states import session_states
+from parley_client.wake.states import BRIEFLY, session_states
 
 T = TypeVar("T")
 
@@ -24,8 +24,6 @@ _DELIVERY_TIMEOUT = 2.5
 # and this long to hear how the daemon's or a bridge's went.
 _OUTCOME_TIMEOUT = 0.25
 _OUTCOME_POLL = 0.004
-# Before either, this long for a harness to say what its sessions are doing.
-_STATE_TIMEOUT = 0.25
 # Enough that a few hung sessions delay no other.
 _MOST_THREADS = 16
 
@@ -60,27 +58,11 @@ def wake(store: Store, *, channel: str, seq: int, take_over: bool = False) -> li
 
 
 def _ask_states(store: Store, channel: str, seq: int) -> dict[str, SessionState]:
-    """By role. Those of a harness that is slow to answer are added later, if at all."""
-
-    def ask(claims: list[Claim]) -> None:
-        with suppress(OSError, ParleyError):
-            found = session_states(store, claims)
-            states.update(zip((claim.role for claim in claims), found, strict=True))
-
-    states: dict[str, SessionState] = {}
+    """By role."""
     with open_channel(store, channel) as files:
         recipients = _recipients(files, seq)
-    threads = [
-        threading.Thread(target=ask, args=[[c for c in recipients if c.wake == wake]], daemon=True)
-        for wake in {claim.wake for claim in recipients}
-    ]
-    deadline = time.monotonic() + _STATE_TIMEOUT
-    with suppress(RuntimeError):  # There is no memory for another.
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join(max(0, deadline - time.monotonic()))
-    return states
+    found = session_states(store, recipients, BRIEFLY)
+    return {claim.role: state for claim, state in zip(recipients, found, strict=True)}
 
 
 def _recipients(files: ChannelFiles, seq: int) -> list[Claim]:

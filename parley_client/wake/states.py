@@ -20,6 +20,9 @@ from parley_client.store.sessions import Endpoint
 from parley_client.trace import trace
 from parley_client.wake.branches import branch_at
 
+# Seconds. For a courier, whose notices to everyone else would wait for a harness that hangs.
+BRIEFLY = 0.25
+
 
 class RoleState(TypedDict):
     """A `SessionState` as the faces show it."""
@@ -51,10 +54,15 @@ def _in_iso(moment: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime(moment))
 
 
-def session_states(store: Store, claims: Sequence[Claim]) -> list[SessionState]:
-    """One for each claim. Ask for many at once: a harness is then asked only once."""
+def session_states(
+    store: Store, claims: Sequence[Claim], timeout: float | None = None
+) -> list[SessionState]:
+    """One for each claim. Ask for many at once: a harness is then asked only once.
+
+    A harness that has not answered within `timeout` seconds leaves its sessions unknown.
+    """
     endpoints = [endpoint_behind(store, claim) for claim in claims]
-    found = states_at(store, filter(None, endpoints))
+    found = _states_at(store, filter(None, endpoints), timeout)
     return [found[each] if each else SessionState() for each in endpoints]
 
 
@@ -63,7 +71,9 @@ def endpoint_behind(store: Store, claim: Claim) -> Endpoint | None:
     return sessions.endpoint_of(store, claim.sid, claim.wake) if claim.wake in BY_NAME else None
 
 
-def states_at(store: Store, endpoints: Iterable[Endpoint]) -> dict[Endpoint, SessionState]:
+def _states_at(
+    store: Store, endpoints: Iterable[Endpoint], timeout: float | None
+) -> dict[Endpoint, SessionState]:
     found: dict[Endpoint, SessionState] = {}
     to_ask: dict[str, list[Endpoint]] = {}
     daemon = cache(lambda: saved_states.daemon_writer(store))
@@ -79,7 +89,7 @@ def states_at(store: Store, endpoints: Iterable[Endpoint]) -> dict[Endpoint, Ses
         if found.get(endpoint, SessionState()).state == UNKNOWN:
             to_ask.setdefault(endpoint.wake, []).append(endpoint)
     for wake, unanswered in to_ask.items():
-        for endpoint, state in zip(unanswered, _ask(wake, unanswered), strict=True):
+        for endpoint, state in zip(unanswered, _ask(wake, unanswered, timeout), strict=True):
             if state.state != UNKNOWN or endpoint not in found:
                 found[endpoint] = state
     return found
@@ -107,16 +117,18 @@ def from_bridge(store: Store, endpoint: Endpoint) -> SessionState:
     if not sessions.bridge_lock(store, endpoint.key).read(1):  # It never had one.
         detail = f"Parley's {harness.needs_for_bridge} is not running in it"
         return SessionState(detail=detail, directory=directory)
+    if not saved_states.has_no_bridge(store, endpoint.key):
+        return SessionState(detail="its bridge's lock cannot be tested", directory=directory)
     return (
         saved.state if saved and saved.state.state == GONE else SessionState(GONE, 0, "", directory)
     )
 
 
-def _ask(wake: str, endpoints: list[Endpoint]) -> list[SessionState]:
+def _ask(wake: str, endpoints: list[Endpoint], timeout: float | None) -> list[SessionState]:
     try:
         reader: StateReader | None = BY_NAME[wake].module("state")
         if reader:
-            return [state.bounded() for state in reader.read(endpoints)]
+            return [state.bounded() for state in reader.read(endpoints, timeout)]
     except Exception as error:  # A harness's record may change shape, and the others go on.
         trace(f"cannot read the states of {wake}: {error!r:.300}")
     return [SessionState() for _ in endpoints]

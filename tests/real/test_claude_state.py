@@ -68,6 +68,11 @@ def test_status_names_each_state(world, model, route):
     claude.terminal.press("Escape")
     reaches(world, "idle")
 
+    # It goes on running through the limits below.
+    waiting = {"command": "parley recv c --as b --last-seen 0 --wait", "run_in_background": True}
+    claude.prompt(model.script(Use("Bash", waiting)).cue)
+    reaches(world, "idle", "background")
+
     fail(model, *USAGE_LIMIT)
     claude.prompt("Go on.")
     reaches(world, "limited", "usage limit")
@@ -77,6 +82,10 @@ def test_status_names_each_state(world, model, route):
     model.failure = None
     claude.prompt("It is paid.")
     reaches(world, "idle")
+
+    world.join("a")
+    world.send("a", "b", "That ends the wait.")
+    until(lambda: (now := role(world))["state"] == "idle" and not now["detail"], "its end")
 
     claude.clear()
     assert role(world)["state"] != "gone"

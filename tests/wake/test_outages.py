@@ -1,13 +1,18 @@
 """Mail is noticed although a daemon, a bridge or a session was away."""
 
 import math
+import os
 import signal
+from unittest.mock import Mock
 
+import psutil
 import pytest
 
+from parley_client.store.channel import open_channel
 from parley_client.store.home import Store
-from parley_client.wake import notices
+from parley_client.wake import holders, notices
 from parley_client.wake.couriers import DAEMON, Courier
+from tests.support import until
 from tests.wake.agents import (
     NEVER_AGAIN,
     Claude,
@@ -84,6 +89,41 @@ def test_a_hung_daemon_silences_nobody(world, a):
     world.daemon.send_signal(signal.SIGSTOP)
     world.send("a", "b,d", "Look.")
     assert (claude.notice(), pi.notice()) == ((1, "b", 1), (1, "d", 1))
+
+
+def suspend(process):
+    process.send_signal(signal.SIGSTOP)
+    until(lambda: psutil.Process(process.pid).status() == psutil.STATUS_STOPPED)
+
+
+def test_a_bridge_takes_a_notice_from_a_daemon_that_had_seemed_to_hang(world, a):
+    world.start_daemon()
+    pi = Pi(world, "s1")
+    pi.join("b")
+    await_bridges(world, 1)
+    suspend(world.daemon)
+    os.utime(world.store / "locks/states.following", (1, 1))  # As it is once it has hung a while.
+    a.router._direct_until = math.inf
+    a.append("b")
+    assert pi.notice() == (1, "b", 1)
+    await_settled(world, "b")
+    with open_channel(Store(str(world.store)), "c", "write"):  # So that it does not stop with this.
+        suspend(pi.bridge.process)  # So that the daemon is first.
+    pi.run("recv", "c", "--as", "b", "--last-seen", "0", env={"PARLEY_DAEMON": "never"})
+    world.daemon.send_signal(signal.SIGCONT)
+    a.append("b")
+    taken = await_settled(world, "b", "sending", seq=2)
+    pi.bridge.process.send_signal(signal.SIGCONT)
+    assert pi.notice() == (2, "b", 1)
+    assert await_settled(world, "b", seq=2)["at"] == taken["at"], "it was not taken a second time"
+
+
+def test_a_word_to_a_tasks_sender_that_fails_keeps_no_notice_back(world, a, monkeypatch):
+    agent = Claude(world, "s1")
+    agent.join("b")
+    monkeypatch.setattr(holders, "tell_senders", Mock(side_effect=OSError))
+    a.send("b")
+    assert agent.notice() == (1, "b", 1)
 
 
 def test_an_ended_session_is_reported_and_delays_nobody(world, a):

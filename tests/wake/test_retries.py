@@ -12,7 +12,7 @@ from parley_client.wake import policy
 from parley_client.wake.policy import DELIVERED, LastNotice, Mail
 from parley_client.wake.settings import Settings
 from tests.support import until
-from tests.wake.agents import NEVER_AGAIN, await_settled, configure, member
+from tests.wake.agents import NEVER_AGAIN, Claude, Scene, await_settled, configure, member
 
 SOON = 0.1
 MAIL = Mail(read=0, newest=5, newest_at=0, unshown_at=0, shown_at=0, has_waiter=False)
@@ -42,6 +42,7 @@ def test_a_blocked_role_keeps_its_repeats_for_later(scene):
     assert scene.timed_notice(agent) == (seq, "b", 2)
 
 
+@pytest.mark.slow
 def test_a_limited_role_is_tried_until_it_reads_and_then_for_its_task(scene):
     configure(scene.world, repeat_seconds=[NEVER_AGAIN], retry_seconds=[SOON])
     agent = scene.agent()
@@ -69,6 +70,7 @@ def test_a_limited_role_is_tried_until_it_reads_and_then_for_its_task(scene):
     assert agent.run("tasks", "--json").json == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("written", "state"), [("billing", "limited"), ("busy", "busy")])
 def test_no_other_role_is_retried(scene_without_bridge, written, state):
     scene = scene_without_bridge
@@ -85,6 +87,18 @@ def test_no_other_role_is_retried(scene_without_bridge, written, state):
     scene.a.send("other")
     assert [scene.timed_notice(other)[2] for _ in range(2)] == [1, 2]
     assert agent.notices.empty()
+
+
+def test_a_limit_that_outlasts_the_age_of_a_notice_is_still_retried(world, monkeypatch):
+    a = Scene(world, "sender").a
+    configure(world, retry_seconds=[1e-6])
+    agent = Claude(world, "s1")
+    agent.join("b")
+    agent.set_state("limited")
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(world.home / ".claude"))
+    monkeypatch.setattr(policy, "MAX_AGE", -1)
+    seq = a.send("b")  # As after a restart of the session, no notice of it is outstanding.
+    assert agent.notice()[:2] == (seq, "b")
 
 
 def test_the_gaps_grow_to_an_hour_and_go_on_for_days():

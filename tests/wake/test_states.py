@@ -1,25 +1,34 @@
 """What each role's session is said to be doing, with and without the daemon."""
 
+import errno
 import json
 import os
 import signal
 import sys
 import time
+from itertools import chain, repeat
+from unittest.mock import Mock
 
 import psutil
 import pytest
 import trio
+import trio.testing
 
 from parley_client.harnesses.claude import following as claude_following
-from parley_client.store import session_states
+from parley_client.harnesses.claude import home as claude_home
+from parley_client.harnesses.claude import state as claude_state
+from parley_client.store import folder, session_states, sessions
 from parley_client.store.changes import Changes
 from parley_client.store.home import Store
+from parley_client.store.lock import Lock
 from parley_client.store.roster import Roster
 from parley_client.store.session_states import SessionState
+from parley_client.wake import following
 from parley_client.wake.branches import branch_at
 from parley_client.wake.following import Following
+from parley_client.wake.states import from_bridge
 from parley_client.wake.states import session_states as states_of
-from tests.daemon.wire import await_waiters
+from tests.daemon.wire import await_waiters, start_altered_daemon
 from tests.support import KILL, TIMEOUT, posix_only, until
 from tests.wake.agents import Claude, Pi, await_bridges, member
 
@@ -101,6 +110,59 @@ def test_the_menu_that_a_limit_opens_is_a_limit(world):
     assert shown(world)["state"] == "limited"
 
 
+def test_a_command_in_the_background_leaves_a_session_idle_or_limited(world):
+    claude = working(world)
+    for state in ("limited", "idle"):
+        claude.set_state(state)
+        edit(claude.record, status="shell")
+        assert shown(world)["state"] == state
+    assert "background" in shown(world)["detail"]
+
+
+def test_a_live_process_whose_files_were_cleaned_away_is_not_gone(world):
+    claude = working(world)
+    claude.record.unlink()
+    claude.address.unlink()
+    assert shown(world)["state"] == "unknown"
+
+
+@pytest.mark.slow
+def test_the_daemon_sees_the_end_of_a_process_that_outlived_its_record(world):
+    start_altered_daemon(
+        world, "from parley_client.harnesses.claude import following as f; f._READ_INTERVAL = 3600"
+    )
+    claude = working(world)
+    until(lambda: saved(world) == "busy")
+    claude.record.unlink()
+    until(lambda: saved(world) == "unknown")
+    claude.end()
+    until(lambda: saved(world) == "gone")
+
+
+@linux_only
+def test_a_reader_that_can_open_no_file_calls_nobody_gone(world, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    working(world)
+    endpoint = sessions.read(Store(str(world.store)), "s1")
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(world.home / ".claude"))
+    for module in (claude_home, claude_state):
+        monkeypatch.setattr(module, "open", refuse, raising=False)
+    assert claude_state.read([endpoint])[0].state == "unknown"
+
+
+@pytest.mark.parametrize("fault", [None, OSError(errno.ENOMEM, "")], ids=["no locking", "error"])
+def test_a_bridge_whose_lock_cannot_be_tested_is_not_gone(world, monkeypatch, fault):
+    store = Store(str(world.store))
+    lock = sessions.bridge_lock(store, "s1")
+    assert lock.acquire(0)
+    sessions.sign_bridge_lock(store, lock)
+    monkeypatch.setattr(folder.system, "try_lock", Mock(return_value=None, side_effect=fault))
+    assert from_bridge(store, sessions.endpoint_of(store, "s1", "pi")).state == "unknown"
+    lock.release()
+
+
 @linux_only
 def test_another_process_with_the_same_pid_is_not_the_session(world):
     claude = working(world)
@@ -163,11 +225,11 @@ def test_a_saved_state_counts_only_while_its_daemon_is_at_work(world):
 def test_what_is_saved_is_bounded(world):
     store = Store(str(world.store))
     session_states.write(store, "s1", SessionState("busy"))
-    planted = {"since": 1e300, "detail": "a\nb" * 1000, "directory": "/" * 10_000}
+    planted = {"since": 1e300, "detail": "\ud83d" + "a\nb" * 1000, "directory": "/" * 10_000}
     edit(world.store / "activity/s1.state", **planted)
     state = session_states.read(store, "s1")
     assert (state.since, state.directory) == (0, "")
-    assert len(state.detail) <= 200 and "\n" not in state.detail
+    assert len(state.detail) <= 200 and state.detail.isprintable()
 
 
 @pytest.mark.parametrize("harness", [Claude, Pi])
@@ -186,6 +248,7 @@ def test_the_daemon_announces_each_change(world, harness):
     assert until(lambda: member(world, "b")["since"], "the time of its death")
 
 
+@pytest.mark.slow
 def test_of_the_quiet_channels_a_daemon_follows_those_with_a_live_session(world):
     world.start_daemon()
     claude = working(world)
@@ -214,6 +277,7 @@ def test_old_states_are_forgotten_unless_they_are_wanted(world):
     assert sorted(session_states.everyone(store)) == ["new", "wanted"]
 
 
+@pytest.mark.slow
 async def test_a_broken_follower_leaves_its_sessions_to_be_asked(world, monkeypatch):
     broken = trio.Event()
 
@@ -238,6 +302,40 @@ async def test_a_broken_follower_leaves_its_sessions_to_be_asked(world, monkeypa
             broken.set()
             await reach("busy")
             assert session_states.daemon_writer(store)
+            nursery.cancel_scope.cancel()
+
+
+async def test_following_that_starts_afresh_saves_no_state_from_before(world, monkeypatch):
+    starts = []
+
+    async def follow(endpoints, tell):
+        starts.append(endpoints)
+        if len(starts) == 1:
+            tell(endpoints[0], SessionState("gone"))
+        await trio.sleep_forever()
+
+    async def reach(condition):
+        while not condition():
+            await trio.sleep(0.01)
+
+    await trio.to_thread.run_sync(working, world)
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(world.home / ".claude"))
+    monkeypatch.setattr(claude_following, "follow", follow)
+    for name in ("_WAIT_AFTER_ERROR", "_START_DELAY"):
+        monkeypatch.setattr(following, name, 0.01)
+    monkeypatch.setattr(session_states, "STAMP_INTERVAL", 0.01)
+    store = Store(str(world.store))
+    with Changes(store) as changes, trio.fail_after(TIMEOUT):
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(Following(store, changes).run)
+            await reach(lambda: saved(world) == "gone")
+            before = session_states.saved(store, "s1")
+            with monkeypatch.context() as broken:
+                broken.setattr(Lock, "stamp", Mock(side_effect=chain([OSError], repeat(None))))
+                await reach(lambda: len(starts) == 2)
+            await trio.testing.wait_all_tasks_blocked()
+            await trio.testing.wait_all_threads_completed()
+            assert session_states.saved(store, "s1") == before, "it has the old writer's name"
             nursery.cancel_scope.cancel()
 
 

@@ -41,6 +41,8 @@ class _Follower:
         self._told: dict[Endpoint, SessionState] = {}
         self._pids: dict[Endpoint, int] = {}
         """Of those that are alive."""
+        self._last_pids: dict[Endpoint, int] = {}
+        """An exit removes the record a moment before the process ends."""
         self._awaited: set[int] = set()
         self._stale: set[Endpoint] = set()
         self._alarm = trio.Event()
@@ -65,12 +67,13 @@ class _Follower:
         return found
 
     def _note(self, endpoint: Endpoint, now: SessionState, record: home.Record | None) -> None:
-        self._pids.pop(endpoint, None)
         if record:
-            self._pids[endpoint] = record.pid
+            self._pids[endpoint] = self._last_pids[endpoint] = record.pid
             if record.pid not in self._awaited:
                 self._awaited.add(record.pid)
                 self._nursery.start_soon(self._notice_end, record.pid)
+        else:
+            self._pids.pop(endpoint, None)
         if self._told.get(endpoint) != now:
             self._told[endpoint] = now
             self._tell(endpoint, now)
@@ -89,7 +92,7 @@ class _Follower:
     async def _notice_end(self, pid: int) -> None:
         """A killed process changes no file."""
         await _end_of(pid)
-        self._read_soon([endpoint for endpoint, own in self._pids.items() if own == pid])
+        self._read_soon([endpoint for endpoint, own in self._last_pids.items() if own == pid])
         await trio.sleep(_READ_INTERVAL)  # It only seems to have ended if it is hidden from us.
         self._awaited.remove(pid)
 

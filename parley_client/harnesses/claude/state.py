@@ -24,16 +24,26 @@ _CLOCK_SLACK = 1.0
 # What it is `waitingFor` while any menu is shown, as one is when a subscription runs out.
 _DIALOG = "dialog open"
 _WAITING_FOR = {"input needed": "question"}
+# The statuses of a session whose turn is over, each with its detail.
+_AT_REST = {"idle": "", "shell": "a command is running in the background"}
 
 
-def read(endpoints: Sequence[Endpoint]) -> list[SessionState]:
+def read(endpoints: Sequence[Endpoint], timeout: float | None = None) -> list[SessionState]:
+    """There is no server to wait for."""
     return [state for state, _ in with_records(endpoints)]
 
 
 def with_records(endpoints: Sequence[Endpoint]) -> list[tuple[SessionState, Record | None]]:
     """Each with the record of its live process."""
     every_record = cache(home.records)
-    return [_look(endpoint, every_record) for endpoint in endpoints]
+
+    def look(endpoint: Endpoint) -> tuple[SessionState, Record | None]:
+        try:
+            return _look(endpoint, every_record)
+        except OSError as error:  # As when we have too many open files. That is no death.
+            return SessionState(detail=f"its process cannot be examined: {error.strerror}"), None
+
+    return list(map(look, endpoints))
 
 
 def _look(
@@ -65,12 +75,13 @@ def _reported(record: Record) -> SessionState:
     state = SessionState(since=record.since, directory=record.directory)
     if record.status == "busy":
         return state._replace(state=BUSY)
-    if record.status not in ("idle", "waiting"):
+    if record.status not in (*_AT_REST, "waiting"):
         return state._replace(since=0.0, detail="its record has a status that is new to Parley")
-    if (record.status == "idle" or record.waiting_for == _DIALOG) and (limit := _limit(record)):
+    is_at_rest = record.status in _AT_REST
+    if (is_at_rest or record.waiting_for == _DIALOG) and (limit := _limit(record)):
         return state._replace(state=LIMITED, detail=limit.text, billing=limit.billing)
-    if record.status == "idle":
-        return state._replace(state=IDLE)
+    if is_at_rest:
+        return state._replace(state=IDLE, detail=_AT_REST[record.status])
     detail = _WAITING_FOR.get(record.waiting_for, record.waiting_for)
     return state._replace(state=BLOCKED, detail=detail)
 
@@ -103,12 +114,12 @@ def _is_alive(record: Record) -> bool | None:
 
 def _has_exited(endpoint: Endpoint) -> bool:
     """For a session that has no record. It may only keep that in another directory."""
-    if not endpoint.pid:
+    if not endpoint.pid or _runs_since(endpoint.pid, endpoint.at):
         return False
     # An exit removes the inbox, which a sandbox shows unless it hides the whole directory.
     if os.path.isdir(os.path.dirname(endpoint.address)) and not os.path.lexists(endpoint.address):
         return True
-    return not (_is_sandboxed() or _runs_since(endpoint.pid, endpoint.at))
+    return not _is_sandboxed()
 
 
 def _runs_since(pid: int, moment: float) -> bool:
@@ -123,7 +134,8 @@ def _runs_since(pid: int, moment: float) -> bool:
 
 def _start_ticks(pid: int) -> str | None:
     """When a live process started, as Linux counts it. Loading psutil would double `status`."""
-    with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+    ended = FileNotFoundError, ProcessLookupError, IndexError
+    with suppress(*ended), open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
         fields = file.read(4096).rpartition(b")")[2].split()
         return None if fields[0] in (b"Z", b"X") else fields[19].decode()
     return None

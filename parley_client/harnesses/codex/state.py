@@ -16,10 +16,10 @@ OFF_SERVER = SessionState(detail="its Codex session is not on the shared app-ser
 TIMEOUT = 2.0
 
 
-def read(endpoints: Sequence[Endpoint]) -> list[SessionState]:
+def read(endpoints: Sequence[Endpoint], timeout: float | None = None) -> list[SessionState]:
     by_home, found = located(endpoints)
     for home, threads in by_home.items():
-        for thread, state in ask(home, threads).items():
+        for thread, state in ask(home, threads, timeout).items():
             found |= dict.fromkeys(threads[thread], state)
     return [found[endpoint] for endpoint in endpoints]
 
@@ -40,16 +40,18 @@ def located(
     return by_home, lost
 
 
-def ask(home: str, threads: Collection[str]) -> dict[str, SessionState]:
+def ask(
+    home: str, threads: Collection[str], timeout: float | None = None
+) -> dict[str, SessionState]:
     """The state of each, over one connection at most."""
     found: dict[str, SessionState] = {}
     try:
         unclosed = homes.not_closed(home, threads)
         found = {thread: CLOSED for thread in threads if thread not in unclosed}
-        if connection := connect(home, unclosed):
+        if connection := connect(home, unclosed, timeout):
             from parley_client.harnesses.codex.survey import survey
 
-            found |= survey(connection, home, sorted(unclosed), TIMEOUT)
+            found |= survey(connection, home, sorted(unclosed), timeout or TIMEOUT)
         rest = OFF_SERVER
     except PermissionError:
         rest = SessionState(detail="a sandbox denies its socket")
@@ -62,9 +64,11 @@ def ask(home: str, threads: Collection[str]) -> dict[str, SessionState]:
     return {thread: found.get(thread, rest) for thread in threads}
 
 
-def connect(home: str, unclosed: Collection[str]) -> socket.socket | None:
+def connect(
+    home: str, unclosed: Collection[str], timeout: float | None = None
+) -> socket.socket | None:
     """None unless the server may have one of them: its first client names its originator."""
-    connection = homes.connect(home, TIMEOUT) if unclosed else None
+    connection = homes.connect(home, timeout or TIMEOUT) if unclosed else None
     if connection and all(homes.is_open_elsewhere(home, each, connection) for each in unclosed):
         connection.close()
         return None
