@@ -99,8 +99,7 @@ class Rows(Widget, can_focus=True):
             self.select(index)
 
     def action_page(self, direction: int) -> None:
-        in_view = {line.place for line in self._lines[self._top : self._top + self.size.height]}
-        self.select(self._index() + direction * max(1, len(in_view) - 1))
+        self.select(self._index() + direction * max(1, len(self._in_view(self.size.height)) - 1))
 
     def on_mouse_scroll_up(self) -> None:
         self.select(self._index() - 1)
@@ -123,6 +122,9 @@ class Rows(Widget, can_focus=True):
     def _index(self) -> int:
         return self._places.index(self.cursor) if self.cursor in self._places else -1
 
+    def _in_view(self, height: int) -> set[Place | None]:
+        return {line.place for line in self._lines[self._top : self._top + height]}
+
     def _span(self) -> range:
         lit = [n for n, line in enumerate(self._lines) if line.place and line.place == self.cursor]
         return range(lit[0], lit[-1] + 1) if lit else range(0)
@@ -134,8 +136,8 @@ class Rows(Widget, can_focus=True):
             start = span.start - 1 if is_headed and height > len(span) else span.start
             self._top = min(max(self._top, span.stop - height), start)
         self._top = max(0, min(self._top, len(self._lines) - height))
-        below = {line.place for line in self._lines[self._top + height :]} - {None}
-        self.border_subtitle = f"{len(below):,} more" if below else ""
+        hidden = set(self._places) - self._in_view(height)
+        self.border_subtitle = f"{len(hidden):,} more" if hidden else ""
         self.refresh()
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:

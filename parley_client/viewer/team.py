@@ -106,7 +106,7 @@ class TeamView(Vertical):
         for place, name, ts, text in items:
             who = self._palettes[place.channel].name(name, "bold")
             where = row((f"  {place.channel[:_WIDEST_NAME]}", QUIET), " ", _age_of(ts), " ")
-            if self._is_tall:
+            if self._is_tall and place.role is None:
                 lines += [Line(place, who, where), Line(place, row("  ", text))]
             else:
                 lines.append(Line(place, row(_column(who, width), text), where))

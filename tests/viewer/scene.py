@@ -59,7 +59,6 @@ def play(world):
         (41, "lead", "web", "Add a refund button to the order page", {"task": True}),
         (40, "lead", "docs", "Describe refunds in the manual", {"task": True}),
         (40, "lead", "tests", "Test refunds from end to end", {"task": True, "after": [1, 2]}),
-        (39, "lead", "", "Remove the old credit notes", {"task": True, "broadcast": True}),
         (38, "api", "", "Starting with the gateway.", {"ack": 1}),
         (38, "web", "", "On it.", {"ack": 2}),
         (37, "docs", "", "Reading the API first.", {"ack": 3}),

@@ -118,7 +118,7 @@ async def test_a_long_queue_is_cut_short_and_x_dismisses_only_the_role(world):
         await person.press("down", "x")
         await person.sees("For you (1)", "Well?")
         await person.press("tab", "tab", "G")
-        await person.sees("and 3 more: parley tasks c")
+        await person.sees("and 3 more: parley tasks c", " more ─╯")
     assert unread(c) == 1
 
 
