@@ -220,10 +220,13 @@ def addressed_to(claim: Claim) -> EnvelopeFilter:
 @contextmanager
 def open_channel(store: Store, name: str, access: Access = "read") -> Iterator[ChannelFiles]:
     files = _recall(store, name) or ChannelFiles(store, name)
+    is_sound = False  # A failure may leave it half changed.
     try:
         files.open(access)
         yield files
+        is_sound = True
     except ParleyError as error:
+        is_sound = error.code == "task_held"  # How most claims end, in a race. It changes nothing.
         if error.code not in ("not_joined", "no_such_message") or any(store.fingerprint(name)):
             raise
         cause = no_such_channel(store.path, name)
@@ -232,9 +235,8 @@ def open_channel(store: Store, name: str, access: Access = "read") -> Iterator[C
         raise ParleyError(error.code, cause) from None
     finally:
         files.close()
-    # Not after a failure, which may have left it half changed.
-    if files.transcript.index.unsaved <= _MOST_REMEMBERED:
-        store.remembered.appendleft(files)
+        if is_sound and files.transcript.index.unsaved <= _MOST_REMEMBERED:
+            store.remembered.appendleft(files)
 
 
 def no_such_channel(place: str, name: str, variable: str = "PARLEY_HOME") -> str:

@@ -156,6 +156,7 @@ def test_the_fast_path_loads_only_these_outside_modules(pair, line):
     assert "argparse" in outside
     assert outside - imported(pair, baseline) == set()
     assert not loaded & {"dataclasses", "logging", "shutil", "pathlib"}
+    assert not [name for name in loaded if name.startswith("parley_client.") and "task" in name]
 
 
 # With whatever these import themselves. `locale` is loaded by argparse's use of gettext.

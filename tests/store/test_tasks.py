@@ -115,6 +115,15 @@ def test_a_long_rebuild_keeps_no_writer_out(c, world, monkeypatch, step):
     assert states(c) == expected
 
 
+def test_a_lost_race_does_not_make_a_process_forget_the_table(c, monkeypatch):
+    task = c.send("Work", to="other", task=True)
+    states(c)
+    monkeypatch.setattr(TaskLog, "_load", None)
+    for _ in range(2):
+        with pytest.raises(ParleyError, match="held by other"):
+            send(c, "b", ack=task)
+
+
 def test_who_finished_a_task_is_found_without_reading_other_ends(c, monkeypatch):
     c.append(line("Work", task=NEW) * 19)
     c.append(
