@@ -60,7 +60,7 @@ class Claude:
         return until(lambda: self._record().get("messagingSocketPath"), "the inbox")
 
     def wait_until_idle(self):
-        until(lambda: self._record().get("status") == "idle", "Claude Code to be idle")
+        until(lambda: self._record().get("status") in ("idle", "shell"), "Claude Code to be idle")
 
     def prompt(self, text):
         self.wait_until_idle()
