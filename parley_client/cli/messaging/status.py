@@ -11,16 +11,16 @@ from parley_client.cli.output import is_terminal
 from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import report_unreadable, table
 from parley_client.operations import status as operation
+from parley_client.operations.attention import VACANT, needs_person, vacant
 from parley_client.operations.status import RoleStatus, Status
 from parley_client.store.names import is_name
 from parley_client.store.records import epoch_seconds
 from parley_client.store.roster import HUMAN
-from parley_client.store.session_states import BLOCKED, GONE, LIMITED, UNKNOWN
+from parley_client.store.session_states import GONE, UNKNOWN
 from parley_client.text import command_lines, escaping
 from parley_client.text.ages import age
 from parley_client.text.command_lines import Blank
 from parley_client.text.excerpts import excerpt
-from parley_client.wake.states import RoleState
 
 # So that it fits a screen. Each list says how to see the rest.
 _QUESTIONS_SHOWN = 3
@@ -29,8 +29,6 @@ _TASKS_SHOWN = 5
 _RECENT_CHANNEL = 86400
 _RECENT_RUN = 7 * 86400
 _GAP = "  "
-_VACANT = "vacant"
-_NO_SESSION = RoleState(state=_VACANT, since=None, detail=None, directory=None, branch=None)
 
 
 def declare_status(parser: Parser) -> None:
@@ -47,7 +45,7 @@ def status(run: Invocation) -> None:
             run.output.note("for_you", text, channel=name, **mail)
     else:
         width = shutil.get_terminal_size().columns if is_terminal(sys.stdout) else None
-        found["roles"] += _vacant(found)
+        found["roles"] += vacant(found["roles"], found["tasks"])
         shown = [channel] if channel else _in_use(found)
         sections = [
             _for_you(found, width),
@@ -90,7 +88,7 @@ def _for_you(found: Status, width: int | None) -> Iterator[str]:
 def _in_use(found: Status) -> list[str]:
     """Those that need the person first."""
     roles, recently = found["roles"], time.time() - _RECENT_CHANNEL
-    names = [each["channel"] for each in roles if _needs_you(each)]
+    names = [each["channel"] for each in roles if needs_person(each)]
     names += [each["channel"] for each in roles if each["state"] not in (GONE, UNKNOWN)]
     names += [task["channel"] for task in found["tasks"]]
     names += [c for c, ts in found["lastActivity"].items() if (epoch_seconds(ts) or 0) > recently]
@@ -104,24 +102,6 @@ def _at_rest(found: Status, shown: list[str]) -> list[str]:
     return [f"{rest} See: {command_lines.command('channels list')}"] if count else []
 
 
-def _vacant(found: Status) -> list[RoleStatus]:
-    """The roles that have tasks and no session, as after a hand-over."""
-    held = {(each["channel"], each["role"]) for each in found["roles"]}
-    seqs: dict[tuple[str, str], list[int]] = {}
-    for task in found["tasks"]:
-        if (role := task["holder"]) and role != HUMAN and (task["channel"], role) not in held:
-            seqs.setdefault((task["channel"], role), []).append(task["seq"])
-    return [
-        {"channel": channel, "role": role, "wake": "", "unread": 0, "tasks": tasks, **_NO_SESSION}
-        for (channel, role), tasks in seqs.items()
-    ]
-
-
-def _needs_you(role: RoleStatus) -> bool:
-    state = role["state"]
-    return state in (BLOCKED, LIMITED, _VACANT) or (state == GONE and bool(role["tasks"]))
-
-
 def _channel(found: Status, channel: str, width: int | None) -> Iterator[str]:
     roles = [each for each in found["roles"] if each["channel"] == channel]
     tasks = [each for each in found["tasks"] if each["channel"] == channel]
@@ -129,7 +109,7 @@ def _channel(found: Status, channel: str, width: int | None) -> Iterator[str]:
         yield channel
     lines = table([_role_row(each) for each in roles], None, _GAP)
     for role, line in zip(roles, lines, strict=True):
-        yield f"!{line[1:]}" if _needs_you(role) else line
+        yield f"!{line[1:]}" if needs_person(role) else line
         if role["detail"]:
             yield f"{_GAP * 3}{escaping.field(role['detail'])}"
         if role["state"] == GONE and role["tasks"]:
@@ -137,7 +117,7 @@ def _channel(found: Status, channel: str, width: int | None) -> Iterator[str]:
                 "handoff", channel, role=role["role"], note=Blank("'NOTE'")
             )
             yield f"{_GAP * 3}Resume its session, or free the role: {handoff}"
-        elif role["state"] == _VACANT:
+        elif role["state"] == VACANT:
             yield f"{_GAP * 3}Tell an agent to join {channel} as {role['role']}."
     held = {each["role"] for each in roles}
     tasks.sort(key=lambda task: task["holder"] in held)  # The others are in no role's line.
