@@ -74,8 +74,9 @@ def follow(request, line, env=None):
 )
 def test_it_runs(request, line):
     print("Advised in", *ADVICE[line])
-    is_for_agents = line.startswith("join") and ADVICE[line] == ["cli/messaging/prompt.py"]
-    if is_for_agents:  # That text is pasted into an agent, whose role is then new.
+    # Their text is pasted into an agent, whose role is then new.
+    for_agents = {"cli/messaging/prompt.py", "viewer/stuck.py"}
+    if line.startswith("join") and for_agents.issuperset(ADVICE[line]):
         follow(request, line.replace("--as b", "--as new"), {"PI_SESSION_ID": "s1"})
     else:
         follow(request, line)
