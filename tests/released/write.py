@@ -79,7 +79,18 @@ def store(world):
         run("send", "long", "--to", "dev", "--id", f"n{number}", "-m", number, role="lead")
     run("drop", "long", "--seq", 2, "--yes", role="lead")
     run("send", "long", "--broadcast", "-m", "Finished here too.", role="lead")
+
+    for role in ("lead", "dev"):
+        run("join", "team", "--wake", "never", role=role)
+    run("send", "team", "--task", "--broadcast", "-m", "Build.", role="lead")
+    run("send", "team", "--task", "--to", "dev", "--after", 1, "-m", "Test.", role="lead")
+    run("send", "team", "--ack", 1, "-m", "Mine.", role="dev")
+    run("send", "team", "--done", 1, "-m", "Built.", role="dev")
+    run("send", "team", "--to", "human", "-m", "Which tests?", role="dev")
+    run("handoff", "team", "-m", "Not begun.", role="dev")
     return ["store", ".config"], [
+        (".", "messages", "log", "team", "--limit", "0"),
+        (".", "members", "list", "team"),
         (".", "channels", "list"),
         (".", "members", "list", "plan"),
         (".", "messages", "log", "plan", "--limit", "0"),
