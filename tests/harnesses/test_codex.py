@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack, suppress
+from unittest.mock import Mock
 
 import pytest
 import trio
@@ -16,13 +17,15 @@ from websockets.frames import Frame, Opcode
 from websockets.server import ServerProtocol
 from websockets.sync.server import unix_serve
 
-from parley_client.harnesses.codex import following, state, websocket
+from parley_client.harnesses.codex import following, state, survey, websocket
 from parley_client.harnesses.codex import home as homes
 from parley_client.harnesses.codex import waking as codex
 from parley_client.harnesses.interfaces import Unreachable
 from parley_client.store.session_states import SessionState
 from parley_client.store.sessions import Endpoint
+from parley_client.wake.states import BRIEFLY
 from tests.support import TIMEOUT, json_lines, until
+from tests.wake.agents import Claude, Role, configure
 
 THREAD = "01a2aeca-fab7-7e42-bd7b-6779aa2017ac"
 
@@ -377,6 +380,27 @@ def test_a_send_wakes_a_joined_session_and_reports_a_closed_one(routed, home):
 IDLE, FAILED = {"type": "idle"}, {"type": "systemError"}
 
 
+@pytest.mark.slow
+def test_a_server_that_hangs_holds_up_no_notice_to_another_role(world, home, monkeypatch):
+    asked = Mock(wraps=survey.survey)
+    monkeypatch.setattr(survey, "survey", asked)
+    configure(world, retry_seconds=[1e-6])
+    home.open_thread()
+    lead, other = Role(world, "a"), Claude(world, "s1")
+    lead.session.join("never", False)
+    other.join("other")
+    world.run("join", "c", "--as", "b", env={"CODEX_THREAD_ID": THREAD, "CODEX_HOME": home.path})
+    holder = Role(world, "b", THREAD)
+    holder.append("b", task=True)
+    holder.recv()
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(home.socket))
+        listener.listen()
+        seq = lead.send("other")
+    assert other.notice() == (seq, "other", 1)
+    assert {call.args[-1] for call in asked.call_args_list} == {BRIEFLY}
+
+
 def active(*flags):
     return {"type": "active", "activeFlags": list(flags)}
 
@@ -466,6 +490,18 @@ def test_a_closed_or_killed_thread_is_gone_without_a_word_to_the_server(home, se
     home.lock.unlink()
     assert read(home).state == "gone"
     assert server.connections == []
+
+
+@pytest.mark.parametrize("folder", ["sessions/2026/12/25", "archived_sessions"])
+def test_a_thread_that_has_no_lock_is_gone_only_if_it_was_saved(home, server, folder):
+    (home.path / "sessions").mkdir()
+    home.lock.unlink()
+    assert read(home).state == "idle"
+    del server.threads[THREAD]
+    assert read(home) == state.OFF_SERVER
+    (home.path / folder).mkdir(parents=True)
+    (home.path / folder / f"rollout-2026-12-25T19-00-00-{THREAD}.jsonl").touch()
+    assert read(home).state == "gone"
 
 
 def test_an_open_thread_that_cannot_be_asked_about_is_unknown(home, monkeypatch):

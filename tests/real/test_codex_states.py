@@ -172,3 +172,9 @@ def test_a_sandboxed_command_knows_a_state_only_from_the_daemon(world, model):
     assert "a sandbox denies its socket" in output
     world.start_daemon()
     until(lambda: '"busy"' in session.run(status), "the daemon's word")
+
+
+def test_an_ephemeral_thread_has_no_lock_and_is_not_gone(world, model):
+    Codex(world, model, sandboxed=False).run("true")  # So that the home has locks at all.
+    model.run(Codex(world, model, sandboxed=False, ephemeral=True), JOIN)
+    reaches(world, "idle")

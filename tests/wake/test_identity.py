@@ -109,4 +109,5 @@ def test_join_states_wake_type_liveness_and_next_step(routed):
     assert "Wake type: never." in never and "Endpoint" not in never
     assert dead[-1].endswith(" --wait") and never.endswith(" --wait\n")
     listed = routed.run("members", "list", "c").out.splitlines()
-    assert [line.split("  ·  ")[-1] for line in listed] == ["wakeable", *["not wakeable"] * 2]
+    reach = [part for line in listed for part in line.split("  ·  ") if part.endswith("wakeable")]
+    assert reach == ["wakeable", *["not wakeable"] * 2]

@@ -355,7 +355,8 @@ def test_the_library_reports_wakes_and_waits_for_a_reply(pair, world):
     told = []
     with Channel("c", "a", home=world.store) as a:
         asked = a.send("Why?", to="b", on_wake=told.append)
-        assert told == [Wake(role="b", status="notified", reason=None)]
+        no_record = "Claude Code shows no record of it"
+        assert told == [Wake(role="b", status="notified", reason=None, detail=no_record)]
         pair.b.send("", "Looking.", ack=asked)
         pair.b.send("a", "Unrelated.")
         assert a.wait(0, reply_to=asked, timeout=0) == []

@@ -6,6 +6,7 @@ import socket
 import stat
 import struct
 import sys
+import time
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -23,6 +24,9 @@ if sys.platform != "win32":
 UNLOAD_DELAY = "thread_unload_delay_secs"
 THREAD_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _LOCKS = "thread-writer-locks"
+_DAYS_AROUND = (0, -86400, 86400)
+# By home and thread. The daemon looks at each closed thread every second.
+_saved: set[tuple[str, str]] = set()
 _ON_WINDOWS = "Codex cannot be woken on Windows; have it wait for its messages, or run both in WSL"
 
 
@@ -98,14 +102,33 @@ def is_open(home: str, thread: str) -> bool | None:
 
 
 def not_closed(home: str, threads: Collection[str]) -> set[str]:
-    """Those of which `is_open` does not say False. One that has no lock costs no system call."""
+    """All but those that are seen to be closed."""
     if not threads:
         return set()
     try:
         locks = set(os.listdir(os.path.join(home, _LOCKS)))
     except FileNotFoundError:
         return set(threads)
-    return {each for each in threads if each + ".lock" in locks and is_open(home, each)}
+    return {
+        each
+        for each in threads
+        if (is_open(home, each) if each + ".lock" in locks else _is_unsaved(home, each))
+    }
+
+
+def _is_unsaved(home: str, thread: str) -> bool:
+    """Such a thread is ephemeral, or in another home. Either way it has no lock here while open."""
+    if (home, thread) in _saved or thread[14] != "7" or not os.path.isdir(f"{home}/sessions"):
+        return False
+    # A version 7 id begins with its time. The file is under the local date, in any time zone.
+    made = int(thread[:8] + thread[9:13], 16) // 1000
+    days = (time.strftime("sessions/%Y/%m/%d", time.gmtime(made + each)) for each in _DAYS_AROUND)
+    for folder in (*days, "archived_sessions"):
+        with suppress(FileNotFoundError):
+            if any(thread in name for name in os.listdir(os.path.join(home, folder))):
+                _saved.add((home, thread))
+                return False
+    return True
 
 
 def stamp(home: str) -> list[int]:
