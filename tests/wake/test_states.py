@@ -128,6 +128,7 @@ def test_a_live_process_whose_files_were_cleaned_away_is_not_gone(world):
 
 @pytest.mark.slow
 def test_the_daemon_sees_the_end_of_a_process_that_outlived_its_record(world):
+    (world.home / ".claude/sessions").mkdir(parents=True)  # So that it is watched from the start.
     start_altered_daemon(
         world, "from parley_client.harnesses.claude import following as f; f._READ_INTERVAL = 3600"
     )
