@@ -51,6 +51,8 @@ class SessionState(NamedTuple):
     directory: str = ""
     billing: bool = False
     """It is limited by a billing error, which no waiting mends."""
+    runs_command: bool = False
+    """It is idle, but the end of a command in the background will start a turn."""
 
     def bounded(self) -> "SessionState":
         """With a time that can be shown, a detail of one short line, and a possible path."""

@@ -26,7 +26,7 @@ from parley_client.store.tasks import CLAIMED, Task
 from parley_client.text.command_lines import command
 from parley_client.wake.couriers import BRIDGE, SENDER, Courier
 from parley_client.wake.mail import unread_mail
-from parley_client.wake.states import is_bridged, session_states
+from parley_client.wake.states import BRIEFLY, is_bridged, session_states
 
 # Seconds. A session whose bridge is being restarted seems gone for a moment.
 _GONE_FOR = 5.0
@@ -34,7 +34,8 @@ _GONE_FOR = 5.0
 _IDLE_FOR = 15.0
 # For a successor to join a role that was handed over.
 _VACANT_FOR = 60.0
-# For another agent to answer the holder, or for the holder to answer its notices.
+# For another agent to answer the holder, for the holder to answer its notices, or for a command
+# that it runs in the background. That may be a server, which never ends.
 _UNANSWERED_FOR = 600.0
 # Only the daemon learns of a change of state by itself, so a bridge asks this often.
 _BRIDGE_INTERVAL = 3.0
@@ -90,9 +91,11 @@ def holdings(files: ChannelFiles) -> list[Holding]:
     return found
 
 
-def states_of(store: Store, claims: Iterable[Claim]) -> dict[Claim, SessionState]:
+def states_of(
+    store: Store, claims: Iterable[Claim], timeout: float | None = None
+) -> dict[Claim, SessionState]:
     distinct = list(dict.fromkeys(claims))
-    return dict(zip(distinct, session_states(store, distinct), strict=True))
+    return dict(zip(distinct, session_states(store, distinct, timeout), strict=True))
 
 
 def dated(store: Store, claim: Claim, state: SessionState) -> SessionState:
@@ -147,7 +150,8 @@ def _idleness(files: ChannelFiles, claim: Claim, state: SessionState, task: int)
     if any(HUMAN in message.get("to", ()) for message in unanswered):
         return None  # The person may take any time.
     if not unanswered:
-        return Lapse(IDLE, "has gone idle", since + _IDLE_FOR)
+        pause = _UNANSWERED_FOR if state.runs_command else _IDLE_FOR
+        return Lapse(IDLE, "has gone idle", since + pause)
     what = f"has gone idle with no answer to its #{unanswered[0]['seq']}"
     return Lapse(IDLE, what, max(since + _IDLE_FOR, _time(unanswered[0]) + _UNANSWERED_FOR))
 
@@ -175,7 +179,7 @@ def tell_senders(store: Store, channel: str, courier: Courier) -> float:
         held = [h for h in holdings(files) if h.task.sender not in (h.claim.role, h.vacated_by)]
         if not held:
             return math.inf
-        states = states_of(store, (each.claim for each in held if each.removal is None))
+        states = states_of(store, (each.claim for each in held if each.removal is None), BRIEFLY)
         if courier.kind == SENDER:
             states = _dated_by_senders(files, states)
         else:

@@ -392,6 +392,7 @@ def test_a_server_that_hangs_holds_up_no_notice_to_another_role(world, home, mon
     world.run("join", "c", "--as", "b", env={"CODEX_THREAD_ID": THREAD, "CODEX_HOME": home.path})
     holder = Role(world, "b", THREAD)
     holder.append("b", task=True)
+    lead.append("b", task=True)
     holder.recv()
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(home.socket))

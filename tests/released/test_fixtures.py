@@ -16,6 +16,8 @@ from tests.wake.agents import Listener
 
 # Sentences that are put together anew on each call, and whose words are not promised.
 WORDING = ("wakeProblem", "waits_for", "recv", "changes")
+# Of a member. They are asked of its session, which is not part of what was stored.
+LIVE = ("state", "since", "detail", "directory", "branch")
 
 
 @pytest.fixture(params=sorted(path.name for path in archive.HERE.glob("v*")))
@@ -39,7 +41,7 @@ def assert_kept(then, now, where):
             assert key in now, f"{where} has lost {key}"
             if key in WORDING:
                 assert bool(now[key]) == bool(value), f"{where}.{key}"
-            else:
+            elif not (key in LIVE and "wakeable" in then):
                 assert_kept(value, now[key], f"{where}.{key}")
     elif isinstance(then, list) and isinstance(now, list):
         assert len(now) == len(then), where

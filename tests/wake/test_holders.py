@@ -111,6 +111,14 @@ def test_an_idle_holder_has_left_only_what_it_has_read_and_had_time_for(team):
     assert team.look() == []
 
 
+def test_an_idle_holder_gets_time_for_its_command_in_the_background(team):
+    team.give()
+    team.w.recv()
+    record = team.worker.record
+    record.write_text(record.read_text().replace('"idle"', '"shell"'))
+    assert team.look() == [] and 300 < team.wait <= 600
+
+
 def test_an_idle_holder_that_ignores_its_notices_has_left_too(team, monkeypatch):
     team.give()
     assert team.look() == [] and 300 < team.wait <= 600

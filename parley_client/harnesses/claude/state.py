@@ -81,7 +81,8 @@ def _reported(record: Record) -> SessionState:
     if (is_at_rest or record.waiting_for == _DIALOG) and (limit := _limit(record)):
         return state._replace(state=LIMITED, detail=limit.text, billing=limit.billing)
     if is_at_rest:
-        return state._replace(state=IDLE, detail=_AT_REST[record.status])
+        runs_command = record.status == "shell"
+        return state._replace(state=IDLE, detail=_AT_REST[record.status], runs_command=runs_command)
     detail = _WAITING_FOR.get(record.waiting_for, record.waiting_for)
     return state._replace(state=BLOCKED, detail=detail)
 
