@@ -163,5 +163,5 @@ def test_an_unknown_shell_is_refused(world):
 def test_local_names_are_not_offered_for_a_daemon_elsewhere(world):
     world.join("a")
     asking = ("completion", "bash", "--line=parley recv c --as ")
-    assert world.run(*asking).out == "a\n"
+    assert world.run(*asking).out == "a\nhuman\n"
     assert world.run(*asking, env={"PARLEY_SOCKET": world.runtime / "link"}).out == ""
