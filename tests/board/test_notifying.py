@@ -7,6 +7,7 @@ from tests.board.running import done
 from tests.person.phone import Phone
 
 
+@pytest.mark.slow
 def test_a_pause_is_told_and_so_is_an_end_while_no_daemon_ran(board, agents, world):
     phone = Phone(world)
     world.start_daemon()

@@ -19,6 +19,7 @@ def doctor(world):
     return doctor
 
 
+@pytest.mark.slow
 def test_a_role_that_cannot_go_on(world, doctor):
     worker = Worker(world)
     world.join("lead")

@@ -38,6 +38,7 @@ def test_mail_is_told_once_also_across_restarts(world):
     assert phone.next()["text"] == "lead on c (#3): One?\nlead on c (#4): Two?"
 
 
+@pytest.mark.slow
 def test_a_role_that_stays_blocked_and_a_holder_that_is_killed(world):
     phone = Phone(world)
     lead, worker = Worker(world, "lead"), Worker(world)
@@ -51,6 +52,7 @@ def test_a_role_that_stays_blocked_and_a_holder_that_is_killed(world):
     assert lead.notice() == (2, "lead", 1)
 
 
+@pytest.mark.slow
 def test_the_desktop_is_the_default_and_a_new_setting_needs_no_restart(world):
     shown, log = world.home / "shown", world.home / "parleyd.log"
     program(world, notifying.DESKTOP_PROGRAM, 'printf "%s\\n" "$@" > ~/new; mv ~/new ~/shown')

@@ -41,6 +41,7 @@ def test_a_store_elsewhere_does_not_reach_the_daemon_of_the_original(c, world, h
     assert not c.path.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.real_processes
 def test_what_a_killed_daemon_leaves_is_ignored_then_replaced(c, world):
     world.start_daemon()

@@ -39,6 +39,7 @@ async def test_a_roles_state_and_task_show_although_no_channel_changes(routed):
             await person.sees("▌ Mend the parser", "task  claimed by w", "task  waiting")
 
 
+@pytest.mark.slow
 @posix_only("Unix socket for Claude Code's inbox")
 @on_asyncio
 async def test_a_holder_that_is_gone_rings_and_is_replaced_by_the_commands_shown(world):
@@ -91,6 +92,7 @@ def test_the_bell_waits_for_a_prompt_to_last_and_ignores_a_retry_that_fails(monk
         assert len(roles.listed()) == listed
 
 
+@pytest.mark.slow
 @on_asyncio
 async def test_a_name_left_in_the_box_does_not_redirect_the_next_message(world):
     c = Local(world, "a", "b")
@@ -155,6 +157,7 @@ async def test_no_state_stays_on_show_once_the_store_is_out_of_reach(world):
             assert "unknown" not in person.screen()
 
 
+@pytest.mark.slow
 @on_asyncio
 async def test_one_key_leads_from_a_question_to_its_answer(world):
     c, d = Local(world, "a"), Local(world, "b", name="d")

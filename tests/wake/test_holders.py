@@ -32,6 +32,7 @@ def test_every_courier_wakes_the_sender_once(scene, lapse):
     assert scene.world.call("tasks", "c", "--json").json[0]["state"] == "open"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["leave c --as w", "members remove c w --as a"])
 def test_the_sender_hears_at_once_of_a_holder_that_leaves(scene, how):
     agent = scene.agent()

@@ -29,6 +29,7 @@ def row(world):
     return {}
 
 
+@pytest.mark.slow
 def test_a_blocked_role_keeps_its_repeats_for_later(scene):
     configure(scene.world, repeat_seconds=[SOON])
     agent = scene.agent()
