@@ -92,8 +92,9 @@ def _fill_with_tasks(world, channel, done, undone):
             record["task"] = {"event": "done", "of": seq - 1} if is_end else {"event": "new"}
             record |= {"text": f"Step {seq}.", "to": [to], "seq": seq, "id": f"{seq:016x}"}
             transcript.write(json.dumps(record, separators=(",", ":")) + "\n")
-    # Also builds the index and the table.
-    assert len(world.run("tasks", channel, "--json").json) == undone
+    # Also builds the index and the table, which can take longer than a call waits for the daemon.
+    listed = world.run("tasks", channel, "--json", env={"PARLEY_DAEMON": "never"})
+    assert len(listed.json) == undone
 
 
 def _with_done_tasks(route, world):
