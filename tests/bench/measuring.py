@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from tests.support import World
+from tests.support import World, until
 
 ROUTES = ("direct", "daemon")
 MILLION = 1_000_000
@@ -73,6 +73,12 @@ def medians(actions, rounds):
         for name, action in actions.items():
             times[name].append(seconds(action))
     return {name: statistics.median(values) for name, values in times.items()}
+
+
+def await_rest(pid):
+    """A daemon goes once through each channel that is new to it, which can take seconds."""
+    process = psutil.Process(pid)
+    until(lambda: process.cpu_percent(interval=1) < 10, "the daemon's rest")
 
 
 def cpu_share(*pids):

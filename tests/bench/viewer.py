@@ -12,10 +12,8 @@ import termios
 import threading
 from contextlib import suppress
 
-import psutil
-
 from parley_client.viewer.channel_list import REST
-from tests.bench.measuring import ROUTES, Figure, cpu_share, world_on
+from tests.bench.measuring import ROUTES, Figure, await_rest, cpu_share, world_on
 from tests.store.local import Local
 from tests.support import TIMEOUT, until
 from tests.wake.agents import Claude
@@ -30,7 +28,7 @@ def measure(directory, programs):
             _populate(world)
             if route == "daemon":
                 world.start_daemon()
-                _await_rest(world.daemon.pid)
+                await_rest(world.daemon.pid)
             share = _idle_share(world, ["room"], b"room10", b"Unread.")
             for role in _TEAM:
                 agent = Claude(world, f"session-{role}")
@@ -50,12 +48,6 @@ def _populate(world):
     for path in list(world.store.glob("*/room.*")):
         for number in range(1, _CHANNELS):
             shutil.copy(path, path.with_name(path.name.replace("room", f"room{number}")))
-
-
-def _await_rest(pid):
-    """A new daemon goes through the channels once, which takes seconds."""
-    process = psutil.Process(pid)
-    until(lambda: process.cpu_percent(interval=1) < 10, "the daemon's rest")
 
 
 def _idle_share(world, arguments, *expected):

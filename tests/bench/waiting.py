@@ -3,7 +3,7 @@
 Its share is its CPU time over 20 s, with the daemon's added on that route.
 """
 
-from tests.bench.measuring import MILLION, ROUTES, Figure, cpu_share, fill, world_on
+from tests.bench.measuring import MILLION, ROUTES, Figure, await_rest, cpu_share, fill, world_on
 
 
 def measure(directory, programs):
@@ -11,6 +11,8 @@ def measure(directory, programs):
         with world_on(route, directory, programs) as world:
             fill(world, "c", MILLION)
             world.run("messages", "show", "c", 1)  # Builds the index.
+            if world.daemon:
+                await_rest(world.daemon.pid)
             command = ("recv", "c", "--as", "b", "--last-seen", MILLION, "--wait")
             waiter = world.start(*command, env={"PARLEY_DAEMON": "auto"})
             pids = [each.pid for each in (waiter.process, world.daemon) if each]
