@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from parley_client.api import presence
@@ -39,6 +40,28 @@ def unconfirmed(code: str, cause: str, key: str, what: str = "send") -> Fixable:
     return Fixable(
         code, f"{cause}\nThe {what} is not confirmed.", Fix("Repeat it with", {"id": key})
     )
+
+
+@contextmanager
+def repeatable(key: str, what: str = "send") -> Iterator[None]:
+    """Around a write. If its outcome is in doubt, the error gives the id to repeat it with."""
+    try:
+        yield
+    except ParleyError as error:
+        if error.code in IN_DOUBT:
+            raise unconfirmed(error.code, error.message, key, what) from error
+        raise
+
+
+def wake_for(router: AnyRouter, channel: str, seq: int) -> list["Report"]:
+    """It cannot fail: the message is stored whatever happens."""
+    from parley_client.wake.sender import wake
+
+    try:
+        return router.call(wake, channel=channel, seq=seq, take_over=router.daemon_hangs)
+    except ParleyError as error:
+        trace(f"wake: {error}")
+        return []
 
 
 def cancellably(
@@ -113,7 +136,7 @@ class Session:
         from parley_client.operations.handing_over import handoff
         from parley_client.operations.sending import clean_body
 
-        try:
+        with repeatable(key, "hand-over"):
             return self.router.call(
                 handoff,
                 channel=self.channel,
@@ -122,10 +145,6 @@ class Session:
                 id=key,
                 note=clean_body(note),
             )
-        except ParleyError as error:
-            if error.code in IN_DOUBT:
-                raise unconfirmed(error.code, error.message, key, "hand-over") from error
-            raise
 
     def send(
         self,
@@ -146,7 +165,7 @@ class Session:
     ) -> "Sent":
         from parley_client.operations.sending import clean_body, send
 
-        try:
+        with repeatable(key):
             return self.router.call(
                 send,
                 channel=self.channel,
@@ -166,24 +185,13 @@ class Session:
                 after=after,
                 done=done,
             )
-        except ParleyError as error:
-            if error.code in IN_DOUBT:
-                raise unconfirmed(error.code, error.message, key) from error
-            raise
 
     def wake(self, sent: "Sent") -> list["Report"]:
-        """The second half of a send. It cannot fail: the message is stored whatever happens."""
+        """The second half of a send."""
         return self.wake_for(sent["seq"]) if sent["wakes"] else []
 
     def wake_for(self, seq: int) -> list["Report"]:
-        from parley_client.wake.sender import wake
-
-        try:
-            hangs = self.router.daemon_hangs
-            return self.router.call(wake, channel=self.channel, seq=seq, take_over=hangs)
-        except ParleyError as error:
-            trace(f"wake: {error}")
-            return []
+        return wake_for(self.router, self.channel, seq)
 
     def receive(
         self,

@@ -62,6 +62,13 @@ def is_terminal(stream: TextIO | None) -> bool:
     return bool(stream and stream.isatty())
 
 
+def terminal_width() -> int | None:
+    """None if stdout is no terminal."""
+    import shutil  # Late: the fast path does without.
+
+    return shutil.get_terminal_size().columns if is_terminal(sys.stdout) else None
+
+
 def _encode(data: Mapping[str, object]) -> str:
     return json.dumps(data, separators=(",", ":"))
 

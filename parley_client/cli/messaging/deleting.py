@@ -1,8 +1,6 @@
 """`parley drop` and `parley admin prune`: the commands that ask first."""
 
-from contextlib import suppress
-
-from parley_client.api.session import IN_DOUBT
+from parley_client.api.session import IN_DOUBT, wake_for
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import plural, preview
@@ -11,7 +9,6 @@ from parley_client.operations import dropping, pruning
 from parley_client.operations.pruning import IDLE_DAYS
 from parley_client.text import command_lines
 from parley_client.text.lists import named
-from parley_client.transport.router import AnyRouter
 
 _MOST_NAMED = 50
 
@@ -48,19 +45,12 @@ def drop(run: Invocation) -> None:
             f"Already read by {readers}; send a correction." if readers else "Nobody had read it."
         )
         if told := dropped.get("told"):
-            _wake_for(router, args.channel, told[-1])
+            wake_for(router, args.channel, told[-1])
             fate += " Its holder and those who wait for it are told."
         if task := dropped.get("task"):
             release = command_lines.command("tasks release", args.channel, task)
             fate += f" What it did to task #{task} stands. To reopen the task: {release}"
         run.output.note("dropped", f"Dropped #{dropped['seq']}. {fate}")
-
-
-def _wake_for(router: AnyRouter, channel: str, seq: int) -> None:
-    from parley_client.wake.sender import wake
-
-    with suppress(ParleyError):  # The messages are stored whatever happens.
-        router.call(wake, channel=channel, seq=seq, take_over=router.daemon_hangs)
 
 
 def declare_admin_prune(parser: Parser) -> None:

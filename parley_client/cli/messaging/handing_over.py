@@ -1,10 +1,7 @@
 """`parley handoff`."""
 
-import os
-
-from parley_client.api.session import new_id
 from parley_client.cli.invocation import Invocation
-from parley_client.cli.messaging.sending import body_of
+from parley_client.cli.messaging.sending import body_of, key_of
 from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import plural
 from parley_client.store.roster import NEVER
@@ -20,8 +17,7 @@ def declare_handoff(parser: Parser) -> None:
 def handoff(run: Invocation) -> None:
     args = run.args
     session = run.session()
-    key = new_id() if args.id is None else os.fsencode(args.id).decode("utf-8", "replace")
-    done = session.handoff(body_of(run), key)
+    done = session.handoff(body_of(run), key_of(run))
     run.output.result(done)
     waiting = (
         f"the note (#{done['seq']}), {plural(done['unread'], 'unread message')} "

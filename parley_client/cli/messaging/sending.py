@@ -77,7 +77,7 @@ def send(run: Invocation) -> None:
     if args.ack is not None and (args.wait or args.message is None):
         raise ParleyError("usage", "--ack needs -m STATUS, and cannot be combined with --wait.")
     text = body_of(run)
-    key = new_id() if args.id is None else os.fsencode(args.id).decode("utf-8", "replace")
+    key = key_of(run)
     if args.wait:
         run.expect_to_wait()
     try:
@@ -117,6 +117,12 @@ def send(run: Invocation) -> None:
         from parley_client.cli.messaging.receiving import await_reply
 
         await_reply(run, session, sent)
+
+
+def key_of(run: Invocation) -> str:
+    """From --id, or else a new one."""
+    given = run.args.id
+    return new_id() if given is None else os.fsencode(given).decode("utf-8", "replace")
 
 
 def body_of(run: Invocation) -> str:

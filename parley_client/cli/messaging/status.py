@@ -1,13 +1,11 @@
 """`parley status`: what needs the person, on one screen."""
 
-import shutil
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from parley_client.cli.invocation import Invocation
-from parley_client.cli.output import is_terminal
+from parley_client.cli.output import terminal_width
 from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import report_unreadable, table
 from parley_client.operations import status as operation
@@ -44,7 +42,7 @@ def status(run: Invocation) -> None:
             text = f"{mail['unread']} unread for you on {name}."
             run.output.note("for_you", text, channel=name, **mail)
     else:
-        width = shutil.get_terminal_size().columns if is_terminal(sys.stdout) else None
+        width = terminal_width()
         found["roles"] += vacant(found["roles"], found["tasks"])
         shown = [channel] if channel else _in_use(found)
         sections = [

@@ -1,14 +1,11 @@
 """`parley tasks` and `parley tasks release`."""
 
-import shutil
-import sys
-
 from parley_client.api import presence
 from parley_client.api.session import new_id
 from parley_client.api.tasks import release_task
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.messaging.sending import report_wakes
-from parley_client.cli.output import is_terminal
+from parley_client.cli.output import terminal_width
 from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import report_unreadable, table
 from parley_client.operations import tasks as operations
@@ -35,7 +32,7 @@ def tasks(run: Invocation) -> None:
     elif args.json:
         run.output.data(*found["tasks"])
     else:
-        width = shutil.get_terminal_size().columns if is_terminal(sys.stdout) else None
+        width = terminal_width()
         run.output.text("\n".join(table([_COLUMNS, *map(_row, found["tasks"])], width)))
     report_unreadable(run.output, found["unreadable"])
 
