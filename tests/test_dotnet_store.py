@@ -9,8 +9,12 @@ from tests.support import REPOSITORY, json_lines
 
 RECORDED = REPOSITORY.parent / "shared" / "data"
 FIXTURE = REPOSITORY / "tests" / "fixtures" / "dotnet"
+OUR_KEYS = {"owner", "unread", "wakeable", "wakeProblem", "id"}
+OUR_KEYS |= {"state", "since", "detail", "directory", "branch"}
 OUR_COLUMNS = re.compile(
-    r"  ·  owner|  ·  \d+ unread  ·  (not )?wakeable$| · \[replayed\]$", re.MULTILINE
+    r"  ·  owner|  ·  \d+ unread  ·  (not )?wakeable(  ·  (unknown|gone) \(.*\))?$"
+    r"| · \[replayed\]$",
+    re.MULTILINE,
 )
 
 
@@ -38,8 +42,7 @@ def test_every_recorded_case(routed):
         for ours, theirs in zip(result.json, case["json"], strict=True):
             if ack := re.match(r"\[ack #(\d+)\] ", theirs.get("text", "")):
                 theirs |= {"replyTo": int(ack[1]), "ack": True}
-            extra = {"owner", "unread", "wakeable", "wakeProblem", "id"}
-            assert {k: v for k, v in ours.items() if k not in extra} == theirs, case["args"]
+            assert {k: v for k, v in ours.items() if k not in OUR_KEYS} == theirs, case["args"]
 
 
 @pytest.fixture
