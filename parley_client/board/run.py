@@ -13,6 +13,7 @@ from parley_client.board.ledger import Entry, Result, State
 from parley_client.board.mirror import Mirror
 from parley_client.board.settings import Settings
 from parley_client.repo.checks import Checks
+from parley_client.repo.project_file import ProjectFile
 from parley_client.repo.snapshots import Snapshot
 from parley_client.structuring import structure
 
@@ -36,6 +37,7 @@ class Brief:
     task: str
     project: str
     settings: Settings
+    project_file: ProjectFile = Factory(ProjectFile)
 
     @staticmethod
     def of(artifacts: Artifacts, state: State) -> "Brief":

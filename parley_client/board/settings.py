@@ -35,6 +35,13 @@ class Settings:
     allow_dirty: bool = False
     worktrees: bool = False
     worktree_setup: str | None = None
+    # A harness's name. The defaults are for the runs of a release, which stored none.
+    worker_agent: str = WORKER.harness.name
+    orch_agent: str = READER.harness.name
+    review_agent: str = READER.harness.name
+    max_tokens: int | None = None
+    outputs: list[str] = attrs.Factory(list)
+    """Patterns of files that checks may write, beyond those in the project file."""
 
 
 class Bound(NamedTuple):

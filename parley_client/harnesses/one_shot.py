@@ -12,6 +12,10 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 Failure = Literal[
     "rate_limit",  # The provider's limit, quota or overload. Later it may pass.
+    "outage",  # No connection, a stream cut short, or an error of the provider's own.
+    "billing",  # No credit, or a spending limit.
+    "model",  # The provider refuses this model.
+    "unavailable",  # The program or its sandbox cannot start here.
     "login",  # No credentials, or refused ones. Asking again cannot help.
     "budget",  # It spent what it was allowed.
     "no_answer",  # It ran, but gave nothing of the shape asked for.
@@ -23,13 +27,18 @@ _DETAIL_LENGTH = 400
 _BY_STATUS: dict[int, Failure] = {401: "login", 403: "login", 429: "rate_limit", 529: "rate_limit"}
 
 
+# As a model's name: whichever the harness itself would use.
+OWN_CHOICE = "default"
+
+
 class Capability(Enum):
     """Each value completes "it can"."""
 
     READ_ONLY = "answer without being able to write"
+    WRITES = "edit files and run commands"
     CONFINED_WRITES = "write in one directory and no other"
     SCHEMA = "answer in a JSON schema"
-    COST = "report its cost and keep to a budget"
+    COST = "report its cost"
     RESUME = "continue an earlier conversation"
 
 
@@ -47,13 +56,15 @@ class Question(NamedTuple):
     guarded: Sequence[str] = ()
     """Directories outside `directory` that it must not write, even if they are temporary ones."""
     budget: float | None = None
-    """In US dollars, and above zero. Ignored without `Capability.COST`."""
+    """In US dollars, and above zero. Ignored by a harness that cannot keep to one."""
     thread: str | None = None
     """An earlier outcome's, to continue. Ignored without `Capability.RESUME`."""
+    scratch: Path | None = None
+    """An empty directory for this call's own files, such as a schema. `agents.calls` makes it."""
 
     @property
     def needs(self) -> set[Capability]:
-        needs = {Capability.CONFINED_WRITES if self.writes else Capability.READ_ONLY}
+        needs = {Capability.WRITES if self.writes else Capability.READ_ONLY}
         if self.schema is not None:
             needs.add(Capability.SCHEMA)
         return needs
@@ -83,6 +94,15 @@ class OneShot(Protocol):
     DEFAULT_MODEL: str
     OWN_MODELS: str
     """A pattern for the start of the model names that no other harness can run."""
+
+    MODEL_WARNINGS: Mapping[str, str]
+    """By model: what its user should know before a run."""
+
+    def confinement(self, writes: bool) -> str:
+        """What holds it to its role on this machine, in a few words. Empty if nothing does."""
+
+    def variables(self, question: Question) -> dict[str, str]:
+        """Added to its environment."""
 
     def arguments(self, question: Question) -> list[str]:
         """The whole command. It is run in the question's directory, with the prompt on stdin."""

@@ -5,7 +5,7 @@ may see. What a failure means, and whether the command changed the tree, is for 
 """
 
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -54,6 +54,8 @@ class Checks:
     limit: int = runner.OUTPUT_LIMIT
     scratch: Path | None = None
     """Where bytecode goes for the time being. By default, the system's temporary directory."""
+    pass_variables: Sequence[str] = ()
+    """Kept for a check, although they look secret."""
     ran: list[Check] = attrs.Factory(list)
     """All so far, the failed one included."""
 

@@ -8,6 +8,8 @@ import re
 import shlex
 from itertools import takewhile
 
+import attrs
+
 from parley_client.errors import ParleyError
 from parley_client.harnesses.table import HARNESSES
 
@@ -79,6 +81,16 @@ _READING_GIT = ("diff", "status", "log", "show", "grep", "ls-files", "rev-parse"
 # git accepts any unambiguous start of a long option.
 _UNSAFE_GIT_OPTION = re.compile(r"--(ou|op|ext-|textc).*|-[a-zA-Z]*O.*")
 _FIND_ACTION = re.compile(r"-(exec|execdir|ok|okdir|delete|fprint.*|fls)")
+
+
+@attrs.frozen
+class Command:
+    """One that a person wrote, so it may be any command. Where one is taken, so is bare text."""
+
+    text: str
+    directory: str = "."
+    """From the top of the work tree."""
+    variables: dict[str, str] = attrs.Factory(dict)
 
 
 def parse(text: str) -> list[str]:

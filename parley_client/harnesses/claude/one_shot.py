@@ -29,6 +29,16 @@ _BY_SUBTYPE: dict[str, Failure] = {
 }
 _INPUT = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
+MODEL_WARNINGS: dict[str, str] = {}
+
+
+def confinement(writes: bool) -> str:
+    return "only tools that read"
+
+
+def variables(question: Question) -> dict[str, str]:
+    return {}
+
 
 def arguments(question: Question) -> list[str]:
     settings = setup.settings_path()

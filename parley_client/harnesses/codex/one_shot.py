@@ -25,7 +25,7 @@ from parley_client.harnesses.one_shot import (
 from parley_client.harnesses.table import BY_NAME
 
 PROGRAM = BY_NAME["codex"].program
-CAPABILITIES = frozenset({Capability.CONFINED_WRITES, Capability.RESUME})
+CAPABILITIES = frozenset({Capability.WRITES, Capability.CONFINED_WRITES, Capability.RESUME})
 DEFAULT_MODEL = "gpt-5.6-terra"
 OWN_MODELS = r"(gpt|codex|o\d)\b"
 
@@ -44,6 +44,16 @@ _BY_WORDS: dict[Failure, str] = {
     ),
     "login": "sign in again|missing environment variable|with your ChatGPT plan",
 }
+
+MODEL_WARNINGS: dict[str, str] = {}
+
+
+def confinement(writes: bool) -> str:
+    return "Codex's sandbox"
+
+
+def variables(question: Question) -> dict[str, str]:
+    return {}
 
 
 def arguments(question: Question) -> list[str]:
