@@ -5,7 +5,9 @@ Such a module only translates: a `Question` into a command, and the command's ou
 """
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
@@ -24,8 +26,42 @@ Failure = Literal[
 
 # Enough for a provider's error, and short enough for a line of progress.
 _DETAIL_LENGTH = 400
-_BY_STATUS: dict[int, Failure] = {401: "login", 403: "login", 429: "rate_limit", 529: "rate_limit"}
-
+# How much of an error is searched.
+_ERROR_LENGTH = 10 * _DETAIL_LENGTH
+# These outrank the status: providers send 400 or 429 for no credit, and 400 to 404 for a model.
+_BY_WORDS: dict[Failure, str] = {
+    "billing": (
+        r"credit balance|(out of|insufficient|more) (usage )?(credits|funds|balance)"
+        r"|spend(ing)? (cap|limit)|specified (\w+ )?API usage limits|payment required"
+        r"|insufficient.quota|exceeded your current quota|quota exceeded\. check your plan"
+    ),
+    "model": (
+        r"issue with the selected model|model.?not.?found|(unknown|invalid|unsupported) model"
+        r"|\bmodel\b.{0,100}\b(does not exist|not found|is not supported when|is not available)"
+        r"|have access to (the )?model|requested model is not supported"
+    ),
+}
+_BY_STATUS: dict[int, Failure] = {
+    401: "login",
+    402: "billing",
+    403: "login",
+    404: "model",  # Nothing else in a request can be missing, unless the address is wrong.
+    408: "outage",
+    429: "rate_limit",
+    529: "rate_limit",
+}
+# For an error with no status, or with one that says little.
+_BY_WORDS_ALONE: dict[Failure, str] = {
+    "rate_limit": r"usage limit|rate.?limit|quota|at capacity|high (demand|load)|overloaded",
+    "login": r"/login|(sign|log) in again|not logged in|(invalid|incorrect|no|missing) api.key",
+    "outage": (
+        r"connection (refused|failed|error|reset|closed|lost|dropped)|(unable to|cannot) connect"
+        r"|can.t reach|error sending request|fetch failed|network error|socket hang up"
+        r"|stream (disconnected|ended|closed)|request timed out|server-side issue"
+        r"|\b(ECONN[A-Z]+|ENOTFOUND|EAI_AGAIN|ETIMEDOUT|E(NET|HOST)UNREACH)\b"
+    ),
+}
+_STATUS = re.compile(r"(?:^|\b(?:status|status code|HTTP|API Error):? \(?)([45]\d\d)\b")
 
 # As a model's name: whichever the harness itself would use.
 OWN_CHOICE = "default"
@@ -111,9 +147,38 @@ class OneShot(Protocol):
         """`code` is None or negative if the program was stopped."""
 
 
-def failure_of_status(status: object) -> Failure:
-    """What the provider's HTTP status means."""
-    return _BY_STATUS.get(status, "crash") if isinstance(status, int) else "crash"
+def failure_of(words: object, status: object = None) -> Failure:
+    """What a provider's error means. Without an HTTP `status`, one in the words counts."""
+    text = str(words)[:_ERROR_LENGTH]
+    if not isinstance(status, int):
+        status = int(found[1]) if (found := _STATUS.search(text)) else 0
+    by_status = _BY_STATUS.get(status, "outage" if status >= 500 else None)
+    return _matching(_BY_WORDS, text) or by_status or _matching(_BY_WORDS_ALONE, text) or "crash"
+
+
+def _matching(patterns: Mapping[Failure, str], text: str) -> Failure | None:
+    return next((kind for kind, words in patterns.items() if re.search(words, text, re.I)), None)
+
+
+def in_words(error: object) -> str:
+    """A program's error as one line, with only the message of any JSON body that it quotes."""
+    text = str(error)[:_ERROR_LENGTH]
+    if not (body := re.search(r'(\[\s*)?\{\s*"', text)):
+        return one_line(text)
+    before, rest = text[: body.start()], text[body.start() :]
+    try:
+        after = rest[json.JSONDecoder().raw_decode(rest)[1] :]
+    except (ValueError, RecursionError):  # Programs cut a long body short.
+        after = ""
+    return one_line(f"{before}{_message(rest)}{after}").strip(" :,") or "It gave no reason."
+
+
+def _message(body: str) -> str:
+    for key in ("message", "detail", "error", "code", "type"):
+        if found := re.search(rf'"{key}"\s*:\s*"((?:[^"\\]|\\.)+)', body):
+            with suppress(ValueError):
+                return in_words(json.loads(f'"{found[1]}"'))  # A gateway quotes another's body.
+    return ""
 
 
 def objects(output: bytes) -> Iterator[dict[str, Any]]:
@@ -144,5 +209,5 @@ def one_line(words: object) -> str:
 def ending(program: str, code: int | None, stderr: bytes) -> str:
     """For a program that ended without a result."""
     how = "was stopped" if code is None or code < 0 else f"exited with {code}"
-    words = stderr[-10 * _DETAIL_LENGTH :].decode("utf-8", "replace").strip()
+    words = stderr[-_ERROR_LENGTH:].decode("utf-8", "replace").strip()
     return one_line(f"{program} {how} and gave no result" + (f": {words}" if words else "."))

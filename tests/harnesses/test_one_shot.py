@@ -79,8 +79,8 @@ def test_an_error_that_codex_got_past_is_no_failure():
     ("message", "failure"),
     [
         ("You've hit your usage limit.", "rate_limit"),
-        ("Your workspace is out of credits.", "rate_limit"),
-        ("Increase your spend cap to continue.", "rate_limit"),
+        ("Your workspace is out of credits.", "billing"),
+        ("Increase your spend cap to continue.", "billing"),
         ("We're currently experiencing high load.", "rate_limit"),
         ("Please log out and sign in again.", "login"),
         ("To use Codex with your ChatGPT plan, upgrade", "login"),

@@ -11,9 +11,9 @@ from parley_client.harnesses.one_shot import (
     Outcome,
     Question,
     ending,
-    failure_of_status,
+    failure_of,
+    in_words,
     objects,
-    one_line,
     tokens,
 )
 from parley_client.harnesses.table import BY_NAME
@@ -78,11 +78,9 @@ def outcome(code: int | None, stdout: bytes, stderr: bytes) -> Outcome:
     if code != 0 or subtype != "success" or result.get("is_error") is not False:
         errors = result.get("errors")
         words = "; ".join(map(str, errors)) if isinstance(errors, list) else result.get("result")
-        failure = _BY_SUBTYPE.get(subtype) or failure_of_status(result.get("api_error_status"))
-        if failure == "crash" and "/login" in str(words):  # With no key there is no status.
-            failure = "login"
+        failure = _BY_SUBTYPE.get(subtype) or failure_of(words, result.get("api_error_status"))
         return spent._replace(
-            failure=failure, detail=one_line(words or ending(PROGRAM, code, stderr))
+            failure=failure, detail=in_words(words or ending(PROGRAM, code, stderr))
         )
     if not isinstance(answer := result.get("structured_output"), dict):
         return spent._replace(failure="no_answer", detail=f"{PROGRAM} gave no structured answer.")

@@ -17,9 +17,9 @@ from parley_client.harnesses.one_shot import (
     Outcome,
     Question,
     ending,
-    failure_of_status,
+    failure_of,
+    in_words,
     objects,
-    one_line,
     tokens,
 )
 from parley_client.harnesses.table import BY_NAME
@@ -35,15 +35,7 @@ _SETTINGS = (
     'approval_policy="never"',
     "features.unbounded_connection_retries=false",  # Or it waits for a dead provider for ever.
 )
-# Codex reports a failure in words alone.
-_STATUS = re.compile(r"\bstatus:? (\d{3})\b")
-_BY_WORDS: dict[Failure, str] = {
-    "rate_limit": (
-        "usage limit|rate.limit|quota exceeded|out of credits|spend cap|at capacity"
-        "|high (demand|load)"
-    ),
-    "login": "sign in again|missing environment variable|with your ChatGPT plan",
-}
+_NO_LOGIN = re.compile("missing environment variable|with your ChatGPT plan", re.IGNORECASE)
 
 MODEL_WARNINGS: dict[str, str] = {}
 
@@ -115,7 +107,7 @@ def outcome(code: int | None, stdout: bytes, stderr: bytes) -> Outcome:
         return found
     if completed or not error:
         return found._replace(failure="crash", answer=None, detail=ending(PROGRAM, code, stderr))
-    return found._replace(failure=_failure(error), answer=None, detail=one_line(error))
+    return found._replace(failure=_failure(error), answer=None, detail=in_words(error))
 
 
 def _with_usage(found: Outcome, usage: Any) -> Outcome:
@@ -125,8 +117,4 @@ def _with_usage(found: Outcome, usage: Any) -> Outcome:
 
 
 def _failure(message: str) -> Failure:
-    for failure, words in _BY_WORDS.items():
-        if re.search(words, message, re.IGNORECASE):
-            return failure
-    status = _STATUS.search(message)
-    return failure_of_status(status and int(status[1]))
+    return "login" if _NO_LOGIN.search(message) else failure_of(message)
