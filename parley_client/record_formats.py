@@ -17,13 +17,16 @@ from parley_client.structuring import Mismatch, structure
 T = TypeVar("T")
 
 VERSION = 1
+# A board run has its own. In 2 it has a step that an older Parley would take for a broken ledger,
+# and changed settings that it would ignore.
+BOARD_VERSION = 2
 
 
 def encode(record: dict[str, Any]) -> bytes:
     return json.dumps({"version": VERSION, **record}).encode()
 
 
-def decode(data: bytes, file: Path) -> Any:
+def decode(data: bytes, file: Path, newest: int = VERSION) -> Any:
     """The JSON in `data`, read from `file`. Raises `newer_format`, or for damage ValueError."""
     try:
         record = json.loads(data)
@@ -32,7 +35,7 @@ def decode(data: bytes, file: Path) -> Any:
     version = record.get("version", 1) if isinstance(record, dict) else 1
     if type(version) is not int or version < 1:
         raise ValueError("its version is not a number from 1 up")
-    if version > VERSION:
+    if version > newest:
         raise ParleyError(
             "newer_format",
             f"This was written by a newer Parley, in format {version}: {file}. "

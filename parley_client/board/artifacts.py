@@ -21,6 +21,7 @@ from parley_client import record_formats
 from parley_client.board.ledger import Entry, State, replay
 from parley_client.board.location import LEDGER, home
 from parley_client.errors import ParleyError
+from parley_client.record_formats import BOARD_VERSION
 from parley_client.repo import clutter
 from parley_client.repo.process_trees import end_recorded
 from parley_client.store.folder import Folder
@@ -93,7 +94,7 @@ class Artifacts:
         """Indexes and the like: needed to go on, but not evidence."""
         self._folder = Folder(str(self.path))
         self._saved = b""
-        self._ledger: dict[str, Any] = {"version": record_formats.VERSION, "entries": []}
+        self._ledger: dict[str, Any] = {"version": BOARD_VERSION, "entries": []}
         """As it is stored, so that saving keeps the keys that we do not know."""
 
     @classmethod
@@ -150,7 +151,7 @@ class Artifacts:
     def load(self) -> State:
         self._saved = self._folder.read(LEDGER)
         try:
-            ledger = record_formats.decode(self._saved, self.path / LEDGER)
+            ledger = record_formats.decode(self._saved, self.path / LEDGER, BOARD_VERSION)
             entries = _converter.structure(ledger["entries"], list[Entry])
         except (ValueError, LookupError, TypeError, RecursionError, cattrs.BaseValidationError):
             raise tampered(f"{LEDGER} cannot be read") from None
@@ -174,6 +175,8 @@ class Artifacts:
             raise tampered(LEDGER)
         stored = self._ledger["entries"]
         ledger = self._ledger | {"entries": [*stored, *map(plain, state.entries[len(stored) :])]}
+        if state.settings:  # Until then, the release that began a run can still resume it.
+            ledger["version"] = BOARD_VERSION
         data = _sealed(ledger)
         self._folder.replace(LEDGER, data, durably=True)
         self._saved, self._ledger = data, ledger

@@ -1,7 +1,7 @@
 """The rules of a run: entries in, state out. This file does no I/O.
 
-    plan -> critique -> build -> integrate -> review -> good
-     ^---------'          ^--- triage <-'--------'
+    plan -> critique -> baseline -> build -> integrate -> review -> good
+     ^---------'                      ^--- triage <-'--------'
 
     each unit, in build:  assign -> work -> gate -> (merge) -> done
                                       ^-------'
@@ -9,11 +9,13 @@
 1. A step is claimed before it starts, and only the step that is due can be claimed.
 2. A claim is finished once. Resuming voids the open ones; an unfinished step uses up no bound.
 3. The state is nothing but the entries replayed, so no restart can reset a count.
-4. Whatever the tables do not list is refused.
+4. A pause waits for any `resume`. A bound that ran out holds the run where it was, until a `resume`
+   raises that bound. A `fatal` result and `undo` are final.
+5. Whatever the tables do not list is refused.
 """
 
 from collections import Counter
-from typing import Literal
+from typing import Any, Literal
 
 from attrs import Factory, define, frozen
 
@@ -22,14 +24,17 @@ from parley_client.errors import ParleyError
 Event = Literal["begin", "claim", "finish", "pause", "resume", "undo"]
 # `crash`: a role gave no usable answer. `fatal`: no retry could make the run sound again.
 Result = Literal["ok", "bad", "crash", "paused", "fatal"]
+# The fields of `Terms` that can run out.
+Bound = Literal["attempts", "revisions", "rounds", "cost", "tokens"]
 
 RUN_STEPS = {
     ("plan", "ok"): "critique",
     ("plan", "bad"): "plan",
     ("plan", "crash"): "plan",
-    ("critique", "ok"): "build",
+    ("critique", "ok"): "baseline",
     ("critique", "bad"): "plan",
     ("critique", "crash"): "critique",
+    ("baseline", "ok"): "build",
     ("integrate", "ok"): "review",
     ("integrate", "bad"): "triage",
     ("review", "ok"): "good",
@@ -59,13 +64,17 @@ MOST_CRASHES = 3
 
 @frozen(kw_only=True)
 class Terms:
-    """What a run may do, fixed when it begins."""
+    """What a run may do. Only a `resume` changes its bounds."""
 
     attempts: int
     revisions: int
     rounds: int
     worktrees: bool = False
     cost: float | None = None
+    tokens: int | None = None
+    """Of the calls that report no cost."""
+    version: int = 1
+    """The format in which the run began. In 1 there is no `baseline`, and crashes end the run."""
 
 
 @frozen(kw_only=True)
@@ -113,6 +122,16 @@ class Entry:
     advice_seen: int = 0
     spent: Spending | None = None
     terms: Terms | None = None
+    settings: dict[str, Any] = Factory(dict)
+    """Those that a `resume` changed, with their new values."""
+    said: str = ""
+    """Why a worker stopped, in its own words."""
+    suggestions: list[str] = Factory(list)
+    """A critic's or a reviewer's."""
+    notes: list[str] = Factory(list)
+    """What the user must hear of, however the step ends."""
+    outputs: list[str] = Factory(list)
+    """Files that a check wrote, for which the step paused. The user may declare them."""
 
 
 @define
@@ -144,13 +163,25 @@ class State:
         """The open ones, by unit. The run's own is under the empty name."""
         self.reason = ""
         self.paused = False
+        self.bound: Bound | None = None
+        """The one that blocks the run. If none does, BLOCKED is final."""
+        self.blocks = 0
+        """How often the run has been blocked."""
+        self.settings: dict[str, Any] = {}
+        """All that a `resume` changed."""
         self.undone = False
         self.revisions = 0
         self.round = 1
         self.crashes = 0
         self.advice_seen = 0
         self.spent: dict[str, Spending] = {}
+        self.unpriced_tokens = 0
         self._failures: Counter[tuple[str, ...]] = Counter()
+        self._blocked_at = ""
+        self._last_straw: Entry | None = None
+        """The failure that used up the bound. It is counted, but has not moved the run on."""
+        self._late: list[Entry] = []
+        """Parallel steps that finished after the block, and are not yet counted."""
 
     @property
     def ended(self) -> bool:
@@ -159,6 +190,18 @@ class State:
     @property
     def cost(self) -> float:
         return sum(spending.cost for spending in self.spent.values())
+
+    def shortfall(self, terms: Terms) -> list[Bound]:
+        """The bounds that are too low in `terms` for the run to go on."""
+        short: list[Bound] = []
+        for bound in ("attempts", "revisions", "rounds"):
+            if getattr(terms, bound) < getattr(self.terms, bound) + (bound == self.bound):
+                short.append(bound)
+        if terms.cost is not None and self.cost >= terms.cost:
+            short.append("cost")
+        if terms.tokens is not None and self.unpriced_tokens >= terms.tokens:
+            short.append("tokens")
+        return short
 
     def due(self) -> list[tuple[str, str]]:
         """The steps that may be claimed now, each with its unit."""
@@ -195,12 +238,11 @@ class State:
             case "finish" if self._is_claimed(entry):
                 self._finish(entry)
             case "pause" if not self.ended:
-                self.paused, self.reason = True, entry.reason
-            case "resume" if not self.ended:
-                self._void_claims()
-                self.paused, self.reason = False, ""
+                self._pause(entry.reason)
+            case "resume" if self._may_resume(entry.terms or self.terms):
+                self._resume(entry)
             case "undo":
-                self.undone = True
+                self.undone, self.bound = True, None
             case _:
                 raise _refused(" ".join(f"{entry.event} {entry.step} {entry.unit}".split()))
         if entry.left:
@@ -211,6 +253,28 @@ class State:
             unit.base = unit.base or self.tree
         self.entries.append(entry)
 
+    def _may_resume(self, terms: Terms) -> bool:
+        is_alike = (terms.worktrees, terms.version) == (self.terms.worktrees, self.terms.version)
+        return is_alike and (not self.ended or bool(self.bound)) and not self.shortfall(terms)
+
+    def _resume(self, entry: Entry) -> None:
+        self._void_claims()
+        self.terms = entry.terms or self.terms
+        self.settings |= entry.settings
+        if self.bound:
+            self.step, self.bound = self._blocked_at, None
+            last_straw, late = self._last_straw, self._late
+            self._last_straw, self._late = None, []
+            if last_straw:
+                self._move(last_straw)
+            for finished in late:
+                self._follow(finished)
+        if not self.ended:
+            self.paused, self.reason = False, ""
+        if "worker_agent" in entry.settings:  # No agent can go on in another's conversation.
+            for unit in self.units.values():
+                unit.thread = ""
+
     def _void_claims(self) -> None:
         for claim in self.claims.values():  # A call that was cut short still cost something.
             self._charge(self.entries[claim].step, Spending(calls=1, unpriced_calls=1))
@@ -219,14 +283,15 @@ class State:
     def _charge(self, step: str, spent: Spending | None) -> None:
         if spent and (role := ROLES.get(step)):
             self.spent[role] = self.spent.get(role, Spending()) + spent
+            if spent.unpriced_calls:
+                self.unpriced_tokens += spent.input_tokens + spent.output_tokens
 
     def _is_claimed(self, entry: Entry) -> bool:
         is_open = self.claims.get(entry.unit) == entry.claim
         return is_open and self.entries[entry.claim].step == entry.step
 
     def _finish(self, entry: Entry) -> None:
-        table = UNIT_STEPS if entry.unit else RUN_STEPS
-        following = table.get((entry.step, entry.result or ""), "")
+        following = _following(entry)
         if not following and entry.result not in ("paused", "fatal"):
             raise _refused(f"{entry.step} ending {entry.result}")
         if following in ("review", "good") and entry.tree != self.tree:
@@ -238,50 +303,76 @@ class State:
         self._charge(entry.step, entry.spent)
         if entry.step == "work" and (entry.thread or entry.result == "bad"):
             self.units[entry.unit].thread = entry.thread
-        if self.ended:  # A parallel step that finished late: only its cost counts.
+        self._follow(entry)
+        if not self.ended:
+            self._check_spending()
+
+    def _follow(self, entry: Entry) -> None:
+        if self.ended and not self.bound:  # A parallel step finished late: only its cost counts.
             return
         if entry.result == "fatal":
             self._block(entry.reason)
+        elif self.bound:
+            self._late.append(entry)
         elif entry.result == "paused":
-            self.paused, self.reason = True, entry.reason
-        elif exhausted := self._count(entry):
-            self._block(f"{exhausted}: {entry.reason}")
-        elif entry.unit:
-            self._move_unit(entry, following)
+            self._pause(entry.reason)
+        elif entry.result == "crash":
+            self._crash(entry)
         else:
-            self._move_run(entry, following)
-        limit = self.terms.cost
-        if limit is not None and not self.ended and self.cost >= limit:
-            self._block(f"The run has cost ${self.cost:.2f}, and `max_cost` is ${limit:.2f}")
+            self.crashes = 0
+            if entry.result == "bad" and (exhausted := self._count(entry)):
+                self._block(f"{exhausted}: {entry.reason}", self._bound_on(entry))
+                self._last_straw = entry
+            else:
+                self._move(entry)
+
+    def _crash(self, entry: Entry) -> None:
+        self.crashes += 1
+        if self.crashes == MOST_CRASHES:
+            self.crashes = 0
+            what = f"The {ROLES[entry.step]} gave no usable answer {MOST_CRASHES} times"
+            stop = self._block if self.terms.version == 1 else self._pause
+            stop(f"{what}: {entry.reason}")
+
+    def _check_spending(self) -> None:
+        short, terms = self.shortfall(self.terms), self.terms
+        if "cost" in short:
+            limit = f"`max_cost` is ${terms.cost:.2f}"
+            self._block(f"The run has cost ${self.cost:.2f}, and {limit}", "cost")
+        elif "tokens" in short:
+            used = f"Calls that report no cost have used {self.unpriced_tokens:,} tokens"
+            self._block(f"{used}, and `max_tokens` is {terms.tokens:,}", "tokens")
 
     def _count(self, entry: Entry) -> str:
         """Charge a failure to its bound. Says which bound, if that was the last of it."""
-        self.crashes = self.crashes + 1 if entry.result == "crash" else 0
-        if self.crashes == MOST_CRASHES:
-            return f"The {ROLES[entry.step]} gave no usable answer {MOST_CRASHES} times"
-        if entry.result != "bad":
-            return ""
         if entry.unit:
             self.units[entry.unit].failures += 1
         if entry.failure:
             key = (entry.step, entry.unit, entry.tree, entry.failure)
             self._failures[key] += 1
-            if self._failures[key] == 2:
-                return f"The same failure on the same tree twice ({entry.unit or entry.step})"
-        if entry.unit:
-            if self.units[entry.unit].failures == self.terms.attempts:
-                return f"Unit {entry.unit} used all its attempts ({self.terms.attempts})"
-            return ""
-        if entry.step in ("plan", "critique"):
-            if self.ready_made:  # It is the user's, and nobody else may revise it.
+            if (times := self._failures[key]) > 1:  # What is left of the bound would go in vain.
+                often = "twice" if times == 2 else f"{times} times"
+                return f"The same failure on the same tree {often} ({entry.unit or entry.step})"
+        match self._bound_on(entry):
+            case None:
                 return "The critic rejected the contract"
-            if self.revisions == self.terms.revisions:
+            case "attempts" if self.units[entry.unit].failures == self.terms.attempts:
+                return f"Unit {entry.unit} used all its attempts ({self.terms.attempts})"
+            case "revisions" if self.revisions == self.terms.revisions:
                 return f"No plan was approved within the plan revisions ({self.terms.revisions})"
-            self.revisions += 1
-            return ""
-        if self.round == self.terms.rounds:
-            return f"The run used all its rounds ({self.round})"
+            case "rounds" if self.round == self.terms.rounds:
+                return f"The run used all its rounds ({self.round})"
         return ""
+
+    def _bound_on(self, failed: Entry) -> Bound | None:
+        """The one that another try would use. Nobody may revise the user's own contract."""
+        if failed.step in ("plan", "critique"):
+            return None if self.ready_made else "revisions"
+        return "attempts" if failed.unit else "rounds"
+
+    def _move(self, entry: Entry) -> None:
+        move = self._move_unit if entry.unit else self._move_run
+        move(entry, _following(entry))
 
     def _move_unit(self, entry: Entry, following: str) -> None:
         if following == "merge" and not self.terms.worktrees:
@@ -293,11 +384,12 @@ class State:
             self.step = "integrate"
 
     def _move_run(self, entry: Entry, following: str) -> None:
-        self.step = following
-        if entry.result != "crash":
-            self.advice_seen = max(self.advice_seen, entry.advice_seen)
+        self.step = "build" if following == "baseline" and self.terms.version == 1 else following
+        self.advice_seen = max(self.advice_seen, entry.advice_seen)
         if following == "good":
             self.reason = entry.reason
+        elif following == "plan":
+            self.revisions += 1
         elif (entry.step, entry.result) == ("plan", "ok"):
             self.units = {name: UnitState(after) for name, after in entry.units.items()}
         elif (entry.step, entry.result) == ("triage", "ok"):
@@ -305,8 +397,26 @@ class State:
             for name in entry.units:
                 self.units[name] = UnitState(self.units[name].after, thread=self.units[name].thread)
 
-    def _block(self, reason: str) -> None:
+    def _pause(self, reason: str) -> None:
+        """Parallel units may each have a cause, and the user must mend them all."""
+        if not self.paused:
+            self.paused, self.reason = True, reason
+        elif reason not in self.reason:
+            self.reason += f"; {reason}"
+
+    def _block(self, reason: str, bound: Bound | None = None) -> None:
+        if (
+            self.terms.version == 1 and self.terms.worktrees
+        ):  # A release removed them at this point.
+            bound = None
+        self.blocks += 1
+        self._blocked_at, self.bound = self.step, bound
         self.step, self.reason, self.paused = "blocked", reason, False
+
+
+def _following(entry: Entry) -> str:
+    table = UNIT_STEPS if entry.unit else RUN_STEPS
+    return table.get((entry.step, entry.result or ""), "")
 
 
 def replay(entries: list[Entry]) -> State:

@@ -9,11 +9,12 @@ from contextlib import ExitStack
 from parley_client import Channel, Message
 from parley_client.board.ledger import ROLES, Entry, State
 from parley_client.board.location import channel_of
-from parley_client.board.wording import describe, with_flags
+from parley_client.board.wording import lines, with_flags
 from parley_client.errors import ParleyError, without_fix
 
 OPERATOR = "operator"
-_SPEAKERS = {**ROLES, "assign": "coordinator", "gate": "gate", "integrate": "gate"}
+_GATES = dict.fromkeys(("baseline", "gate", "integrate"), "gate")
+_SPEAKERS = {**ROLES, "assign": "coordinator", **_GATES}
 _OWN_ROLES = ("board", *dict.fromkeys(_SPEAKERS.values()))
 
 
@@ -37,19 +38,20 @@ class Mirror(ExitStack):
         try:
             for place, entry in enumerate(state.entries[self._copied :], self._copied):
                 if entry.event != "claim":
-                    self._say(_speaker(entry), describe(entry), f"{place}", entry)
+                    self._say(_speaker(entry), "\n".join(lines(entry)), f"{place}", entry)
                 self._copied = place + 1
             if state.step in ("good", "blocked"):
                 ending = f"{state.step.upper()}: {with_flags(state.reason)}"
-                self._say("board", ending, "end", state.entries[0])
+                earlier = state.blocks - (state.step == "blocked")
+                self._say("board", ending, f"end{earlier or ''}", state.entries[0])
         except (ParleyError, OSError) as error:
             self._failed(error)
         else:
             self._failing = False
 
-    def advice(self, seen: int) -> list[Message]:
+    def advice(self, role: str, seen: int) -> list[Message]:
         try:
-            messages = self._roles["coordinator"].receive(seen)
+            messages = self._roles[role].receive(seen)
         except (ParleyError, OSError) as error:
             self._failed(error)
             return []

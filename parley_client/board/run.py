@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any, NoReturn, Protocol, TypeVar
 
 import trio
-from attrs import Factory, define, frozen
+from attrs import Factory, define, evolve, frozen
 
 from parley_client.board import contract
 from parley_client.board.artifacts import Artifacts, encode, process_records
-from parley_client.board.ledger import Entry, Result, State
+from parley_client.board.ledger import ROLES, Entry, Result, State
 from parley_client.board.mirror import Mirror
 from parley_client.board.settings import Settings
 from parley_client.repo.checks import Checks
@@ -23,6 +23,9 @@ T = TypeVar("T")
 _REASON_LENGTH = 1000
 # Of each message. Advice is a note, and must not crowd the task out of a prompt.
 _ADVICE_LENGTH = 8000
+# The ledger is rewritten at each step, so what agents said must not swell it. The evidence has all.
+_SAID_LENGTH = 4000
+_MOST_REMARKS = 20
 
 
 class Observer(Protocol):
@@ -41,7 +44,9 @@ class Brief:
 
     @staticmethod
     def of(artifacts: Artifacts, state: State) -> "Brief":
+        """With the settings as the latest `resume` left them."""
         stored = artifacts.read_json(state.entries[0].evidence, "run.json")
+        stored["settings"] |= state.settings
         return structure(stored, Brief, forbid_extra_keys=False)
 
 
@@ -64,6 +69,11 @@ class Step:
         self.entry.result, self.entry.reason = result, reason
         raise Ended
 
+    def stop(self, words: str) -> NoReturn:
+        """The worker says that it cannot go on. Asked again as things are, it would say the same."""
+        self.entry.said = words
+        self.end("paused", f"The worker of unit {self.unit} stopped: {' '.join(words.split())}")
+
 
 async def blocking(function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
     """In a thread, so that other units go on."""
@@ -77,10 +87,16 @@ class Run:
         self.mirror = mirror
         self.observer = observer
         self.brief = Brief.of(artifacts, state)
-        self.settings = self.brief.settings
         self.project = Path(self.brief.project)
         self.process_records = process_records(self.project)
         self.baseline = Snapshot.from_json(self.read(state.entries[0], "baseline.json"))
+
+    @property
+    def settings(self) -> Settings:
+        return self.brief.settings
+
+    def amend(self, settings: Settings) -> None:
+        self.brief = evolve(self.brief, settings=settings)
 
     @property
     def contract(self) -> contract.Contract:
@@ -100,8 +116,12 @@ class Run:
         return {name: sha for entry in entries if entry for name, sha in entry.evidence.items()}
 
     def advice(self, step: Step) -> list[str]:
-        messages = self.mirror.advice(self.state.advice_seen)
-        step.entry.advice_seen = max((message.seq for message in messages), default=0)
+        """What the operator sent to the step's role."""
+        if step.unit:  # All of it, since units share the role and a worker may start afresh.
+            messages = self.mirror.advice(ROLES[step.name], 0)[-_MOST_REMARKS:]
+        else:
+            messages = self.mirror.advice(ROLES[step.name], self.state.advice_seen)
+            step.entry.advice_seen = max((message.seq for message in messages), default=0)
         step.evidence["advice"] = texts = [message.text[:_ADVICE_LENGTH] for message in messages]
         return texts
 
@@ -118,12 +138,17 @@ class Run:
         # The claim's number is in each name, so a repeated step never meets an earlier file.
         stem = "-".join(filter(None, [f"{step.claim:03}", step.name, step.unit]))
         entry = step.entry
-        report = {"result": entry.result, "reason": entry.reason, **step.evidence}
+        remarks = {"said": entry.said, "suggestions": entry.suggestions, "notes": entry.notes}
+        report: dict[str, Any] = {"result": entry.result, "reason": entry.reason}
+        report |= {key: value for key, value in remarks.items() if value} | step.evidence
         entry.evidence = self.artifacts.write(f"{stem}.json", encode(report))
         for name, data in step.files.items():
             entry.evidence |= self.artifacts.write(f"{stem}.{name}", data)
-        if len(entry.reason) > _REASON_LENGTH:
-            entry.reason = entry.reason[:_REASON_LENGTH] + "…"
+        entry.reason, entry.said = (
+            _cut(entry.reason, _REASON_LENGTH),
+            _cut(entry.said, _SAID_LENGTH),
+        )
+        entry.suggestions, entry.notes = _few(entry.suggestions), _few(entry.notes)
         self.record(entry)
 
     def record(self, entry: Entry) -> None:
@@ -133,3 +158,14 @@ class Run:
     def publish(self) -> None:
         self.mirror.catch_up(self.state)
         self.observer.update(self.state)
+
+
+def _cut(text: str, length: int) -> str:
+    return text if len(text) <= length else text[:length] + "…"
+
+
+def _few(remarks: list[str]) -> list[str]:
+    kept = [_cut(remark, _REASON_LENGTH) for remark in remarks[:_MOST_REMARKS]]
+    if more := len(remarks) - len(kept):
+        kept.append(f"The step's evidence has {more} more.")
+    return kept

@@ -4,11 +4,15 @@ from parley_client.board.ledger import ROLES, Entry
 from parley_client.text.command_lines import flag
 
 # The settings that a reason may name. No other word is replaced, since reasons also quote agents.
-_SETTINGS = ("max_cost", "max_units", "role_timeout", "worktree_setup")
+_SETTINGS = (
+    *("max_cost", "max_tokens", "max_units", "command_timeout", "role_timeout", "worktree_setup"),
+    *(f"{whose}_{what}" for whose in ("worker", "orch", "review") for what in ("agent", "model")),
+)
 
 DOING = {
     "plan": "planning",
     "critique": "checking the plan",
+    "baseline": "checking the baseline",
     "assign": "taking a checkpoint",
     "work": "building",
     "gate": "at the gate",
@@ -22,6 +26,7 @@ _DONE = {
     ("plan", "bad"): "plan invalid",
     ("critique", "ok"): "critic: GOOD",
     ("critique", "bad"): "critic: BAD",
+    ("baseline", "ok"): "baseline checked",
     ("assign", "ok"): "assigned",
     ("work", "ok"): "built",
     ("work", "bad"): "worker failed",
@@ -54,6 +59,11 @@ def describe(entry: Entry) -> str:
         stopped = f"{'paused' if entry.result == 'paused' else 'stopped'} at {entry.step}"
         what = _DONE.get((entry.step, entry.result or ""), stopped)
     return ": ".join(filter(None, [entry.unit, what, with_flags(entry.reason)]))
+
+
+def lines(entry: Entry) -> list[str]:
+    """`describe`, and under it the entry's notes."""
+    return [describe(entry), *(f"  note: {with_flags(note)}" for note in entry.notes)]
 
 
 def with_flags(reason: str) -> str:
