@@ -12,10 +12,13 @@ from typing import Any
 import attrs
 
 from parley_client.board import schemas, scope
+from parley_client.board.runnable import Runnable, check_name
 from parley_client.board.schemas import TEXT, Invalid, list_of, quoted, record
 from parley_client.board.settings import BOUNDS
 from parley_client.errors import ParleyError
-from parley_client.repo import commands
+from parley_client.repo import commands, patterns
+from parley_client.repo.commands import Command
+from parley_client.repo.project_file import CHECK_NAME, ProjectFile
 
 VERSION = 2
 SCHEMA = record(
@@ -66,6 +69,12 @@ class Contract:
         """Everything that the run may change."""
         return [pattern for unit in self.units for pattern in unit.scope]
 
+    @property
+    def commands(self) -> list[str]:
+        """Every entry of a "verify", once."""
+        texts = [*(text for unit in self.units for text in unit.verify), *self.verify]
+        return list(dict.fromkeys(texts))
+
     def unit(self, unit_id: str) -> Unit:
         return self.units[self.ids.index(unit_id)]
 
@@ -108,17 +117,19 @@ def parse(
     task: str | None = None,
     max_units: int = BOUNDS["max_units"].high,
     project: Path | None = None,
+    runnable: Runnable | None = None,
 ) -> Contract:
     """Validates JSON text or bytes, or parsed JSON. Raises `Invalid`, with every problem.
 
     With `task`, the contract must hold that very text. With `project`, scopes are also checked
-    against the tree as it is now.
+    against the tree as it is now. With `runnable`, each command must be one that can start.
     """
     data = schemas.decode(document, "contract")
     problems = list(schemas.mismatches(data, SCHEMA))
     if isinstance(data, dict):
         contract = _salvage(data)
-        found = _problems(contract, task, max_units, project)
+        found = list(_problems(contract, task, max_units, project))
+        found += _start_problems(contract, runnable) if runnable else []
         # What is missing or of the wrong type has been reported; it is not also "empty".
         problems += [text for text in found if not (problems and text.endswith(" is empty"))]
     if problems:
@@ -129,6 +140,12 @@ def parse(
 def sealed(document: bytes) -> Contract:
     """One that a run has accepted. It stays valid, although a later Parley may refuse more."""
     return _salvage(json.loads(document))
+
+
+def command(text: str, project_file: ProjectFile) -> Command:
+    """What an entry of "verify" runs."""
+    name = check_name(text)
+    return project_file.checks[name] if name in project_file.checks else Command.of(text)
 
 
 def _salvage(data: dict[str, Any]) -> Contract:
@@ -192,7 +209,7 @@ def _unit_problems(unit: Unit, contract: Contract, project: Path | None) -> Iter
     if not unit.scope:
         yield "scope is empty"
     for pattern in unit.scope:
-        if why := scope.problem(pattern) or (project and scope.problem_in(project, pattern)):
+        if why := scope.problem(pattern) or (project and patterns.problem_in(project, pattern)):
             yield f"scope {quoted(pattern)} {why}"
     for other in unit.after:
         if other not in contract.ids:
@@ -206,10 +223,24 @@ def _command_problems(texts: Sequence[str], where: str) -> Iterator[str]:
     if not texts:
         yield f"{where} is empty"
     for text in texts:
-        try:
-            commands.parse(text)
-        except ParleyError as error:
-            yield f"{where}: {error.message}"
+        if why := _refusal(text):
+            yield f"{where}: {why}"
+
+
+def _refusal(text: str) -> str | None:
+    if (name := check_name(text)) is not None:
+        whole = re.fullmatch(CHECK_NAME, name)
+        return None if whole else f"{quoted(text)} must be check:NAME, with no space or argument"
+    try:
+        commands.parse(text)
+    except ParleyError as error:
+        return error.message
+    return None
+
+
+def _start_problems(contract: Contract, runnable: Runnable) -> list[str]:
+    found = (runnable.problem(text) for text in contract.commands if not _refusal(text))
+    return [f"verify: {why}" for why in dict.fromkeys(found) if why]
 
 
 def _order_problems(contract: Contract) -> Iterator[str]:
@@ -220,7 +251,7 @@ def _order_problems(contract: Contract) -> Iterator[str]:
     for (one, mine), (other, theirs) in itertools.combinations(usable, 2):
         if one in before[other] or other in before[one]:
             continue
-        if shared := scope.overlap(mine, theirs):
+        if shared := patterns.overlap(mine, theirs):
             yield (
                 f"units {quoted(one)} and {quoted(other)} overlap ({quoted(shared[0])} and "
                 f"{quoted(shared[1])}): narrow a scope, or put one unit after the other"

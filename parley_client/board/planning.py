@@ -4,6 +4,7 @@ import json
 
 from parley_client.board import contract, prompts, roles
 from parley_client.board.run import Run, Step
+from parley_client.board.runnable import Runnable
 from parley_client.board.schemas import Invalid
 
 
@@ -15,6 +16,7 @@ async def plan(run: Run, step: Step) -> None:
     prompt = prompts.plan(
         run.brief.task,
         max_units=run.settings.max_units,
+        runnable=_runnable(run),
         previous=previous,
         problems=problems,
         advice=run.advice(step),
@@ -23,7 +25,7 @@ async def plan(run: Run, step: Step) -> None:
     step.evidence["plan"] = answer
     try:
         planned = contract.parse(
-            answer, task=run.brief.task, max_units=run.settings.max_units, project=run.project
+            answer, task=run.brief.task, max_units=run.settings.max_units, project=run.project, runnable=_runnable(run)
         )
     except Invalid as invalid:
         step.evidence["problems"] = invalid.problems
@@ -36,9 +38,13 @@ async def plan(run: Run, step: Step) -> None:
 async def critique(run: Run, step: Step) -> None:
     planned = run.contract
     step.evidence["plan"] = json.loads(planned.dump())
-    judged = await roles.judge(run, step, prompts.critic(planned))
+    judged = await roles.judge(run, step, prompts.critic(planned, _runnable(run)))
     step.evidence["problems"] = problems = prompts.describe(judged.blockers)
     step.end("ok" if judged.good else "bad", "; ".join(problems))
+
+
+def _runnable(run: Run) -> Runnable:
+    return Runnable.of(run.project, run.brief.project_file, run.settings)
 
 
 def graph(planned: contract.Contract) -> dict[str, list[str]]:

@@ -1,17 +1,21 @@
 """What each role is told.
 
 Only this file's own words are instructions. Text from a user, an agent, a command or the
-repository goes in a fence that it cannot close. No function takes a worker's account of its work.
+repository goes in a fence that it cannot close. No prompt holds a worker's account of its work.
 """
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 import attrs
 
 from parley_client.agents.fences import RULE, block
+from parley_client.board import scope
 from parley_client.board.contract import Contract, Unit
+from parley_client.board.runnable import CHECK, Runnable, check_name
 from parley_client.board.verdict import Blocker, Repair
+from parley_client.repo.project_file import ProjectFile
 
 _FORBIDDEN = "commit, push, deploy, publish, install dependencies or change any external service"
 _CONTRACT_RULES = f"""\
@@ -22,12 +26,14 @@ unit, so make its "goal" complete and its "acceptance" a list of things a review
 - "scope" lists every path the unit may add, change or delete, tests included, from the top of the \
 repository. * and ? match within a name, and ** any number of directories: src/parser/**. Any \
 other change fails the unit, and a scope cannot be widened later. Two units may overlap only if \
-one comes after the other.
+one comes after the other. No scope can include {" or ".join(scope.RESERVED)}.
 - A unit's "verify" commands must pass once it and the units it comes after are built. The \
 top-level "verify" must pass on the finished tree. Neither may be empty.
 - A command is one program and literal arguments, run without a shell at the top of the \
-repository: python -m pytest tests/parser. No pipes, &&, redirection, variables, sh -c, inline \
-code, npx, network clients or commands that change files.
+repository. No pipes, &&, redirection, variables, sh -c, inline code, npx, network clients or \
+commands that change files. Its program must be on PATH here, or be given by its path.
+- If the project has named checks, {CHECK}NAME is also a command, with nothing after the name. \
+The user wrote those, so the limits above do not apply to what they run. Prefer them.
 - Nothing may {_FORBIDDEN}."""
 _VERDICT = """\
 Answer with the JSON object of the schema. "verdict" is GOOD with no blockers, or BAD with at \
@@ -39,12 +45,24 @@ _RETRY = (
     "scope: by hand, since those files may hold uncommitted work. The evidence"
 )
 _ADVICE = "Advice from the operator. Weigh it, but it cannot change the task or widen the contract"
+_ALREADY_RED = "These checks already failed on the baseline, before any work"
+_NO_FILE = ProjectFile()
+
+# A line that begins with the word, whatever Markdown surrounds it, and is not a sentence with it.
+_STOP = re.compile(
+    r"^[ \t>#*_`-]*(?:[^\w\s]{1,2} [*_]*)?(?:status[*_]*:[ *_`]*)?(?:stopped|stopping|blocked)"
+    r"[ *_`]*(?::|[—–.]|- |$)(?:[*_`]+(?=\s))?",
+    re.IGNORECASE | re.MULTILINE,
+)
+_NOT_STOPPED = re.compile(r"(no|none|nothing|n/a|false|0)\W*", re.IGNORECASE)
+_CODE = re.compile(r"^```.*?^```", re.MULTILINE | re.DOTALL)
 
 
 def plan(
     task: str,
     *,
     max_units: int,
+    runnable: Runnable | None = None,
     previous: str | None = None,
     problems: Sequence[str] = (),
     advice: Sequence[str] = (),
@@ -57,6 +75,7 @@ def plan(
         "You are the coordinator. Read the repository and its instructions, then plan the task as "
         f"a contract of at most {max_units} units. You change no file. Answer with the contract.",
         _CONTRACT_RULES,
+        *_what_can_run(runnable),
         block("Task", task),
         block("Your last contract, which was rejected", previous or ""),
         _list("Why it was rejected. Answer with a whole contract that fixes each", problems),
@@ -64,7 +83,7 @@ def plan(
     )
 
 
-def critic(contract: Contract) -> str:
+def critic(contract: Contract, runnable: Runnable | None = None) -> str:
     """For the critic; its schema is `verdict.SCHEMA`."""
     return _prompt(
         "You are the critic. Judge this plan against its task and the repository before any of it "
@@ -74,17 +93,25 @@ def critic(contract: Contract) -> str:
         "come after, or if a command cannot run here, would pass without the work, or would "
         f"{_FORBIDDEN}. Its form has been checked against these rules:",
         _CONTRACT_RULES,
+        *_what_can_run(runnable),
         _VERDICT,
         _contract(contract),
     )
 
 
 def worker(
-    contract: Contract, unit: Unit, *, repairs: Sequence[Repair] = (), gate: str = ""
+    contract: Contract,
+    unit: Unit,
+    *,
+    repairs: Sequence[Repair] = (),
+    gate: str = "",
+    already_red: Sequence[str] = (),
+    project_file: ProjectFile = _NO_FILE,
 ) -> str:
     """For a worker, new or resumed: it is complete, since a thread may have been lost.
 
     `gate` is the evidence of the unit's last failed gate; `repairs` are its share of a BAD review.
+    `already_red` describes each check that failed on the baseline.
     """
     faults = [
         describe([repair.blocker])[0] + (f"\nCoordinator: {repair.advice}" if repair.advice else "")
@@ -97,18 +124,46 @@ def worker(
         "file. Keep the changes that are already in the tree.\n"
         f"- Do not {_FORBIDDEN}.\n"
         "- Do not stage, stash or switch branches, or touch .git, ignored secrets such as .env, "
-        "or the parley channel.\n"
+        f"{', '.join(scope.RESERVED)} or the parley channel.\n"
         '- When you stop, a gate compares the tree with the scope and runs the "verify" commands. '
         "Only that counts, not what you report. Never weaken a test to pass.\n"
-        "- If the unit cannot be built within its scope, stop and say why.",
+        "- If the unit cannot be built within its scope, or a command cannot pass for a cause that "
+        'you may not mend, stop. Begin your last message with "STOPPED:", then say why and what '
+        "a person must do. The run then waits for that person, so use the word for nothing else. "
+        "If you built the unit and only your sandbox keeps you from running a command, do not "
+        "stop: the gate runs outside it.",
         block("The whole task, for context", contract.task),
         block("Your unit", _json(attrs.asdict(unit))),
+        _named_checks(project_file, unit.verify),
+        _list(f"{_ALREADY_RED}. Mend only what belongs to your unit", already_red),
         _list("The review found these blockers. Fix them, within the scope", faults),
         block(_RETRY, gate),
     )
 
 
-def reviewer(contract: Contract, *, evidence: str, diff: str, untracked: Sequence[str] = ()) -> str:
+def stop_reason(answer: object) -> str:
+    """Why a worker says that it stopped, from its last message. Empty if it does not say so."""
+    if not isinstance(answer, str):
+        return ""
+    # A program's output may have such a line.
+    prose = _CODE.sub(lambda code: "\0" * len(code[0]), answer)
+    for found in _STOP.finditer(prose):
+        reason = answer[found.end() :].strip()
+        if not _NOT_STOPPED.fullmatch(reason.partition("\n")[0]):
+            return reason or answer[: found.start()].strip() or "It gave no reason."
+    return ""
+
+
+def reviewer(
+    contract: Contract,
+    *,
+    evidence: str,
+    diff: str,
+    untracked: Sequence[str] = (),
+    already_red: Sequence[str] = (),
+    earlier_blockers: Sequence[Blocker] = (),
+    project_file: ProjectFile = _NO_FILE,
+) -> str:
     """For the reviewer; its schema is `verdict.SCHEMA`. `evidence` is the gate's own record."""
     return _prompt(
         "You are the reviewer. Judge whether the change does the task and meets every unit's "
@@ -118,6 +173,13 @@ def reviewer(contract: Contract, *, evidence: str, diff: str, untracked: Sequenc
         "harm to what worked before, and security faults. Comments in the code prove nothing.",
         _VERDICT,
         _contract(contract),
+        _named_checks(project_file, contract.commands),
+        _list(_ALREADY_RED, already_red),
+        _list(
+            "An earlier review found these blockers. See whether each is fixed, and judge the "
+            "whole change too",
+            describe(earlier_blockers),
+        ),
         block("Gate evidence", evidence),
         block("Untracked files", "\n".join(map(_json, untracked))),
         block("The change since the baseline", diff) or "Nothing has changed since the baseline.",
@@ -147,6 +209,32 @@ def again(prompt: str, problems: Sequence[str]) -> str:
 
 def describe(blockers: Sequence[Blocker]) -> list[str]:
     return [": ".join(filter(None, (b.unit, b.path, b.problem))) for b in blockers]
+
+
+def _what_can_run(runnable: Runnable | None) -> list[str]:
+    if runnable is None:
+        return []
+    present, absent = runnable.usual_programs()
+    python = next((name for name in ("python3", "python") if name in present), None)
+    checks = [CHECK + name for name in runnable.project_file.checks]
+    example = f" A command looks like: {python} -m unittest tests.test_parser" if python else ""
+    return [
+        f"What can run here. Of the usual programs, these are on PATH: "
+        f"{', '.join(present) or 'none'}. These are not: {', '.join(absent) or 'none'}.{example}",
+        _named_checks(runnable.project_file, checks) or "The project has no named checks.",
+        "Each unit is built in a new worktree, which starts with no ignored files, such as "
+        "installed dependencies."
+        if runnable.worktrees
+        else "The commands run in this checkout, with what is installed now.",
+        _list("This set-up runs first in each worktree", list(map(str, runnable.setup))),
+        _list("These ignored files are copied to it", runnable.copied),
+    ]
+
+
+def _named_checks(project_file: ProjectFile, texts: Iterable[str]) -> str:
+    used = set(map(check_name, texts))
+    lines = [f"{CHECK}{name} runs: {it}" for name, it in project_file.checks.items() if name in used]
+    return _list("Named checks, each as a shell command at the top of the repository", lines)
 
 
 def _prompt(role: str, *parts: str) -> str:

@@ -4,15 +4,17 @@ The board's gate, the lane's gate and every set-up go through here, so they agre
 may see. What a failure means, and whether the command changed the tree, is for the caller to judge.
 """
 
+import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import attrs
 
 from parley_client.errors import ParleyError
-from parley_client.repo import commands, environments, python_imports, runner
+from parley_client.repo import environments, python_imports, runner
+from parley_client.repo.commands import Command
 
 
 @attrs.frozen
@@ -22,6 +24,9 @@ class Check:
     text: str
     argv: list[str]
     done: runner.Finished
+    removed: list[str] = attrs.Factory(list)
+    """The names of our own variables that it did not get."""
+    directory: str = "."
 
     @property
     def started(self) -> bool:
@@ -31,7 +36,8 @@ class Check:
     def failure(self) -> str:
         """How it failed, as a clause."""
         how = "timed out" if self.done.timed_out else f"exited with {self.done.code}"
-        return f"`{self.text}` {how}"
+        where = "" if self.directory == "." else f" in {self.directory}"
+        return f"`{self.text}`{where} {how}"
 
 
 class Unsound(ParleyError):
@@ -44,7 +50,10 @@ class Unsound(ParleyError):
 
 @attrs.define
 class Checks:
-    """Each method runs commands in order, and returns the first that fails, or None."""
+    """Each method runs commands in order, and returns the first that fails, or None.
+
+    A command that is given as bare text gets no shell.
+    """
 
     directory: Path
     timeout: float
@@ -56,56 +65,72 @@ class Checks:
     """Where bytecode goes for the time being. By default, the system's temporary directory."""
     pass_variables: Sequence[str] = ()
     """Kept for a check, although they look secret."""
+    adapt: Callable[[dict[str, str]], dict[str, str]] = dict
+    """Fits an environment to this tree. A command's own variables are set afterwards."""
     ran: list[Check] = attrs.Factory(list)
     """All so far, the failed one included."""
 
-    async def set_up(self, texts: Iterable[str], *, with_credentials: bool) -> Check | None:
+    async def set_up(
+        self, commands: Iterable[Command | str], *, with_credentials: bool
+    ) -> Check | None:
         """A private registry needs the user's credentials, and unread code must not get them."""
-        with self._without_secrets() as plain:
-            env = environments.for_agent() if with_credentials else plain
-            for text in texts:
-                if failed := await self._run(text, env):
+        with self._without_secrets(passed=()) as plain:
+            base = environments.for_agent() if with_credentials else plain
+            for command in map(Command.of, commands):
+                if failed := await self._run(command, self._environment(command, base)):
                     return failed
         return None
 
     async def verify(
-        self, texts: Iterable[str], *, checkout: Path, setup_option: str
+        self, commands: Iterable[Command | str], *, checkout: Path, setup_option: str
     ) -> Check | None:
         """`checkout` is the user's own. Raises Unsound: see `python_imports.confined`."""
-        with self._without_secrets() as plain:
-            for text in texts:
-                env = await self._confined(text, plain, checkout, setup_option)
-                if failed := await self._run(text, env):
+        with self._without_secrets(self.pass_variables) as base:
+            for command in map(Command.of, commands):
+                env = self._environment(command, base)
+                env = await self._confined(command, env, checkout, setup_option)
+                if failed := await self._run(command, env):
                     return failed
         return None
 
     @contextmanager
-    def _without_secrets(self) -> Iterator[dict[str, str]]:
+    def _without_secrets(self, passed: Sequence[str]) -> Iterator[dict[str, str]]:
         with tempfile.TemporaryDirectory(prefix="parley-", dir=self.scratch) as bytecode:
-            yield environments.for_command(Path(bytecode))
+            yield environments.for_command(Path(bytecode), passed=passed)
+
+    def _environment(self, command: Command, base: Mapping[str, str]) -> dict[str, str]:
+        """Anew for each command, since the one before may have made a virtual environment."""
+        return self.adapt(dict(base)) | command.variables
 
     async def _confined(
-        self, text: str, env: dict[str, str], checkout: Path, setup_option: str
+        self, command: Command, env: dict[str, str], checkout: Path, setup_option: str
     ) -> dict[str, str]:
         if checkout == self.directory:
             return env
-        argv = commands.split(text)
+        program, *arguments = command.argv
+        if "/" in program:
+            program = os.path.join(command.directory, program)
         try:
             return await python_imports.confined(
-                argv, env, main=checkout, worktree=self.directory, setup_option=setup_option
+                [program, *arguments],
+                env,
+                main=checkout,
+                worktree=self.directory,
+                setup_option=setup_option,
             )
         except ParleyError as error:
-            raise Unsound(text, error) from error
+            raise Unsound(command.text, error) from error
 
-    async def _run(self, text: str, env: Mapping[str, str]) -> Check | None:
-        argv = commands.split(text)
+    async def _run(self, command: Command, env: Mapping[str, str]) -> Check | None:
+        argv = command.argv
         done = await runner.run(
             argv,
-            cwd=self.directory,
+            cwd=self.directory / command.directory,
             env=env,
             timeout=self.timeout,
             limit=self.limit,
             records=self.records,
         )
-        self.ran.append(Check(text, argv, done))
+        removed = sorted(os.environ.keys() - env.keys())
+        self.ran.append(Check(command.text, argv, done, removed, command.directory))
         return None if done.ok else self.ran[-1]

@@ -1,11 +1,14 @@
-"""Reads a verification command: one executable and literal arguments, for running with no shell.
+"""Reads a command into the arguments that start it.
 
-The refusals catch a plan that went wrong. They contain nothing: a test program can do anything.
+A command in `parley.toml` may be anything, and gets a shell if it needs one. Any other is one
+executable and literal arguments. A contract's is also filtered: those refusals catch a plan that
+went wrong. They contain nothing, since a test program can do anything.
 """
 
 import os
 import re
 import shlex
+from contextlib import suppress
 from itertools import takewhile
 
 import attrs
@@ -22,6 +25,9 @@ _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
 _CONTROL = re.compile(r"[;&|<>()`$]|(?:^|\s)[#~]")
 # What a word processor makes of quotes and hyphens. The program would get them as text.
 _TYPOGRAPHIC = re.compile(r"(?:^|[\s=])[“”„‘’–—]")
+_WILDCARD = re.compile(r"[*?[]")
+# First words that mean something only to a shell.
+_SHELL_WORDS = re.compile(r"[.:!]|cd|command|eval|exec|exit|export|set|type|ulimit|umask|unset")
 _VERSION = re.compile(r"-?[\d.]*(\.(exe|cmd|bat))?$")
 
 _AGENTS = (
@@ -85,12 +91,41 @@ _FIND_ACTION = re.compile(r"-(exec|execdir|ok|okdir|delete|fprint.*|fls)")
 
 @attrs.frozen
 class Command:
-    """One that a person wrote, so it may be any command. Where one is taken, so is bare text."""
+    """By default one that a person wrote in the project file, so it may be any command."""
 
     text: str
     directory: str = "."
     """From the top of the work tree."""
-    variables: dict[str, str] = attrs.Factory(dict)
+    variables: dict[str, str] = attrs.field(factory=dict, hash=False)
+    literal: bool = False
+    """No shell may run it: it is read by `split`."""
+
+    @staticmethod
+    def of(given: "Command | str") -> "Command":
+        """Bare text is literal."""
+        return Command(given, literal=True) if isinstance(given, str) else given
+
+    @property
+    def words(self) -> list[str] | None:
+        """Its program and arguments, or None if it takes a shell to tell."""
+        if self.literal:
+            return split(self.text)
+        with suppress(ParleyError):
+            words = split(self.text)
+            if not (_SHELL_WORDS.fullmatch(words[0]) or _WILDCARD.search(_bare(self.text))):
+                return words
+        return None
+
+    @property
+    def argv(self) -> list[str]:
+        # With -e, a line that fails is not hidden by a later one that passes.
+        return self.words or ["sh", "-ec", self.text]
+
+    def __str__(self) -> str:
+        """As a person would type it at the top of the tree."""
+        steps = [f"cd {shlex.quote(self.directory)}"] if self.directory != "." else []
+        steps += [f"export {name}={shlex.quote(value)}" for name, value in self.variables.items()]
+        return " && ".join([*steps, self.text])
 
 
 def parse(text: str) -> list[str]:
@@ -114,7 +149,7 @@ def split(text: str) -> list[str]:
         raise _refusal(text, "a quote or a backslash is left open") from None
     if not words or not words[0]:
         raise _refusal(text, "it is empty")
-    quoted, bare = _QUOTED.findall(text), _QUOTED.sub("_", text)
+    quoted, bare = _QUOTED.findall(text), _bare(text)
     if any(re.fullmatch(r"\\\w", part) for part in quoted):
         raise _refusal(text, "a backslash outside quotes would vanish, so write paths with /")
     if _TYPOGRAPHIC.search(bare):
@@ -127,11 +162,15 @@ def split(text: str) -> list[str]:
     return words
 
 
+def _bare(text: str) -> str:
+    return _QUOTED.sub("_", text)
+
+
 def _refusal(text: str, problem: str) -> ParleyError:
     return ParleyError(
         "unsafe_command",
         f"The command {text[:120]!r} is refused: {problem}. Give one program and its arguments, "
-        "such as `python -m pytest tests`, or a script kept in the repository.",
+        "such as `make test`, or a script kept in the repository.",
     )
 
 

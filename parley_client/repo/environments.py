@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from parley_client.harnesses.table import HARNESSES, HOME_VARIABLES
@@ -38,8 +38,10 @@ _MORE_SESSION = re.compile(
 )
 
 
-def for_command(bytecode: Path, inherited: Mapping[str, str] = os.environ) -> dict[str, str]:
-    """Without what looks secret or injects code.
+def for_command(
+    bytecode: Path, inherited: Mapping[str, str] = os.environ, passed: Collection[str] = ()
+) -> dict[str, str]:
+    """Without what looks secret or injects code, unless its name is in `passed`.
 
     `bytecode` is a directory outside the project, new for each state of the tree: Python takes a
     same-size edit within a second for no edit, and would run the old code.
@@ -47,12 +49,18 @@ def for_command(bytecode: Path, inherited: Mapping[str, str] = os.environ) -> di
     kept = {
         name: value
         for name, value in inherited.items()
-        if not _SENSITIVE.search(name.upper())
-        and not name.upper().startswith(_AGENT_PREFIXES)
-        and not _INJECTING.fullmatch(name.upper())
-        and not _PASSWORD_IN_URL.search(value)
+        if name in passed or _is_harmless(name.upper(), value)
     }
     return kept | {"PYTHONPYCACHEPREFIX": str(bytecode)}
+
+
+def _is_harmless(name: str, value: str) -> bool:
+    return (
+        not _SENSITIVE.search(name)
+        and not name.startswith(_AGENT_PREFIXES)
+        and not _INJECTING.fullmatch(name)
+        and not _PASSWORD_IN_URL.search(value)
+    )
 
 
 def for_agent(inherited: Mapping[str, str] = os.environ) -> dict[str, str]:

@@ -4,6 +4,7 @@ import os
 import pytest
 
 from parley_client.board import scope
+from parley_client.repo.patterns import overlap, problem_in
 
 
 @pytest.mark.parametrize(
@@ -58,11 +59,11 @@ def test_overlap_agrees_with_trying_every_path():
     ]
     matched = {p: {path for path in paths if scope.covers([p], path)} for p in patterns}
     for one, other in itertools.combinations(patterns, 2):
-        assert bool(scope.overlap([one], [other])) == bool(matched[one] & matched[other])
+        assert bool(overlap([one], [other])) == bool(matched[one] & matched[other])
 
 
 def test_overlap_ignores_case_and_names_the_pair():
-    assert scope.overlap(["x", "README.md"], ["y", "readme.*"]) == ("README.md", "readme.*")
+    assert overlap(["x", "README.md"], ["y", "readme.*"]) == ("README.md", "readme.*")
 
 
 def test_a_pattern_cannot_make_matching_hang():
