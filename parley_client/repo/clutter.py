@@ -68,7 +68,7 @@ def set_aside(root: Path, paths: Iterable[str], keeping: Path) -> Iterator[None]
 def put_back(root: Path, keeping: Path) -> None:
     """A file is dropped if its folder has gone, or a newer one has its place."""
     with suppress(OSError):  # What is left stays for the next time.
-        for kept in [each for each in keeping.rglob("*") if each.is_file()]:
+        for kept in [each for each in keeping.rglob("*") if each.is_file() or each.is_symlink()]:
             place = root / kept.relative_to(keeping)
             folder = place.parent
             if folder.is_dir() and folder.resolve() == folder and not os.path.lexists(place):

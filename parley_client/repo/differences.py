@@ -64,6 +64,8 @@ class Differences:
 
 def between(root: Path, before: Snapshot, after: Snapshot) -> Differences:
     """Both are snapshots of the work tree at `root`."""
+    if not (before.released and after.released):
+        before, after = before.as_released(), after.as_released()
     return Differences(
         files=changes(root, before.tree, after.tree),
         head_moved=(before.head, before.branch) != (after.head, after.branch),
@@ -130,16 +132,17 @@ def text_diff(root: Path, old_tree: str, new_tree: str) -> str:
 
 def _hidden(root: Path, before: Snapshot, after: Snapshot) -> list[str]:
     new = set(after.ignored) - set(before.ignored)
-    return sorted(new - _ignored_at(root, before, new))
+    return sorted(new - ignored_at(root, before, new))
 
 
 def exposed(root: Path, before: Snapshot, tree: str) -> set[str]:
     """Paths that `tree` adds but the earlier rules ignored. They may have been there all along."""
     added = {change.path for change in changes(root, before.tree, tree) if change.status == "A"}
-    return _ignored_at(root, before, added)
+    return ignored_at(root, before, added)
 
 
-def _ignored_at(root: Path, before: Snapshot, paths: set[str]) -> set[str]:
+def ignored_at(root: Path, before: Snapshot, paths: set[str]) -> set[str]:
+    """Those of `paths` that the rules of `before` ignore, whether they exist or not."""
     if not paths:
         return set()
     # Ask git again, in a directory that holds only the earlier rules.

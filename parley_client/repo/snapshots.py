@@ -54,6 +54,8 @@ class Snapshot:
     """The text of each .gitignore that is itself ignored, and so is not in `tree`."""
     clutter: dict[str, str] = attrs.Factory(dict)
     """What was left out as clutter, with fingerprints."""
+    released: dict[str, dict[str, str]] = attrs.Factory(dict)
+    """`seal` and `nested` as a release took them. Empty if a release took this snapshot."""
 
     def to_json(self) -> dict[str, Any]:
         """Dump it with `ensure_ascii` on: names that are not UTF-8 hold surrogates."""
@@ -67,8 +69,25 @@ class Snapshot:
     def digest(self) -> str:
         """A SHA-256 of the state, which build products in ignored places do not change."""
         state = self.to_json() | {"ignored": None, "ignored_rules": None}
-        del state["clutter"]
+        del state["clutter"], state["released"]
         return hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()
+
+    def as_released(self) -> "Snapshot":
+        """What a release would have taken, to which every key of git's configuration counted."""
+        if not self.released:
+            return self
+        seal, nested = self.released["seal"], self.released["nested"]
+        return attrs.evolve(self, seal=seal, nested=nested, released={})
+
+
+def require_seal(root: Path, sealed: Snapshot | None) -> git_settings.Seals:
+    """Raises ParleyError `seal_broken` unless git's settings are still those of `sealed`."""
+    seals = git_settings.seals(root)
+    if sealed:
+        now = seals.current if sealed.released else seals.released
+        if broken := changed_keys(sealed.seal, now):
+            raise ParleyError("seal_broken", f"git's settings changed: {', '.join(broken)}.")
+    return seals
 
 
 class WorkTree:
@@ -102,9 +121,7 @@ class WorkTree:
         # Without its .git, git would answer for whatever repository lies above.
         if top_level(root) != root:
             raise ParleyError("git_failed", f"{root} is not the top of a git work tree.")
-        seal = git_settings.seal(root)
-        if sealed and (broken := changed_keys(sealed.seal, seal)):
-            raise ParleyError("seal_broken", f"git's settings changed: {', '.join(broken)}.")
+        seals = require_seal(root, sealed)
         staged = pool.submit(git, root, "ls-files", "--stage", "-z")
         branch = pool.submit(git, root, "symbolic-ref", "-q", "HEAD", ok=(0, 1))
         head = line(git(root, "rev-parse", "-q", "--verify", "HEAD", ok=(0, 1))) or None
@@ -120,9 +137,9 @@ class WorkTree:
             branch=line(branch.result()) or None,
             tree=line(tree.result()),
             staged=hashlib.sha256(staged.result()).hexdigest(),
-            seal=seal,
+            seal=seals.current,
             protected=ignored_files.protected(root, ignored),
-            nested=nested,
+            nested={path: digest for path, (digest, _) in nested.items()},
             escaping={
                 path: str(target)
                 for path, target in targets.items()
@@ -135,6 +152,10 @@ class WorkTree:
                 if os.path.basename(path) == ".gitignore" and (root / path).is_file()
             },
             clutter={path: ignored_files.fingerprint(root / path) for path in left_out},
+            released={
+                "seal": seals.released,
+                "nested": {path: digest for path, (_, digest) in nested.items()},
+            },
         )
 
     def _update_index(self, head: str | None, fresh: bool) -> None:
@@ -193,16 +214,18 @@ class WorkTree:
             git(root, "update-index", "--skip-worktree", "-z", "--stdin", stdin=absent, index=draft)
         draft.replace(self._index)
 
-    def _nested(self, path: str, fresh: bool, left_out: list[str]) -> str:
+    def _nested(self, path: str, fresh: bool, left_out: list[str]) -> tuple[str, str]:
+        """A digest of its state, and the one that a release took."""
         if os.path.lexists(self.root / path / ".git"):
             cache = self._cache / hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
             inner = WorkTree(self.root / path, cache).snapshot(fresh=fresh)
             left_out += [f"{path}/{each}" for each in inner.clutter]
-            return inner.digest
+            return inner.digest, inner.as_released().digest
         # git does not look into a submodule that is not checked out.
         files = self._sift(ignored_files.files_under(self.root, path), left_out)
         state = [(file, ignored_files.fingerprint(self.root / file)) for file in files]
-        return hashlib.sha256(json.dumps(state).encode()).hexdigest()
+        digest = hashlib.sha256(json.dumps(state).encode()).hexdigest()
+        return digest, digest
 
 
 def changed_keys(before: dict[str, str], after: dict[str, str]) -> list[str]:

@@ -164,7 +164,7 @@ def test_a_planted_filter_breaks_the_seal_before_it_runs(repo, tmp_path):
     with pytest.raises(ParleyError, match=r"info/attributes, git config"):
         repo.work.snapshot(sealed=repo.before)
     assert not (tmp_path / "ran").exists()
-    assert repo.since().seal == [".git/info/attributes", "git config"]
+    assert repo.since().seal == [".git/info/attributes", "git config filter.mask.clean"]
 
 
 def test_hooks_and_monitors_are_sealed_and_never_run(repo, tmp_path):
@@ -173,7 +173,7 @@ def test_hooks_and_monitors_are_sealed_and_never_run(repo, tmp_path):
     hook.chmod(0o755)
     repo.git("config", "core.fsmonitor", hook)
     repo.write("b.txt")
-    assert repo.since().seal == [".git/hooks/post-index-change", "git config"]
+    assert repo.since().seal == [".git/hooks/post-index-change", "git config core.fsmonitor"]
     assert not (tmp_path / "ran").exists()
 
 

@@ -36,7 +36,7 @@ def test_a_worktree_holds_the_dirty_baseline_and_leaves_no_trace(repo, tmp_path)
 
 def test_settings_changed_from_a_worktree_break_the_projects_seal(repo):
     repo.git("-C", create(repo), "config", "alias.x", "status")
-    assert repo.since().seal == ["git config"]
+    assert repo.since().seal == ["git config alias.x"]
 
 
 def test_a_worktree_of_a_sparse_checkout(repo, tmp_path):
