@@ -2,24 +2,26 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import attrs
 
-from parley_client.agents.choice import Agent, choose
+from parley_client.agents import choice
+from parley_client.agents.choice import Agent, Choice
 from parley_client.errors import ParleyError
 from parley_client.harnesses.one_shot import Capability
+from parley_client.repo.project_file import ProjectFile, Role
 
 # The coordinator, the critic and the reviewer are readers.
-READER = choose(Capability.READ_ONLY, Capability.SCHEMA)
-WORKER = choose(Capability.CONFINED_WRITES)
+READER = choice.usual(writes=False)
+WORKER = choice.usual(writes=True)
 AGENTS = (READER, WORKER)
 
 
 @attrs.frozen
 class Settings:
-    """Each field is the flag of the same name. Plain data, so a ledger can keep it."""
+    """Each field but the last is the flag of that name. Plain data, so a ledger can keep it."""
 
     workers: int = 3
     max_worker_attempts: int = 2
@@ -42,12 +44,22 @@ class Settings:
     max_tokens: int | None = None
     outputs: list[str] = attrs.Factory(list)
     """Patterns of files that checks may write, beyond those in the project file."""
+    unchosen: list[str] = attrs.Factory(list)
+    """The names of the agents and models above that no person chose."""
 
 
 class Bound(NamedTuple):
     low: int
     high: int
     help: str
+
+
+class Seat(NamedTuple):
+    """The roles that share an agent and a model, which are `SEAT_agent` and `SEAT_model`."""
+
+    variable: str
+    whose: str
+    writes: bool = False
 
 
 class Model(NamedTuple):
@@ -65,10 +77,16 @@ BOUNDS = {
     "command_timeout": Bound(30, 3600, "seconds for each verification command"),
     "role_timeout": Bound(30, 3600, "seconds for each call of an agent"),
 }
+RAISABLE = (*(name for name in BOUNDS if name != "workers"), "max_cost", "max_tokens")
+SEATS = {
+    "worker": Seat("BUILD_IT_OUT_WORKER_MODEL", "the workers'", writes=True),
+    "orch": Seat("BUILD_IT_OUT_ORCH_MODEL", "the coordinator's"),
+    "review": Seat("BUILD_IT_OUT_REVIEW_MODEL", "the critic's and reviewer's"),
+}
+SEAT_OF = {"coordinator": "orch", "critic": "review", "worker": "worker", "reviewer": "review"}
 MODELS = {
-    "worker_model": Model("BUILD_IT_OUT_WORKER_MODEL", WORKER, "the workers'"),
-    "orch_model": Model("BUILD_IT_OUT_ORCH_MODEL", READER, "the coordinator's"),
-    "review_model": Model("BUILD_IT_OUT_REVIEW_MODEL", READER, "the critic's and reviewer's"),
+    f"{name}_model": Model(seat.variable, choice.usual(writes=seat.writes), seat.whose)
+    for name, seat in SEATS.items()
 }
 DEFAULTS = Settings()
 
@@ -78,26 +96,154 @@ _RUN_ID = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 MAX_TASK_BYTES = 64 * 1024
 
 
-def resolve(given: Mapping[str, Any], environ: Mapping[str, str]) -> Settings:
-    """From flags (`vars(args)` will do; None is "not given"), then variables, then defaults."""
-    values = {
-        name: given[name] for name in attrs.fields_dict(Settings) if given.get(name) is not None
-    }
-    for name, model in MODELS.items():
-        if name in values:
-            _check_model(values[name], model, f"`{name}`")
-        elif chosen := environ.get(model.variable, "").strip():
-            _check_model(chosen, model, model.variable)
-            values[name] = chosen
-    settings = Settings(**values)
+def resolve(
+    given: Mapping[str, Any], environ: Mapping[str, str], project_file: ProjectFile | None = None
+) -> Settings:
+    """From flags (`vars(args)` will do; None is "not given"), variables, the file, defaults."""
+    settings = Settings(**_among(given, as_flags(DEFAULTS)))
+    for name, seat in SEATS.items():
+        agent, model = _options(name)
+        inherited = environ.get(seat.variable, "").strip() if given.get(model) is None else ""
+        chosen = choice.for_role(
+            writes=seat.writes,
+            agent=given.get(agent),
+            model=inherited or given.get(model),
+            configured=project_file.roles.get(name) if project_file else None,
+            options=(agent, model),
+            model_variable=seat.variable if inherited else "",
+        )
+        settings = _seating(settings, name, chosen)
+    return _checked(settings)
+
+
+def amend(settings: Settings, given: Mapping[str, Any]) -> Settings:
+    """With the flags of `resume`: other agents and models, higher bounds and further outputs."""
+    raised = _among(given, RAISABLE)
+    outputs = list(dict.fromkeys([*settings.outputs, *(given.get("outputs") or ())]))
+    amended = _checked(attrs.evolve(settings, outputs=outputs, **raised))
+    for name, value in raised.items():
+        if (was := getattr(settings, name)) is None:
+            raise _usage(f"`{name}` can only be raised, and this run has no such bound")
+        if value < was:
+            raise _usage(f"`{name}` can only be raised, and it is {was}")
+    for name, seat in SEATS.items():
+        agent, model = _options(name)
+        if not _among(given, (agent, model)):
+            continue
+        was = seated(settings, name)
+        chosen = choice.for_role(
+            writes=seat.writes,
+            agent=given.get(agent),
+            model=given.get(model),
+            configured=Role(was.agent.harness.name, was.model if was.chose_model else ""),
+            options=(agent, model),
+        )
+        chose_agent = was.chose_agent or given.get(agent) is not None
+        amended = _seating(amended, name, chosen._replace(chose_agent=chose_agent))
+    return amended
+
+
+def as_flags(settings: Settings) -> dict[str, Any]:
+    return attrs.asdict(settings, filter=lambda field, _: field.name != "unchosen")
+
+
+def _among(given: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {name: given[name] for name in names if given.get(name) is not None}
+
+
+def _checked(settings: Settings) -> Settings:
     for name, bound in BOUNDS.items():
         if not bound.low <= (value := getattr(settings, name)) <= bound.high:
             raise _usage(f"`{name}` must be from {bound.low} to {bound.high}, not {value}")
     if settings.max_cost is not None and not 0 < settings.max_cost < math.inf:
         raise _usage("`max_cost` must be a number of US dollars above 0")
+    if settings.max_tokens is not None and settings.max_tokens < 1:
+        raise _usage("`max_tokens` must be above 0")
     if settings.worktree_setup is not None and not settings.worktrees:
         raise _usage("`worktree_setup` needs `worktrees`")
     return settings
+
+
+def seated(settings: Settings, seat: str) -> Choice:
+    agent, model = _options(seat)
+    return Choice(
+        choice.named(getattr(settings, agent)),
+        getattr(settings, model),
+        chose_agent=agent not in settings.unchosen,
+        chose_model=model not in settings.unchosen,
+    )
+
+
+def _seating(settings: Settings, seat: str, chosen: Choice) -> Settings:
+    agent, model = _options(seat)
+    chose = dict.fromkeys(settings.unchosen, False)
+    chose |= {agent: chosen.chose_agent, model: chosen.chose_model}
+    values: dict[str, Any] = {agent: chosen.agent.harness.name, model: chosen.model}
+    return attrs.evolve(settings, unchosen=[name for name in chose if not chose[name]], **values)
+
+
+def _options(seat: str) -> tuple[str, str]:
+    return f"{seat}_agent", f"{seat}_model"
+
+
+def cast(settings: Settings) -> list[dict[str, str]]:
+    """Each role's agent and model, and what confines it, which is empty if nothing does."""
+    return [
+        {
+            "role": role,
+            "agent": agent.harness.name,
+            "title": agent.harness.title,
+            "model": model,
+            "confinement": agent.one_shot.confinement(SEATS[SEAT_OF[role]].writes),
+        }
+        for role, (agent, model, *_) in _by_role(settings).items()
+    ]
+
+
+def programs(settings: Settings) -> list[str]:
+    return list(dict.fromkeys(each.agent.harness.program for each in _by_role(settings).values()))
+
+
+def titles(settings: Settings) -> str:
+    return _joined(each.agent.harness.title for each in _by_role(settings).values())
+
+
+def check_installed(settings: Settings) -> None:
+    for name, seat in SEATS.items():
+        agent = seated(settings, name).agent
+        choice.check_installed(agent, writes=seat.writes, option=_options(name)[0])
+
+
+def warnings(settings: Settings) -> list[str]:
+    """What the user should know before an agent is paid for."""
+    found = []
+    for name, seat in SEATS.items():
+        agent, model, chose_agent, _ = seated(settings, name)
+        if not chose_agent:
+            found.append(choice.stand_in_note(agent, writes=seat.writes))
+        found.append(agent.one_shot.MODEL_WARNINGS.get(model, ""))
+    try:
+        check_installed(settings)
+    except ParleyError as missing:  # Only a dry run gets this far.
+        found.append(missing.message)
+    unpriced = {
+        r: c.agent for r, c in _by_role(settings).items() if not c.agent.can(Capability.COST)
+    }
+    if settings.max_cost is not None and unpriced:
+        roles = _joined("workers" if role == "worker" else role for role in unpriced)
+        silent = _joined(agent.harness.title for agent in unpriced.values())
+        advice = " Give `max_tokens` to bound that too." if settings.max_tokens is None else ""
+        found.append(f"`max_cost` does not count the {roles}: {silent} reports no cost.{advice}")
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def _by_role(settings: Settings) -> dict[str, Choice]:
+    return {role: seated(settings, seat) for role, seat in SEAT_OF.items()}
+
+
+def _joined(words: Iterable[str]) -> str:
+    *first, last = dict.fromkeys(words)
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def check_run_id(label: str) -> str:
@@ -122,14 +268,6 @@ def check_task(task: str) -> str:
             "put the details in a file of the project, and name that file in the task"
         )
     return task
-
-
-def _check_model(name: str, model: Model, source: str) -> None:
-    if not re.fullmatch(r"[A-Za-z0-9][!-~]{0,199}", name):
-        raise _usage(f"{source}: {name[:80]!r} is not a model name")
-    if not model.agent.can_run(name):
-        program = model.agent.harness.program
-        raise _usage(f"{source} must name a model that `{program}` can run, not {name}")
 
 
 def _usage(message: str) -> ParleyError:
