@@ -25,7 +25,11 @@ async def plan(run: Run, step: Step) -> None:
     step.evidence["plan"] = answer
     try:
         planned = contract.parse(
-            answer, task=run.brief.task, max_units=run.settings.max_units, project=run.project, runnable=_runnable(run)
+            answer,
+            task=run.brief.task,
+            max_units=run.settings.max_units,
+            project=run.project,
+            runnable=_runnable(run),
         )
     except Invalid as invalid:
         step.evidence["problems"] = invalid.problems

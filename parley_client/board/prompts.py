@@ -107,6 +107,7 @@ def worker(
     gate: str = "",
     already_red: Sequence[str] = (),
     project_file: ProjectFile = _NO_FILE,
+    advice: Sequence[str] = (),
 ) -> str:
     """For a worker, new or resumed: it is complete, since a thread may have been lost.
 
@@ -138,6 +139,7 @@ def worker(
         _list(f"{_ALREADY_RED}. Mend only what belongs to your unit", already_red),
         _list("The review found these blockers. Fix them, within the scope", faults),
         block(_RETRY, gate),
+        _list(_ADVICE, advice),
     )
 
 
@@ -233,7 +235,9 @@ def _what_can_run(runnable: Runnable | None) -> list[str]:
 
 def _named_checks(project_file: ProjectFile, texts: Iterable[str]) -> str:
     used = set(map(check_name, texts))
-    lines = [f"{CHECK}{name} runs: {it}" for name, it in project_file.checks.items() if name in used]
+    lines = [
+        f"{CHECK}{name} runs: {it}" for name, it in project_file.checks.items() if name in used
+    ]
     return _list("Named checks, each as a shell command at the top of the repository", lines)
 
 

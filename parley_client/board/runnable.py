@@ -49,7 +49,9 @@ class Runnable:
     def of(project: Path, project_file: ProjectFile, settings: Settings) -> "Runnable":
         flag = settings.worktree_setup
         setup = [Command.of(flag)] if flag else project_file.setup
-        return Runnable(project, project_file, settings.worktrees, setup if settings.worktrees else [])
+        return Runnable(
+            project, project_file, settings.worktrees, setup if settings.worktrees else []
+        )
 
     @property
     def copied(self) -> list[str]:

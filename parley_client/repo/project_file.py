@@ -102,10 +102,10 @@ def unused_edit(root: Path) -> str | None:
         if names and FILE not in names:
             return f"{names[0]} is not used: name it {FILE}, and commit it."
         return f"{FILE} is not used until you commit it: it is read from HEAD." if names else None
-    with suppress(OSError):
-        if (root / FILE).is_file() and (root / FILE).stat().st_size <= 2 * MAX_BYTES:
-            if (root / FILE).read_bytes().splitlines() == committed.splitlines():
-                return None
+    with suppress(OSError), open(root / FILE, "rb") as file:
+        # git may have doubled each line end.
+        if file.read(2 * MAX_BYTES + 1).splitlines() == committed.splitlines():
+            return None
     return f"{FILE} has uncommitted changes. The one in HEAD is used."
 
 

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from parley_client.board import scope
-from parley_client.repo.patterns import overlap, problem_in
+from parley_client.repo.patterns import overlap
 
 
 @pytest.mark.parametrize(
