@@ -7,43 +7,50 @@ from typing import Any, NoReturn
 import attrs
 
 from parley_client.agents import calls
-from parley_client.agents.choice import Agent
-from parley_client.board import location, prompts, verdict
+from parley_client.agents.choice import Choice
+from parley_client.board import location, prompts, settings, verdict
 from parley_client.board.ledger import ROLES, Result, Spending
 from parley_client.board.run import Run, Step
 from parley_client.board.schemas import Invalid
-from parley_client.board.settings import READER, WORKER
-from parley_client.harnesses.one_shot import Outcome, Question
+from parley_client.harnesses.one_shot import OWN_CHOICE, Outcome, Question
 from parley_client.repo import places
 
-# A harness has already retried a rate limit by the time that it reports one.
-_STOPS: dict[str, tuple[Result, str]] = {
-    "rate_limit": ("paused", "met a rate limit"),
-    "login": ("paused", "is not logged in"),
-    "budget": ("fatal", "reached `max_cost`"),
+# What happened, and what to do. A harness has already retried by the time that it reports one.
+_MISHAPS = {
+    "rate_limit": ("met a rate limit", "Wait for it to pass, or give another {agent}"),
+    "outage": ("could not reach its provider", "Check the network, or give another {agent}"),
+    "billing": ("met a billing limit", "Add credit or raise that limit, or give another {agent}"),
+    "model": ("was refused its model", "Give another {model}, such as default, or {agent}"),
+    "unavailable": ("could not start", "Mend that, or give another {agent}"),
+    "login": ("is not logged in", "Log in to {title}, or give another {agent}"),
+    "budget": ("reached `max_cost`", "Raise it"),
 }
+# The ledger is rewritten at every step, and the evidence has them all.
+_MOST_SUGGESTIONS, _SUGGESTION_LENGTH = 20, 1000
 
 
 async def ask(
-    run: Run, step: Step, model: str, prompt: str, schema: Mapping[str, Any], *readable: str
+    run: Run, step: Step, seat: str, prompt: str, schema: Mapping[str, Any], *readable: str
 ) -> Any:
     """A fresh, read-only agent's answer, not yet validated. Without one, the step ends."""
     latest = next((e for e in reversed(run.state.entries) if e.event == "finish"), None)
     if latest and latest.result == "crash" and (refused := run.read(latest).get("refused")):
         prompt = prompts.again(prompt, refused)
-    question = Question(prompt, model, run.project, schema=schema, readable=readable)
-    outcome = await _call(run, step, READER, question)
+    question = Question(prompt, "", run.project, schema=schema, readable=readable)
+    outcome = await _call(run, step, question)
     end_if_failed(step, outcome, "crash")
     return outcome.answer
 
 
 async def judge(run: Run, step: Step, prompt: str, *readable: str) -> verdict.Verdict:
-    answer = await ask(run, step, run.settings.review_model, prompt, verdict.SCHEMA, *readable)
+    answer = await ask(run, step, "review", prompt, verdict.SCHEMA, *readable)
     try:
         judged = verdict.parse(answer)
     except Invalid as invalid:
         refuse(step, invalid)
     step.evidence["verdict"] = attrs.asdict(judged)
+    said = filter(str.strip, judged.suggestions[:_MOST_SUGGESTIONS])
+    step.entry.suggestions = [each[:_SUGGESTION_LENGTH] for each in said]
     return judged
 
 
@@ -55,45 +62,95 @@ def refuse(step: Step, invalid: Invalid) -> NoReturn:
 async def work(run: Run, step: Step, directory: Path, prompt: str) -> Outcome:
     question = Question(
         prompt,
-        run.settings.worker_model,
+        "",
         directory,
         writes=True,
         guarded=[str(location.home()), str(places.chosen("board"))],
         thread=run.state.units[step.unit].thread or None,
     )
-    outcome = await _call(run, step, WORKER, question)
+    outcome = await _call(run, step, question)
     step.entry.thread = outcome.thread or ""
     return outcome
 
 
 def end_if_failed(step: Step, outcome: Outcome, ordinary: Result) -> None:
-    if outcome.failure in _STOPS:
-        result, what = _STOPS[outcome.failure]
-        step.end(result, f"The {ROLES[step.name]} {what}: {outcome.detail}")
+    """`outcome` is as `_call` gave it."""
     if outcome.failure:
-        step.end(ordinary, outcome.detail)
+        step.end("paused" if outcome.failure in _MISHAPS else ordinary, outcome.detail)
 
 
-async def _call(run: Run, step: Step, agent: Agent, question: Question) -> Outcome:
+async def _call(run: Run, step: Step, question: Question) -> Outcome:
+    """With the role's agent and model, and what is left of the budget."""
     step.files["prompt.txt"] = question.prompt.encode()
-    if run.settings.max_cost is not None:
-        question = question._replace(budget=run.settings.max_cost - run.state.cost)
-    timeout = run.settings.role_timeout
-    call = await calls.ask(agent, question, timeout=timeout, records=run.process_records)
-    outcome = call.outcome
-    if call.timed_out:
-        detail = f"{agent.harness.program} passed `role_timeout` ({timeout} s) and was stopped."
-        outcome = outcome._replace(detail=detail)
-    seconds = round(call.seconds, 3)
-    step.evidence["call"] = {"argv": call.argv, "seconds": seconds, **outcome._asdict()}
-    # A resumed thread's counts include its earlier turns.
-    earlier = (e.spent for e in run.state.entries if e.spent and e.thread == outcome.thread)
-    counted = sum(earlier, Spending())
-    step.entry.spent = Spending(
+    seat = settings.SEAT_OF[ROLES[step.name]]
+    chosen, limit = settings.seated(run.settings, seat), run.settings.max_cost
+    name = chosen.agent.harness.name
+    earlier = _earlier_calls(run, name)
+    is_refused = any(call.get("refusedModel") == chosen.model for call in earlier)
+    model = OWN_CHOICE if is_refused and not chosen.chose_model else chosen.model
+    # Only its own agent can continue a thread, and a thread remembers its model.
+    threads = {call["thread"] for call in earlier if call.get("model", model) == model}
+    question = question._replace(
+        model=model,
+        thread=question.thread if question.thread in threads else None,
+        budget=None if limit is None else limit - run.state.cost,
+    )
+    call = await calls.ask(
+        chosen.agent,
+        question,
+        timeout=run.settings.role_timeout,
+        records=run.process_records,
+        falling_back=None if chosen.chose_model else step.entry.notes.append,
+    )
+    step.evidence["call"] = {
+        "agent": name,
+        "model": model,
+        **({"model": OWN_CHOICE, "refusedModel": model} if call.refused else {}),
+        "argv": call.argv,
+        "seconds": round(call.seconds, 3),
+        **call.outcome._asdict(),
+    }
+    step.entry.spent = _spent(call.outcome, earlier)
+    if call.refused:
+        step.entry.spent += _spent(call.refused, earlier)
+    return call.outcome._replace(detail=_explained(run, step, seat, chosen, call))
+
+
+def _earlier_calls(run: Run, agent: str) -> list[dict[str, Any]]:
+    found = []
+    for entry in run.state.entries:
+        if entry.spent and (call := run.read(entry).get("call")):
+            released = settings.WORKER if entry.unit else settings.READER  # It named no agent.
+            if call.get("agent", released.harness.name) == agent:
+                found.append(call)
+    return found
+
+
+def _spent(outcome: Outcome, earlier: list[dict[str, Any]]) -> Spending:
+    """An outcome's counts are for its whole thread."""
+    turns = [call for call in earlier if outcome.thread and call["thread"] == outcome.thread]
+
+    def added(count: str) -> Any:
+        before = max((turn[count] or 0 for turn in turns), default=0)
+        return max(0, (getattr(outcome, count) or 0) - before)
+
+    return Spending(
         calls=1,
-        input_tokens=max(0, outcome.input_tokens - counted.input_tokens),
-        output_tokens=max(0, outcome.output_tokens - counted.output_tokens),
-        cost=float(outcome.cost or 0),
+        input_tokens=added("input_tokens"),
+        output_tokens=added("output_tokens"),
+        cost=float(added("cost")),
         unpriced_calls=1 if outcome.cost is None else 0,
     )
-    return outcome
+
+
+def _explained(run: Run, step: Step, seat: str, chosen: Choice, call: calls.Call) -> str:
+    """Why the call failed, and for a mishap what to do."""
+    harness, outcome = chosen.agent.harness, call.outcome
+    if call.timed_out:
+        timeout = run.settings.role_timeout
+        return f"{harness.program} passed `role_timeout` ({timeout} s) and was stopped."
+    if outcome.failure not in _MISHAPS:
+        return outcome.detail
+    what, advice = _MISHAPS[outcome.failure]
+    advice = advice.format(agent=f"`{seat}_agent`", model=f"`{seat}_model`", title=harness.title)
+    return f'The {ROLES[step.name]} {what}. {harness.title} said "{outcome.detail}". {advice}'
