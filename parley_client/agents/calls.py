@@ -61,26 +61,31 @@ async def _once(
 ) -> Call:
     schema = question.schema
     if schema is not None and not agent.can(Capability.SCHEMA):
-        question = question._replace(
-            prompt=answers.asking_for(schema, question.prompt), schema=None
-        )
+        prompt = answers.asking_for(schema, question.prompt)
+        question = question._replace(prompt=prompt, schema=None)
     with tempfile.TemporaryDirectory(prefix="parley-", ignore_cleanup_errors=True) as scratch:
         guarded = [Store().path, *question.guarded]
         question = question._replace(guarded=guarded, scratch=Path(scratch))
         argv = agent.one_shot.arguments(question)
-        done = await runner.run(
-            argv,
-            cwd=question.directory,
-            env=env | agent.one_shot.variables(question),
-            timeout=timeout,
-            stdin=question.prompt.encode(),
-            limit=_OUTPUT_LIMIT,
-            records=records,
-        )
+        try:
+            done = await runner.run(
+                argv,
+                cwd=question.directory,
+                env=env | agent.one_shot.variables(question),
+                timeout=timeout,
+                stdin=question.prompt.encode(),
+                limit=_OUTPUT_LIMIT,
+                records=records,
+            )
+        finally:
+            if tidy := getattr(agent.one_shot, "tidy", None):
+                tidy(question)
     outcome = agent.one_shot.outcome(done.code, done.stdout, done.stderr)
     if done.timed_out:
         detail = f"it took more than {timeout} s."
         outcome = outcome._replace(failure="crash", answer=None, detail=detail)
+    elif outcome.failure == "crash" and done.code in (runner.NOT_FOUND, runner.NOT_RUNNABLE):
+        outcome = outcome._replace(failure="unavailable")
     elif not outcome.failure:
         outcome = _shaped(agent, outcome, schema)
     return Call(argv, done.seconds, done.timed_out, outcome)

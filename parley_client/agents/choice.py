@@ -135,12 +135,18 @@ def _check_model(agent: Agent, model: str, source: str, agent_option: str) -> No
         )
 
 
-def check_installed(agent: Agent, *, writes: bool, option: str) -> None:
+def check_installed(agent: Agent, *, writes: bool, option: str, chosen: bool = True) -> None:
+    """And that a sandbox confines a worker which no person has `chosen`."""
+    title, program = agent.harness.title, agent.harness.program
     if agent.installed:
+        if writes and not chosen and not agent.one_shot.confinement(True):
+            raise ParleyError(
+                "missing_program",
+                f"No sandbox confines {title} here. To use it all the same, choose "
+                f"{agent.harness.name} with `{option}` or in {FILE}.",
+            )
         return
-    words = (
-        f"{agent.harness.title} is not installed: there is no `{agent.harness.program}` on PATH."
-    )
+    words = f"{title} is not installed: there is no `{program}` on PATH."
     if others := _installed(writes):
         names = " or ".join(each.harness.name for each in others)
         words += f" Install it, or choose {names} with `{option}` or in {FILE}."

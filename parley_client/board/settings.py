@@ -210,8 +210,8 @@ def titles(settings: Settings) -> str:
 
 def check_installed(settings: Settings) -> None:
     for name, seat in SEATS.items():
-        agent = seated(settings, name).agent
-        choice.check_installed(agent, writes=seat.writes, option=_options(name)[0])
+        agent, _, chosen, _ = seated(settings, name)
+        choice.check_installed(agent, writes=seat.writes, option=_options(name)[0], chosen=chosen)
 
 
 def warnings(settings: Settings) -> list[str]:
@@ -226,9 +226,8 @@ def warnings(settings: Settings) -> list[str]:
         check_installed(settings)
     except ParleyError as missing:  # Only a dry run gets this far.
         found.append(missing.message)
-    unpriced = {
-        r: c.agent for r, c in _by_role(settings).items() if not c.agent.can(Capability.COST)
-    }
+    agents = {role: chosen.agent for role, chosen in _by_role(settings).items()}
+    unpriced = {role: agent for role, agent in agents.items() if not agent.can(Capability.COST)}
     if settings.max_cost is not None and unpriced:
         roles = _joined("workers" if role == "worker" else role for role in unpriced)
         silent = _joined(agent.harness.title for agent in unpriced.values())

@@ -1,4 +1,4 @@
-"""The program behind fakes.py: `fake_agent.py DIRECTORY claude|codex ARGUMENT...`."""
+"""The program behind fakes.py: `fake_agent.py DIRECTORY PROGRAM ARGUMENT...`."""
 
 import fcntl
 import json
@@ -27,6 +27,8 @@ def holds(path, text):
 
 
 def choose(script, call, earlier):
+    if call["model"] in script["refused"]:
+        return None, {"end": "http_error", "status": 404, "words": f"no model {call['model']}"}
     names = (call["role"], call["role"].partition(":")[0])
     for rule in script["rules"]:
         fits = rule["role"] in names and rule["prompt"] in call["stdin"]
@@ -39,18 +41,17 @@ def choose(script, call, earlier):
     return None, {"end": "crash", "words": f"no step is scripted for {call['role']}"}
 
 
-def record(directory, argv):
-    """Returns the call and its step."""
+def record(directory, argv, resumed):
+    """Returns the call and its step. `resumed` is the thread that it was told to continue."""
     prompt = sys.stdin.buffer.read().decode("utf-8", "replace")
     call = {"role": role_of(prompt), "argv": argv, "stdin": prompt, "env": dict(os.environ)}
-    call |= {"cwd": os.getcwd(), "pid": os.getpid(), "resumed": "resume" in argv, "thread": None}
+    call |= {"cwd": os.getcwd(), "pid": os.getpid(), "resumed": bool(resumed)}
+    call |= {"program": argv[0], "model": option(argv, "--model") or "default"}
     with open(f"{directory}/calls.jsonl", "a+") as log, open(f"{directory}/script.json") as script:
         fcntl.flock(log, fcntl.LOCK_EX)
         log.seek(0)
         earlier = [json.loads(line) for line in log]
-        if argv[0] == "codex":
-            fresh = f"00000000-0000-7000-8000-{len(earlier):012x}"
-            call["thread"] = argv[argv.index("resume") + 1] if call["resumed"] else fresh
+        call["thread"] = resumed or f"00000000-0000-7000-8000-{len(earlier):012x}"
         call["script"], step = choose(json.load(script), call, earlier)
         log.write(json.dumps(call) + "\n")
     return call, step
@@ -95,42 +96,57 @@ def option(argv, name):
     return next((each.partition("=")[2] for each in argv if each.startswith(f"{name}=")), None)
 
 
+def as_text(step):
+    said = step.get("answer", "ok")
+    return said if isinstance(said, str) else json.dumps(said)
+
+
+def add_turn(directory, call, cost=0):
+    """Returns the thread's turns and cost so far, which is what the programs report."""
+    with open(f"{directory}/{call['thread']}.turns", "a+") as turns:
+        print(cost, file=turns)
+        turns.seek(0)
+        costs = list(map(float, turns))
+    return len(costs), sum(costs)
+
+
 def claude(directory, argv):
-    _, step = record(directory, argv)
+    call, step = record(directory, argv, option(argv, "--resume"))
     act(directory, step)
-    cost = step.get("cost", 0.01)
-    result = {"subtype": "success", "is_error": False, "result": "ok", "total_cost_usd": cost}
-    result["usage"] = {"input_tokens": 1000, "cache_read_input_tokens": 0, "output_tokens": 100}
-    if step["end"] == "http_error":
-        result |= {"is_error": True, "api_error_status": step["status"], "total_cost_usd": 0}
-        result["result"] = f"API Error: Request rejected ({step['status']})"
-        result["usage"] = dict.fromkeys(result["usage"], 0)
+    cost, failed = step.get("cost", 0.01), step["end"] == "http_error"
+    turns, total = (0, 0) if failed else add_turn(directory, call, cost)
+    result = {"subtype": "success", "is_error": False, "result": as_text(step)}
+    result |= {"total_cost_usd": total, "session_id": call["thread"]}
+    result["usage"] = {"input_tokens": 1000 * turns, "output_tokens": 100 * turns}
+    if failed:
+        result |= {"is_error": True, "api_error_status": step["status"]}
+        result["result"] = step.get("words", f"API Error: Request rejected ({step['status']})")
     elif cost >= float(option(argv, "--max-budget-usd") or "inf"):
         result |= {"is_error": True, "subtype": "error_max_budget_usd"}
         result["errors"] = ["Reached maximum budget"]
-    elif step["end"] == "answer":
-        result |= {"structured_output": step["answer"], "result": json.dumps(step["answer"])}
+    elif step["end"] == "answer" and option(argv, "--json-schema"):
+        result["structured_output"] = step["answer"]
     emit("result", **result)
     return int(result["is_error"])
 
 
 def codex(directory, argv):
     os.chdir(option(argv, "--cd") or ".")
-    call, step = record(directory, argv)
+    resumed = argv[argv.index("resume") + 1] if "resume" in argv else None
+    call, step = record(directory, argv, resumed)
     emit("thread.started", thread_id=call["thread"])
     emit("turn.started")
     act(directory, step)
     if step["end"] == "http_error":
-        message = f"exceeded retry limit, last status: {step['status']}"
+        said = [step["status"] and f"unexpected status {step['status']}", step.get("words")]
+        message = ": ".join(filter(None, said))
         emit("error", message=message)
         emit("turn.failed", error={"message": message})
         return 1
     if step["end"] == "answer":
-        emit("item.completed", item={"type": "agent_message", "text": step["answer"]})
-    with open(f"{directory}/{call['thread']}.turns", "ab") as turns:  # Codex counts by thread.
-        turns.write(b".")
-        count = turns.tell()
-    emit("turn.completed", usage={"input_tokens": 1000 * count, "output_tokens": 100 * count})
+        emit("item.completed", item={"type": "agent_message", "text": as_text(step)})
+    turns, _ = add_turn(directory, call)
+    emit("turn.completed", usage={"input_tokens": 1000 * turns, "output_tokens": 100 * turns})
     return 0
 
 

@@ -7,7 +7,7 @@
     ...
     assert "is not done" in agents.calls("worker:a")[1].stdin
 
-The roles are `coordinator` (plans), `triage` (the coordinator, given blockers), `critic`,
+Any program can play any role: `coordinator` (plans), `triage` (the coordinator, given blockers), `critic`,
 `reviewer`, `worker:UNIT`, and `worker` for every other unit. Each call takes the role's next step,
 and the last one repeats. Unscripted, critic and reviewer say GOOD, and the others crash.
 
@@ -31,7 +31,7 @@ _PROGRAM = Path(__file__).with_name("fake_agent.py")
 
 
 def answer(value, **options):
-    """Claude's structured output, or a worker's last words."""
+    """A reader's JSON object, or a worker's last words."""
     return {"end": "answer", "answer": value, **options}
 
 
@@ -55,12 +55,17 @@ def edit(files, say="Done.", **options):
 
 
 def no_answer(**options):
-    """Claude exits 0, without structured output."""
+    """It exits 0, without an object."""
     return {"end": "no_answer", **options}
 
 
 def http_error(status, **options):
+    """`words="..."` are what the program says of it."""
     return {"end": "http_error", "status": status, **options}
+
+
+def outage(**options):
+    return http_error(None, words="Connection refused", **options)
 
 
 def rate_limit(**options):
@@ -86,7 +91,7 @@ class Agents:
             command = shlex.join([sys.executable, "-IS", str(_PROGRAM), str(directory), name])
             (self.bin / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
             (self.bin / name).chmod(0o755)
-        self._roles, self._rules = {}, []
+        self._roles, self._rules, self._refused = {}, [], []
         self.script("critic", good())
         self.script("reviewer", good())
 
@@ -104,8 +109,17 @@ class Agents:
         self._rules.append({"role": role, "step": step, "prompt": prompt, "holds": holds or {}})
         self._save()
 
+    def refuse(self, *models):
+        """The provider knows none of these. A call for one takes no step."""
+        self._refused = models
+        self._save()
+
     def calls(self, role=None):
-        """Those begun so far: `role`, `argv`, `stdin`, `env`, `cwd`, `pid`, `thread`, `resumed`."""
+        """Those begun so far.
+
+        Each has `role`, `program`, `model`, `argv`, `stdin`, `env`, `cwd`, `pid`, `thread` and
+        `resumed`.
+        """
         calls = [SimpleNamespace(**each) for each in self._read("calls.jsonl")]
         return [each for each in calls if role in (None, each.role, each.role.partition(":")[0])]
 
@@ -124,5 +138,6 @@ class Agents:
 
     def _save(self):
         scratch = self.directory / "script.new"
-        scratch.write_text(json.dumps({"roles": self._roles, "rules": self._rules}, default=str))
+        script = {"roles": self._roles, "rules": self._rules, "refused": self._refused}
+        scratch.write_text(json.dumps(script, default=str))
         scratch.replace(self.directory / "script.json")
