@@ -1,17 +1,18 @@
-"""A `codex exec` worker that can write one directory."""
+"""`codex exec` in its sandbox: a reader, or a worker that can write one directory."""
 
 import json
 import os
 import re
-import tomllib
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from parley_client.harnesses.codex import setup
+from parley_client.harnesses.codex import setup, strict_schemas
 from parley_client.harnesses.codex.home import THREAD_ID
 from parley_client.harnesses.configuring import MCP_ARGUMENTS, MCP_NAME
+from parley_client.harnesses.configuring.layers import Reader, at, strings, table
 from parley_client.harnesses.one_shot import (
+    CONVENTIONS,
     Capability,
     Failure,
     Outcome,
@@ -19,19 +20,19 @@ from parley_client.harnesses.one_shot import (
     ending,
     failure_of,
     in_words,
+    model_option,
     objects,
+    scratch_file,
     tokens,
 )
 from parley_client.harnesses.table import BY_NAME
 
 PROGRAM = BY_NAME["codex"].program
-CAPABILITIES = frozenset({Capability.WRITES, Capability.CONFINED_WRITES, Capability.RESUME})
+CAPABILITIES = frozenset(Capability) - {Capability.COST}
 DEFAULT_MODEL = "gpt-5.6-terra"
 OWN_MODELS = r"(gpt|codex|o\d)\b"
 
 _SETTINGS = (
-    "sandbox_workspace_write.writable_roots=[]",  # `parley setup` puts the store there.
-    "sandbox_workspace_write.network_access=false",  # It would open the daemon's socket too.
     'approval_policy="never"',
     "features.unbounded_connection_retries=false",  # Or it waits for a dead provider for ever.
 )
@@ -41,7 +42,7 @@ MODEL_WARNINGS: dict[str, str] = {}
 
 
 def confinement(writes: bool) -> str:
-    return "Codex's sandbox"
+    return "Codex's sandbox" if writes else "Codex's read-only sandbox"
 
 
 def variables(question: Question) -> dict[str, str]:
@@ -49,22 +50,23 @@ def variables(question: Question) -> dict[str, str]:
 
 
 def arguments(question: Question) -> list[str]:
-    """It can write the question's directory (but not its `.git`), /tmp and $TMPDIR.
-
-    A temporary directory that holds a guarded one is left read-only.
-    """
-    guarded = [Path(each).resolve() for each in question.guarded]
-    settings = [*_SETTINGS, _without_our_tools()]
-    temporary = {"slash_tmp": "/tmp", "tmpdir_env_var": os.environ.get("TMPDIR")}
-    for name, root in temporary.items():
-        if root and any(each.is_relative_to(Path(root).resolve()) for each in guarded):
-            settings.append(f"sandbox_workspace_write.exclude_{name}=true")
+    own = Reader().layer(setup.config_path()).data
+    settings = [*_SETTINGS, _distrust(question.directory), _without_our_tools(own)]
+    if question.writes:
+        options = ["--sandbox=workspace-write"]  # A resumed thread does not remember it.
+        settings += _for_worker(question, own)
+    else:
+        options = ["--sandbox=read-only"]
+        settings.append("project_doc_max_bytes=0")  # No AGENTS.md, which a worker may have written.
+    if question.schema is not None:
+        schema = scratch_file(question, "schema.json", strict_schemas.strict(question.schema))
+        options.append(f"--output-schema={schema}")
     return [
         PROGRAM,
         "exec",
-        f"--model={question.model}",
+        *model_option(question),
         f"--cd={question.directory}",
-        "--sandbox=workspace-write",  # A resumed thread does not remember it.
+        *options,
         "--ignore-rules",  # A command that a rule allows, as ours do, runs outside the sandbox.
         *(f"--config={each}" for each in settings),
         *(["resume", question.thread] if question.thread else []),
@@ -73,17 +75,50 @@ def arguments(question: Question) -> list[str]:
     ]
 
 
-def _without_our_tools() -> str:
+def _for_worker(question: Question, own: dict[str, Any]) -> Iterator[str]:
+    """It can write the question's directory (but not its `.git`), /tmp and $TMPDIR.
+
+    A temporary directory that holds a guarded one is left read-only.
+    """
+    yield "sandbox_workspace_write.writable_roots=[]"  # `parley setup` puts the store there.
+    yield "sandbox_workspace_write.network_access=false"  # It would open the daemon's socket too.
+    guarded = [Path(each).resolve() for each in question.guarded]
+    temporary = {"slash_tmp": "/tmp", "tmpdir_env_var": os.environ.get("TMPDIR")}
+    for name, root in temporary.items():
+        if root and any(each.is_relative_to(Path(root).resolve()) for each in guarded):
+            yield f"sandbox_workspace_write.exclude_{name}=true"
+    # Codex reads no AGENTS.md in a tree that it does not trust.
+    instructions = "\n\n".join(strings([own.get("developer_instructions"), CONVENTIONS]))
+    yield f"developer_instructions={_quoted(instructions)}"
+
+
+def _distrust(directory: Path) -> str:
+    """A trusted tree's `.codex` can start MCP servers and hooks outside the sandbox.
+
+    A linked worktree inherits trust, and each directory up to the project's root has its own.
+    """
+    ways = (directory.absolute(), directory.resolve())
+    paths = [str(each) for way in ways for each in (way, *way.parents)]
+    return _table("projects", dict.fromkeys(paths, '{trust_level="untrusted"}'))
+
+
+def _without_our_tools(own: dict[str, Any]) -> str:
     """Parley's MCP tools run outside the sandbox, under whatever name the user has given them."""
     # Codex refuses an entry with no command, so this one is whole even if set-up has made none.
     servers = {MCP_NAME: '{command="parley",enabled=false}'}
-    with suppress(OSError, ValueError, AttributeError, TypeError):  # Codex refuses such a file.
-        config = tomllib.loads(Path(setup.config_path()).read_text("utf-8-sig"))
-        for name, server in config.get("mcp_servers", {}).items():
-            if name == MCP_NAME or " ".join(MCP_ARGUMENTS) in " ".join(server.get("args", ())):
-                servers[name] = "{enabled=false}"
-    entries = (f"{json.dumps(name, ensure_ascii=False)}={off}" for name, off in servers.items())
-    return f"mcp_servers={{{','.join(entries)}}}"
+    for name, server in table(own, "mcp_servers").items():
+        if name == MCP_NAME or " ".join(MCP_ARGUMENTS) in " ".join(strings(at(server, "args"))):
+            servers[name] = "{enabled=false}"
+    return _table("mcp_servers", servers)
+
+
+def _table(name: str, entries: dict[str, str]) -> str:
+    """Inline, since Codex splits a key of `--config` at every dot."""
+    return f"{name}={{{','.join(f'{_quoted(key)}={value}' for key, value in entries.items())}}}"
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def outcome(code: int | None, stdout: bytes, stderr: bytes) -> Outcome:
@@ -96,7 +131,7 @@ def outcome(code: int | None, stdout: bytes, stderr: bytes) -> Outcome:
                 if THREAD_ID.fullmatch(thread):
                     found = found._replace(thread=thread)
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
-                found = found._replace(answer=text)
+                found = found._replace(answer=strict_schemas.answer(text))
             case {"type": "turn.completed"}:
                 completed, found = True, _with_usage(found, event.get("usage"))
             case {"type": "turn.failed", "error": {"message": str(message)}}:
