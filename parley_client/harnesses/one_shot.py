@@ -77,7 +77,7 @@ class Capability(Enum):
 
     READ_ONLY = "answer without being able to write"
     WRITES = "edit files and run commands"
-    CONFINED_WRITES = "write in one directory and no other"
+    CONFINED_WRITES = "write in one directory and no other, with nothing else installed"
     SCHEMA = "answer in a JSON schema"
     COST = "report its cost"
     RESUME = "continue an earlier conversation"

@@ -26,7 +26,8 @@ from parley_client.harnesses.one_shot import (
 from parley_client.harnesses.table import BY_NAME
 
 PROGRAM = BY_NAME["claude"].program
-CAPABILITIES = frozenset(Capability)
+# Its sandbox needs programs that a machine may lack: see `confinement`.
+CAPABILITIES = frozenset(Capability) - {Capability.CONFINED_WRITES}
 DEFAULT_MODEL = "fable"
 OWN_MODELS = r"(claude|fable|opus|sonnet|haiku)\b"
 MODEL_WARNINGS = {"fable": "Claude Code may bill fable to usage credits, and does not ask first."}
