@@ -21,7 +21,7 @@ async def plan(run: Run, step: Step) -> None:
         problems=problems,
         advice=run.advice(step),
     )
-    answer = await roles.ask(run, step, run.settings.orch_model, prompt, contract.SCHEMA)
+    answer = await roles.ask(run, step, "orch", prompt, contract.SCHEMA)
     step.evidence["plan"] = answer
     try:
         planned = contract.parse(

@@ -4,57 +4,111 @@ import errno
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import attrs
 import trio
 
+from parley_client.agents import choice
 from parley_client.board import artifacts, contract, location, settings
 from parley_client.board.run import Brief
+from parley_client.board.runnable import CHECK, Runnable
 from parley_client.errors import Fix, Fixable, ParleyError
-from parley_client.repo import commands, differences, git, places
+from parley_client.harnesses.table import HARNESSES
+from parley_client.repo import commands, differences, git, places, project_file
+from parley_client.repo.project_file import ProjectFile
 from parley_client.repo.snapshots import Snapshot, WorkTree
 from parley_client.store.home import Store
 from parley_client.text.command_lines import Blank, command
 from parley_client.text.lists import named
-
-_PROGRAMS = [agent.harness.program for agent in settings.AGENTS]
 
 
 class Request(NamedTuple):
     run: str
     brief: Brief
     contract: contract.Contract | None
+    notes: list[tuple[str, str]]
+    """What the user should hear at once: each a code and a text."""
 
 
 def request(
-    task: str | None, project: str, file: str | None, label: str | None, chosen: settings.Settings
+    task: str | None,
+    project: str,
+    file: str | None,
+    label: str | None,
+    given: Mapping[str, Any] | settings.Settings,
 ) -> Request:
-    root = Path(project).resolve()
-    if not project or not root.is_dir():
-        raise ParleyError("usage", f"`project` {project!r} is not a directory.")
-    with suppress(ParleyError, OSError):  # `check_project` reports it.
-        if (top := git.top_level(root)).samefile(root):
-            root = top  # As the disk spells it, where letter case is ignored.
+    """`given` holds the flags, as for `settings.resolve`."""
+    root, known, notes = _directory(project), ProjectFile(), []
+    if top := _as_top(root):
+        root, known = top, project_file.read(top)
+        if unused := project_file.unused_edit(root):
+            notes.append(("uncommitted_project_file", unused))
+    chosen = given if isinstance(given, settings.Settings) else _settings(given, root, known)
+    if chosen.worktree_setup is not None:
+        commands.split(chosen.worktree_setup)
+    runnable = Runnable.of(root, known, chosen)
     ready = None
     if file is not None:
-        document = contract.read(file)
-        ready = contract.parse(document, task=task, max_units=chosen.max_units, project=root)
+        ready = contract.parse(
+            contract.read(file),
+            task=task,
+            max_units=chosen.max_units,
+            project=root,
+            runnable=runnable,
+        )
         task = ready.task
     if task is None:
         fix = Fix("Give one, or a contract that holds one:", {"contract": Blank("FILE")})
         raise Fixable("usage", "There is no task.", fix)
-    if chosen.worktree_setup is not None:
-        commands.split(chosen.worktree_setup)
+    problems = (runnable.problem(CHECK + name) for name in known.checks)
+    notes += [("check_cannot_start", f"No plan can use {why}.") for why in problems if why]
     if label is None:
         label = f"{datetime.now():%m%d-%H%M}-{os.urandom(2).hex()}"
-    brief = Brief(settings.check_task(task), str(root), chosen)
+    brief = Brief(settings.check_task(task), str(root), chosen, known)
     check_unused(settings.check_run_id(label))
-    return Request(label, brief, ready)
+    return Request(label, brief, ready, notes)
+
+
+def repository(project: str) -> Path:
+    """The top of the work tree that holds this directory."""
+    return _top_above(_directory(project))
+
+
+def _directory(project: str) -> Path:
+    if not project or not (root := Path(project).resolve()).is_dir():
+        raise ParleyError("usage", f"`project` {project!r} is not a directory.")
+    return root
+
+
+def _top_above(directory: Path) -> Path:
+    try:
+        return git.top_level(directory)
+    except ParleyError as error:
+        raise ParleyError("not_git", f"A run needs a git work tree. {error}") from error
+
+
+def _as_top(root: Path) -> Path | None:
+    """As the disk spells it, where letter case is ignored. `check_project` explains a None."""
+    with suppress(ParleyError, OSError):
+        if (top := git.top_level(root)).samefile(root):
+            return top
+    return None
+
+
+def _settings(given: Mapping[str, Any], root: Path, known: ProjectFile) -> settings.Settings:
+    """A model that the file's own agent cannot run is a mistake in the file, with a line."""
+    for seat, role in known.roles.items():
+        if role.model and (role.agent or given.get(f"{seat}_agent") is None):
+            try:
+                choice.for_role(writes=settings.SEATS[seat].writes, configured=role)
+            except ParleyError as error:
+                keys = ("board", seat, "model")
+                raise project_file.mistake(root, keys, f"is refused. {error}") from error
+    return settings.resolve(given, os.environ, known)
 
 
 def check_unused(run: str) -> None:
@@ -64,10 +118,7 @@ def check_unused(run: str) -> None:
 
 
 def check_project(project: Path) -> None:
-    try:
-        top = git.top_level(project)
-    except ParleyError as error:
-        raise ParleyError("not_git", f"A run needs a git work tree. {error}") from error
+    top = _top_above(project)
     git.check_version(project)
     if top != project:
         fix = Fix("Give the top of the repository:", {"project": str(top)})
@@ -85,12 +136,10 @@ def check_project(project: Path) -> None:
             )
 
 
-def check_machine() -> None:
-    for program in _PROGRAMS:
-        if not shutil.which(program):
-            raise ParleyError("missing_program", f"A run needs `{program}` on PATH.")
-    # The sandbox that confines workers has no network. Another may, and shows at the first write.
-    if os.environ.get(settings.WORKER.harness.sandbox_marker):
+def check_machine(chosen: settings.Settings = settings.DEFAULTS) -> None:
+    settings.check_installed(chosen)
+    # A sandbox that marks itself has no network. Another may, and shows at the first write.
+    if any(os.environ.get(harness.sandbox_marker) for harness in HARNESSES):
         raise _sandboxed("reach the network")
     try:
         trio.run(trio.lowlevel.checkpoint)
@@ -133,7 +182,8 @@ def baseline(work: WorkTree, chosen: settings.Settings) -> tuple[Snapshot, list[
 
 
 def preview(asked: Request, *, allow_non_git: bool) -> dict[str, Any]:
-    project, head, dirty = Path(asked.brief.project), None, list[str]()
+    project, chosen = Path(asked.brief.project), asked.brief.settings
+    head, dirty = None, list[str]()
     try:
         check_project(project)
     except ParleyError as error:
@@ -141,13 +191,18 @@ def preview(asked: Request, *, allow_non_git: bool) -> dict[str, Any]:
             raise
     else:
         with tempfile.TemporaryDirectory(prefix="parley-") as cache:
-            snapshot, dirty = baseline(WorkTree(project, Path(cache)), asked.brief.settings)
+            snapshot, dirty = baseline(WorkTree(project, Path(cache)), chosen)
         head = snapshot.head or "no commit yet"
     return {
         "dryRun": True,
-        **attrs.asdict(asked.brief),
+        "task": asked.brief.task,
+        "project": asked.brief.project,
+        "settings": settings.as_flags(chosen),
+        "cast": settings.cast(chosen),
+        "checks": {name: str(it) for name, it in asked.brief.project_file.checks.items()},
+        "setup": list(map(str, Runnable.of(project, asked.brief.project_file, chosen).setup)),
         "head": head,
         "dirty": dirty,
         "units": asked.contract.ids if asked.contract else [],
-        "programs": {program: shutil.which(program) for program in _PROGRAMS},
+        "programs": {program: shutil.which(program) for program in settings.programs(chosen)},
     }

@@ -137,6 +137,13 @@ COMMANDS = {
     "admin prune": Command(
         "messaging.deleting.admin_prune", "Delete idle or named channels", "--days 60 --dry-run"
     ),
+    "board init": Command(
+        "board.init.board_init",
+        "Draft parley.toml, with this project's checks and set-up",
+        "--project .",
+        local=True,
+        on_windows=False,
+    ),
     "board run": Command(
         "board.runs.board_run",
         "Take a task to reviewed, gated changes (also `build-it-out`)",
