@@ -17,7 +17,6 @@ from parley_client.board import artifacts, contract, location, settings
 from parley_client.board.run import Brief
 from parley_client.board.runnable import CHECK, Runnable
 from parley_client.errors import Fix, Fixable, ParleyError
-from parley_client.harnesses.table import HARNESSES
 from parley_client.repo import commands, differences, git, places, project_file
 from parley_client.repo.project_file import ProjectFile
 from parley_client.repo.snapshots import Snapshot, WorkTree
@@ -138,8 +137,8 @@ def check_project(project: Path) -> None:
 
 def check_machine(chosen: settings.Settings = settings.DEFAULTS) -> None:
     settings.check_installed(chosen)
-    # A sandbox that marks itself has no network. Another may, and shows at the first write.
-    if any(os.environ.get(harness.sandbox_marker) for harness in HARNESSES):
+    # The usual worker's sandbox has no network. Another may, and shows at the first write.
+    if os.environ.get(choice.usual(writes=True).harness.sandbox_marker):
         raise _sandboxed("reach the network")
     try:
         trio.run(trio.lowlevel.checkpoint)

@@ -124,7 +124,9 @@ class Command:
     def __str__(self) -> str:
         """As a person would type it at the top of the tree."""
         steps = [f"cd {shlex.quote(self.directory)}"] if self.directory != "." else []
-        steps += [f"export {name}={shlex.quote(value)}" for name, value in self.variables.items()]
+        if self.variables:
+            pairs = (f"{name}={shlex.quote(value)}" for name, value in self.variables.items())
+            steps.append(f"export {' '.join(pairs)}")
         return " && ".join([*steps, self.text])
 
 

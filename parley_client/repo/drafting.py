@@ -80,8 +80,7 @@ class _Project:
 
     def add_check(self, name: str, command: Command) -> None:
         name = re.sub(r"[^A-Za-z0-9_-]+", "-", name)[:60]
-        free = next(it for it in (name, *(f"{name}-{n}" for n in range(2, 99))) if it not in self.checks)
-        self.checks[free] = command
+        self.checks[f"{name}-{len(self.checks) + 1}" if name in self.checks else name] = command
 
     def add_setup(self, *commands: str, makes: str) -> None:
         self.setup += commands
@@ -107,35 +106,41 @@ def _at(data: Any, *keys: str, kind: type = dict) -> Any:
 def _python(project: _Project) -> None:
     manifest = project.manifest("pyproject.toml", tomllib.loads)
     requirements = project.matching(_REQUIREMENTS)
-    is_package = "setup.py" in project.files or any(
-        _at(manifest, key) for key in ("project", "build-system")
-    )
     tests = project.matching(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
-    if not (tests and (manifest or is_package or requirements or project.matching(r"[^/]+\.py"))):
+    if not tests or not (manifest or requirements or project.matching(r"([^/]+/)?[^/]+\.py")):
         return
-    settings = ("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "pytest.ini", *requirements)
-    # Unless the tests are plainly unittest's: that would find none of pytest's, and pass.
-    is_pytest = any("pytest" in project.text(name) for name in (*settings, *tests[:_MOST])) or not any(
-        "unittest" in project.text(name) for name in tests[:_MOST]
-    )
-    folder = tests[0].partition("/")[0]
-    start = "" if "/" not in tests[0] or f"{folder}/__init__.py" in project.files else f" -s {shlex.quote(folder)}"
-    arguments = "-m pytest" if is_pytest else f"-m unittest discover{start}"
-    extras, groups = _at(manifest, "project", "optional-dependencies"), _at(manifest, "dependency-groups")
-    extra = next((name for name in _TEST_GROUPS if name in extras), None)
-    group = next((name for name in _TEST_GROUPS if name in groups), None)
+    arguments = _test_module(project, tests, requirements)
+    extras = _at(manifest, "project", "optional-dependencies")
+    groups = _at(manifest, "dependency-groups")
+    extra = next((name for name in _TEST_GROUPS if name in extras), "")
+    group = next((name for name in _TEST_GROUPS if name in groups), "")
     if "uv.lock" in project.files and shutil.which("uv"):
-        options = "--frozen" + (f" --group {group}" if group else "") + (f" --extra {extra}" if extra else "")
+        # Without --frozen, uv may rewrite its lock file.
+        options = f"--frozen{group and f' --group {group}'}{extra and f' --extra {extra}'}"
         project.add_setup(f"uv sync {options}", makes=".venv")
         project.add_check("test", Command(f"uv run {options} python {arguments}"))
-    elif is_package or requirements or is_pytest:
-        wanted = ["-e", f".[{extra}]" if extra else "."] if is_package else []
-        wanted += [word for name in requirements for word in ("-r", name)]
-        wanted += _requirements(groups, group) if group else []
-        wanted += ["pytest"] if is_pytest and "pytest" not in wanted else []
+        return
+    wanted = [word for name in requirements for word in ("-r", name)] + _requirements(groups, group)
+    if "setup.py" in project.files or {"project", "build-system"} & manifest.keys():
+        wanted = ["-e", f".[{extra}]" if extra else ".", *wanted]
+    if arguments == "-m pytest" and "pytest" not in wanted:
+        wanted.append("pytest")
+    if wanted:
         _in_venv(project, wanted, arguments)
     else:
         project.add_check("test", Command(f"{_interpreter()} {arguments}"))
+
+
+def _test_module(project: _Project, tests: list[str], requirements: list[str]) -> str:
+    """unittest only for tests that are plainly its own: it would find no others, and pass."""
+    settings = ("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "pytest.ini", *requirements)
+    sources = list(map(project.text, tests[:_MOST]))
+    names_pytest = any("pytest" in text for text in (*sources, *map(project.text, settings)))
+    if names_pytest or not all("TestCase" in text for text in sources):
+        return "-m pytest"
+    folder = posixpath.dirname(min(tests, key=lambda path: path.count("/")))
+    is_found = not folder or ("/" not in folder and f"{folder}/__init__.py" in project.files)
+    return "-m unittest" if is_found else f"-m unittest discover -s {shlex.quote(folder)}"
 
 
 def _requirements(groups: dict[str, Any], name: str) -> list[str]:
@@ -177,8 +182,11 @@ def _node(project: _Project) -> None:
     if "turbo.json" in project.files:
         variables["TURBO_FORCE"] = "1"  # A pass that is replayed from a cache proves nothing.
     if _has_tests(manifest):
-        project.add_check("test", Command(f"{build}{tool} run test", variables=variables))
-    tested = [it for it in workspaces if _has_tests(project.manifest(f"{it}/package.json", json.loads))]
+        check = Command(f"{build}{tool} run test", variables=variables)
+        project.add_check(tool if project.checks else "test", check)
+    tested = [
+        it for it in workspaces if _has_tests(project.manifest(f"{it}/package.json", json.loads))
+    ]
     for place in tested[:_MOST]:
         step = f"{build}cd {shlex.quote('./' + place)} && " if build else ""
         check = Command(f"{step}{tool} run test", "." if build else place, variables)
@@ -193,15 +201,16 @@ def _node_install(project: _Project, manifest: dict[str, Any]) -> str:
     own = (_at(manifest, "scripts", when, kind=str) for when in ("preinstall", "postinstall"))
     if any(map(_DOWNLOADS.search, own)):
         project.remarks.append(
-            "package.json has an install script that downloads. "
-            "Remove --ignore-scripts if the checks need that."
+            "An install script here downloads. Remove --ignore-scripts if checks need it."
         )
         return f"{install} --ignore-scripts"
     return install
 
 
 def _workspaces(project: _Project, manifest: dict[str, Any]) -> list[str]:
-    listed = _at(manifest, "workspaces", kind=list) or _at(manifest, "workspaces", "packages", kind=list)
+    listed = _at(manifest, "workspaces", kind=list) or _at(
+        manifest, "workspaces", "packages", kind=list
+    )
     listed += re.findall(r"(?m)^\s*-\s*['\"]?([^'\"#\s]+)", project.text("pnpm-workspace.yaml"))
     shapes = [f"{it.rstrip('/')}/package.json" for it in listed if isinstance(it, str)]
     left_out = [shape[1:] for shape in shapes if shape.startswith("!")]
@@ -220,12 +229,12 @@ def _has_tests(manifest: Any) -> bool:
 def _rust(project: _Project) -> None:
     if "Cargo.toml" in project.files:
         locked = " --locked" if "Cargo.lock" in project.files else ""
-        project.add_check("test", Command(f"cargo test --workspace{locked}"))
+        project.add_check("cargo" if project.checks else "test", Command(f"cargo test --workspace{locked}"))
 
 
 def _go(project: _Project) -> None:
     if "go.mod" in project.files:
-        project.add_check("test", Command("go test ./..."))
+        project.add_check("go" if project.checks else "test", Command("go test ./..."))
 
 
 def _make(project: _Project) -> None:
@@ -253,11 +262,13 @@ _HEAD = """\
 
 def _roles() -> str:
     installed = [harness.name for harness in HARNESSES if shutil.which(harness.program)]
-    return (
-        f"# Each role's agent and model. Installed here: {', '.join(installed) or 'none'}.\n"
-        "# [board.worker]  # Also [board.orch] and [board.review].\n"
-        f'# agent = "{(installed or [HARNESSES[0].name])[-1]}"\n'
-        '# model = "default"'
+    return "\n".join(
+        [
+            f"# A role's agent and model. Installed here: {', '.join(installed) or 'none'}.",
+            "# [board.worker]  # Also [board.orch] and [board.review].",
+            *(f'# agent = "{name}"' for name in installed),
+            '# model = "default"',
+        ]
     )
 
 

@@ -20,7 +20,10 @@ def board_init(run: Invocation) -> None:
     root = preflight.repository(run.args.project)
     file, draft = root / FILE, drafting.draft(root)
     found = project_file.parse(draft.text.encode())
-    checks, setup = {name: str(it) for name, it in found.checks.items()}, list(map(str, found.setup))
+    checks, setup = (
+        {name: str(it) for name, it in found.checks.items()},
+        list(map(str, found.setup)),
+    )
     result = {"file": str(file), "checks": checks, "setup": setup, "text": draft.text}
     if run.args.dry_run:
         run.output.result(result, draft.text.rstrip())
