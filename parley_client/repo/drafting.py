@@ -229,7 +229,9 @@ def _has_tests(manifest: Any) -> bool:
 def _rust(project: _Project) -> None:
     if "Cargo.toml" in project.files:
         locked = " --locked" if "Cargo.lock" in project.files else ""
-        project.add_check("cargo" if project.checks else "test", Command(f"cargo test --workspace{locked}"))
+        project.add_check(
+            "cargo" if project.checks else "test", Command(f"cargo test --workspace{locked}")
+        )
 
 
 def _go(project: _Project) -> None:
