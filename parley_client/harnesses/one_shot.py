@@ -126,6 +126,8 @@ class Outcome(NamedTuple):
     output_tokens: int = 0
     cost: float | None = None
     """In US dollars, for the whole thread too. None is unknown, which is not the same as free."""
+    this_run_only: bool = False
+    """The tokens and cost leave out the thread's earlier runs."""
 
 
 class OneShot(Protocol):

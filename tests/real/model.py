@@ -89,21 +89,42 @@ class Model:
         """and further headers."""
         self.failed = 0
         """How many requests have got it."""
+        self.cuts_streams = False
+        """Whether each answer ends after its first event."""
         self.respond = None
         """A function from a request to its answer, in place of scripts and notices."""
         self._following = False
         self._reply = None
         self._cued, self._started = [], []
         self._lock = threading.Lock()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.model = self
+        self._bind(0)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         """Without /v1."""
+        self._serve()
+
+    def _bind(self, port):
+        self._server = ThreadingHTTPServer(("127.0.0.1", port), _Handler, bind_and_activate=False)
+        self._server.model = self
+        self._server.server_bind()
+
+    def _serve(self):
+        self._server.server_activate()
         threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
+        self.is_connected = True
 
     def close(self):
-        self._server.shutdown()
+        if self.is_connected:
+            self._server.shutdown()
         self._server.server_close()
+
+    def disconnect(self):
+        """Refuse new connections until `reconnect`. The port stays ours."""
+        self.close()
+        self._bind(self._server.server_port)
+        self.is_connected = False
+
+    def reconnect(self):
+        self._serve()
 
     def script(self, *steps, say="ok"):
         """It starts when its `cue` reaches the model."""
@@ -199,6 +220,8 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(content)
         answer = model.answer(Request(self.headers, body, list(protocol.entries(body))))
         events = protocol.events(answer, body, uuid.uuid4().hex)
+        if model.cuts_streams:
+            del events[1:]
         with suppress(ConnectionError):  # A harness may abandon a request.
             self.send_response(200)
             self.send_header("Content-Type", "text/event-stream")

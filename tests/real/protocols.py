@@ -134,6 +134,8 @@ class ChatCompletions:
             delta, stop = {"content": answer}, "stop"
         choices = [{"delta": {"role": "assistant"} | delta}, {"delta": {}, "finish_reason": stop}]
         chunks = [{"id": identifier, "choices": [{"index": 0} | choice]} for choice in choices]
+        usage = {"prompt_tokens": 1000, "completion_tokens": 10, "total_tokens": 1010}
+        chunks.append({"id": identifier, "choices": [], "usage": usage})
         return [*(f"data: {json.dumps(chunk)}" for chunk in chunks), "data: [DONE]"]
 
 
