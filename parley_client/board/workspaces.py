@@ -1,15 +1,33 @@
-"""Where a run builds: the project's own work tree, or a worktree for each unit."""
+"""Where a run builds: the project's own work tree, or a worktree for each unit.
+
+With worktrees, every agent and every check works in one. The project is then only the *checkout*:
+the run's changes are merged into it, and the user may go on saving files there.
+"""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
+import trio
+
+from parley_client.board import checkout, outputs, scope
 from parley_client.board.artifacts import Artifacts
 from parley_client.board.run import Run, Step, blocking
+from parley_client.board.runnable import Runnable
 from parley_client.errors import ParleyError
 from parley_client.repo import clutter, differences, git, places, worktrees
-from parley_client.repo.snapshots import Snapshot, WorkTree
+from parley_client.repo.snapshots import Snapshot, WorkTree, require_seal
+from parley_client.store.folder import Folder
 from parley_client.text.lists import named
+
+T = TypeVar("T")
+
+# The worktrees of the whole tree's gate, and of a reader. No unit's id begins so.
+_WHOLE, _READ = "_whole", "_read"
+_SETTINGS = trio.lowlevel.RunVar[trio.Lock]("settings")
 
 
 def project_tree(artifacts: Artifacts, project: Path) -> WorkTree:
@@ -45,11 +63,107 @@ async def keep(run: Run, tree: str) -> str:
     return tree
 
 
-async def require_tree(run: Run, step: Step, tree: str | None, *, fresh: bool = False) -> Snapshot:
-    """The project, which must hold `tree`, if given, and otherwise be as at the baseline."""
-    work = project_tree(run.artifacts, run.project)
-    now = await blocking(work.snapshot, fresh=fresh, sealed=run.baseline)
-    if problems := await blocking(drift, run.project, run.baseline, now, tree or now.tree):
+async def alone(function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+    """As `blocking`, for what reads git's settings: it waits until no set-up is running."""
+    async with _settings_lock():
+        return await blocking(function, *args, **kwargs)
+
+
+def _settings_lock() -> trio.Lock:
+    """All worktrees share git's settings, and a set-up may change them until it is over."""
+    lock = _SETTINGS.get(trio.Lock())
+    _SETTINGS.set(lock)
+    return lock
+
+
+async def look(place: WorkTree, sealed: Snapshot, *, fresh: bool = False) -> Snapshot:
+    return await alone(place.snapshot, sealed=sealed, fresh=fresh)
+
+
+async def without_outputs(
+    run: Run, step: Step, place: WorkTree, tree: str, before: Snapshot, now: Snapshot
+) -> Snapshot:
+    """How the place is once its outputs are as in `tree`, and new ignored ones have gone."""
+    if not (patterns := outputs.declared(run)):
+        return now
+    is_output = partial(scope.covers, patterns)
+    if not (taken := await alone(outputs.take_back, place, tree, before, now, is_output)):
+        return now
+    step.evidence["outputs"] = sorted({*step.evidence.get("outputs", []), *taken})
+    return await look(place, before)
+
+
+async def new_worktree(
+    run: Run, step: Step, name: str, tree: str, *, prepared: bool = True
+) -> tuple[WorkTree, Snapshot]:
+    """It holds `tree`, and takes the place of any earlier one with that name."""
+    if (earlier := unit_path(run, name)).exists():
+        await discard(run, earlier)
+    place = unit_tree(run, name, step.claim)  # With that one gone, it may be elsewhere.
+    path = unit_path(run, name)
+    Folder(str(path.parent)).create()
+    async with _settings_lock():
+        await blocking(require_seal, run.project, run.baseline)  # Or a planted filter would run.
+        await blocking(worktrees.create, run.project, path, head=run.baseline.head, tree=tree)
+        if prepared:
+            await _set_up(run, step, path)
+        await blocking(require_seal, run.project, run.baseline)
+        now = await blocking(place.snapshot)
+    now = await without_outputs(run, step, place, tree, now, now)
+    if changes := await blocking(differences.changes, run.project, tree, now.tree):
+        step.entry.outputs = paths = [change.path for change in changes]
+        step.end(
+            "paused",
+            f"Setting up the worktree may change only ignored files, not {named(paths)}. "
+            "If that does no harm, declare it with --output PATH",
+        )
+    return place, now
+
+
+async def _set_up(run: Run, step: Step, path: Path) -> None:
+    checks = run.checks(path)
+    setup = Runnable.of(run.project, run.brief.project_file, run.settings).setup
+    if failed := await checks.set_up(setup, with_credentials=True):
+        step.end("paused", f"`worktree_setup` failed: {failed.failure}")
+
+
+async def discard(run: Run, path: Path) -> None:
+    await blocking(worktrees.remove, run.project, path)
+
+
+async def for_checks(run: Run, step: Step) -> tuple[WorkTree, Snapshot]:
+    """A place that holds the run's tree and nothing else, ready for its commands."""
+    place = project_tree(run.artifacts, run.project)
+    if not run.settings.worktrees:
+        return place, await require_tree(run, step, run.state.tree, fresh=True)
+    await blocking(checkout.account_for, run, step, await look(place, run.baseline))
+    step.evidence["worktree"] = True
+    return await new_worktree(run, step, _WHOLE, run.state.tree)
+
+
+async def for_reading(run: Run, step: Step) -> tuple[WorkTree, Snapshot]:
+    """A place that holds the run's tree. The reviewer's is just as the last gate left it."""
+    green = run.state.last("integrate") if step.name == "review" else None
+    if run.settings.worktrees and not green:
+        return await new_worktree(run, step, _READ, run.state.tree, prepared=False)
+    if green and run.read(green).get("worktree"):
+        await alone(require_seal, run.project, run.baseline)
+        place = unit_tree(run, _WHOLE, green.claim)
+        now = await blocking(place.snapshot)
+    else:  # Also where a release ran the gate, which it did in the project.
+        place = project_tree(run.artifacts, run.project)
+        now = await require_tree(run, step, run.state.tree)
+    if green and run.read(green)["stateSha256"] not in (now.digest, now.as_released().digest):
+        step.end("fatal", "The repository changed before the review")
+    return place, now
+
+
+async def require_tree(run: Run, step: Step, tree: str, *, fresh: bool = False) -> Snapshot:
+    """The project, which must hold `tree`, and otherwise be as at the baseline."""
+    place = project_tree(run.artifacts, run.project)
+    now = await look(place, run.baseline, fresh=fresh)
+    now = await without_outputs(run, step, place, tree, run.baseline, now)
+    if problems := await blocking(_drift, run, now, tree):
         step.evidence["problems"] = problems
         step.end("fatal", f"The project changed outside any unit: {'; '.join(problems)}")
     return now
@@ -59,6 +173,51 @@ def drift(project: Path, baseline: Snapshot, now: Snapshot, tree: str) -> list[s
     paths = [change.path for change in differences.changes(project, tree, now.tree)]
     violations = differences.between(project, baseline, now).violations
     return [*violations, named(paths)] if paths else violations
+
+
+def _drift(run: Run, now: Snapshot, tree: str) -> list[str]:
+    """As `drift`, but for outputs."""
+    found = outputs.apart(run, differences.between(run.project, run.baseline, now))
+    paths = outputs.changed(run, tree, now.tree)
+    return [*found.violations, named(paths)] if paths else found.violations
+
+
+def check_unchanged(run: Run) -> None:
+    """For `resume`. A refusal, unlike BLOCKED, lets the user put things back and try again."""
+    state = run.state
+    if state.writer and run.settings.worktrees:  # Its merge will judge what the files hold.
+        return
+    now = project_tree(run.artifacts, run.project).snapshot(sealed=run.baseline)
+    if run.settings.worktrees:
+        problems = checkout.collisions(run, now)
+    elif state.writer:
+        problems = _strays(run, now)
+    else:
+        last = next((entry for entry in reversed(state.entries) if entry.left), None)
+        is_by_a_check = last is not None and bool(last.outputs)
+        problems = _drift(run, now, last.tree if last and is_by_a_check else state.left)
+        # A worker's own faults are for its gate, which lets it try again.
+        awaits_gate = now.tree == state.left != state.tree and now.head == run.baseline.head
+        if awaits_gate and not is_by_a_check:
+            return
+    if problems:
+        raise ParleyError(
+            "changed_since",
+            f"The project has changed since run {run.artifacts.run} stopped: "
+            f"{'; '.join(problems)}. Put that back and resume, or start a new run. If a check "
+            "wrote a file, you may declare it instead, with --output PATH.",
+        )
+
+
+def _strays(run: Run, now: Snapshot) -> list[str]:
+    """They may be the user's, made since the crash, and a retry would tell the worker to revert."""
+    state = run.state
+    unrecorded, unpassed = (
+        set(outputs.changed(run, tree, now.tree)) for tree in (state.left, state.tree)
+    )
+    strays = scope.outside(run.contract.unit(state.writer).scope, sorted(unrecorded & unpassed))
+    whose = f"outside the scope of unit {state.writer}, whose worker may have written it"
+    return [f"{named(strays)}, {whose}"] if strays else []
 
 
 def changes_in_words(found: differences.Differences) -> str:

@@ -20,7 +20,7 @@ CONFIG = "git config"
 # Not all of info/: `git gc` rewrites info/refs.
 _SEALED = ("exclude", "attributes", "sparse-checkout", "grafts")
 _HARMLESS = re.compile(
-    # Where branches come from and go. Not `mergeoptions`, `uploadpack` or `vcs`: they name programs.
+    # Where branches come from and go. Not `mergeoptions` or `uploadpack`: they name programs.
     r"branch\.(.+\.(remote|pushremote|merge|rebase|description)|autosetup(merge|rebase)|sort)"
     r"|remote\.(.+\.(url|pushurl|fetch|push|tagopt|prune|prunetags|followremotehead)|pushdefault)"
     r"|submodule\.(.+\.(url|branch)|(.+\.)?active)"

@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from parley_client.repo.clutter import is_clutter
-from parley_client.repo.git import git, names
+from parley_client.repo.git import git, names, scratch_index
 
 # Tools fill these as they run, and some make them ignore themselves.
 _CACHES = re.compile(
@@ -66,7 +66,7 @@ def ignored(root: Path, index: Path) -> list[str]:
     ]
 
 
-def _listed(root: Path, index: Path | None) -> list[str]:
+def _listed(root: Path, index: Path) -> list[str]:
     options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
     paths = sorted(names(git(root, "ls-files", *options, index=index)))
     return [
@@ -89,13 +89,18 @@ def expanded(root: Path, ignored_paths: Iterable[str]) -> Iterator[str]:
         yield from files_under(root, entry) if entry.endswith("/") else [entry]
 
 
+def is_among(ignored_paths: list[str], path: str) -> bool:
+    """Whether a result of `ignored` stands for this file."""
+    return path in ignored_paths or path.startswith(tuple(p for p in ignored_paths if p[-1] == "/"))
+
+
 def is_database(path: str) -> bool:
     """Of the protected files, the kind that tests write."""
     return bool(re.fullmatch(_DATABASE, path, re.IGNORECASE | re.DOTALL))
 
 
-def sources(root: Path, asked_for: Set[str]) -> Iterator[str]:
-    """The ignored files that do not look like a cache's or a build's, and are not protected.
+def sources(root: Path, tree: str, asked_for: Set[str]) -> Iterator[str]:
+    """The ignored files beside `tree` that are not protected, nor look like a cache's or a build's.
 
     A directory whose name is in `asked_for` is not taken for a build's.
     """
@@ -112,7 +117,9 @@ def sources(root: Path, asked_for: Set[str]) -> Iterator[str]:
             directories[:] = [name for name in directories if not is_made(Path(directory, name))]
             yield from (Path(directory, name) for name in found)
 
-    for entry in _listed(root, None):
+    with scratch_index(root, tree) as index:  # In the user's, `git add --force` may have put them.
+        entries = _listed(root, index)
+    for entry in entries:
         is_directory = entry.endswith("/")
         folders = entry.split("/")[:-1]
         if any(is_made(root.joinpath(*folders[: n + 1])) for n in range(len(folders))):
