@@ -38,8 +38,9 @@ def runs(*, changed_since: float = 0) -> list[Item]:
         units = ", ".join(f"{unit['id']}: {unit['step']}" for unit in run["units"])
         progress = f"{run['run']}: round {run['round']}, step {run['step']}"
         details = [each for each in (progress, units, with_flags(run["reason"])) if each]
-        if is_stopped := run["state"] in ("paused", "interrupted"):
-            details.append(f"to go on: {command('board resume', run['run'])}")
+        is_stopped = run["state"] in ("paused", "interrupted")
+        if is_stopped or run["bound"]:
+            details.append("to {to}: {command}".format_map(run["next"][-1]))
         is_over = not is_stopped and run["state"] != "running"
         found.append(Item(BOARD, run["task"], run["state"], details, is_over))
     return found + [Item(BOARD, name, "unreadable", [why]) for name, why in unreadable.items()]

@@ -405,10 +405,8 @@ class State:
             self.reason += f"; {reason}"
 
     def _block(self, reason: str, bound: Bound | None = None) -> None:
-        if (
-            self.terms.version == 1 and self.terms.worktrees
-        ):  # A release removed them at this point.
-            bound = None
+        if self.terms.version == 1 and self.terms.worktrees:
+            bound = None  # The release removed the worktrees of a blocked run.
         self.blocks += 1
         self._blocked_at, self.bound = self.step, bound
         self.step, self.reason, self.paused = "blocked", reason, False

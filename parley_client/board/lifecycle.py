@@ -1,25 +1,27 @@
 """Starts or resumes a run under its locks, and sees it to an end, a pause or an interruption."""
 
 import shutil
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import attrs
 import trio
 
-from parley_client.board import loop, planning, preflight, scope, workspaces
+from parley_client.board import bounds, loop, next_steps, planning, preflight, scope, settings, workspaces
 from parley_client.board.artifacts import Artifacts, encode, holding_project
-from parley_client.board.ledger import Entry, Terms
+from parley_client.board.ledger import Entry
 from parley_client.board.location import channel_of
 from parley_client.board.mirror import Mirror
 from parley_client.board.run import Brief, Observer, Run
-from parley_client.board.settings import WORKER
 from parley_client.board.summary import Summary, summarise
+from parley_client.board.wording import amendment
 from parley_client.errors import ParleyError
-from parley_client.harnesses.one_shot import Capability
+from parley_client.record_formats import BOARD_VERSION
 from parley_client.repo import differences, git, places, signals
-from parley_client.text.command_lines import command
+from parley_client.text.command_lines import command, flag
 from parley_client.text.lists import named
 
 
@@ -57,18 +59,13 @@ def _beginning(request: preflight.Request, artifacts: Artifacts) -> Entry:
     evidence |= artifacts.write("baseline.json", encode(baseline.to_json()))
     if request.contract:
         evidence |= artifacts.write("contract.json", request.contract.dump())
-    terms = Terms(
-        attempts=chosen.max_worker_attempts,
-        revisions=chosen.max_plan_revisions,
-        rounds=chosen.max_rounds,
-        worktrees=chosen.worktrees,
-        cost=chosen.max_cost,
-    )
+    terms = bounds.terms(chosen, BOARD_VERSION)
     units = planning.graph(request.contract) if request.contract else {}
     return Entry(event="begin", evidence=evidence, tree=baseline.tree, terms=terms, units=units)
 
 
-def resume(name: str, observer: Observer) -> Summary:
+def resume(name: str, given: Mapping[str, Any], observer: Observer) -> Summary:
+    """`given` holds the settings to change, as `settings.amend` takes them."""
     artifacts = Artifacts.existing(name)
     with ExitStack() as held:
         with preflight.naming_sandbox():
@@ -80,13 +77,37 @@ def resume(name: str, observer: Observer) -> Summary:
             raise ParleyError("run_undone", f"Run {name} was undone. Start a new one.")
         mirror = held.enter_context(Mirror(name, observer.warn))
         run = Run(artifacts, state, mirror, observer)
-        if state.step != "blocked":  # Or an old GOOD would vouch for files changed since.
+        amended = settings.amend(run.settings, given)
+        resuming = _resuming(run, amended)
+        run.amend(amended)
+        if resuming or state.step == "good":  # Or an old GOOD would vouch for files changed since.
             _check_unchanged(run)
         mirror.join()
-        if not state.ended:
+        if resuming:
             preflight.check_machine()
-            artifacts.record(state, Entry(event="resume"))
+            artifacts.record(state, resuming)
         return _see_through(run)
+
+
+def _resuming(run: Run, amended: settings.Settings) -> Entry | None:
+    """The entry that lets the run go on. None if it has ended, and was not asked to change."""
+    state, name = run.state, run.artifacts.run
+    before, after = attrs.asdict(run.settings), attrs.asdict(amended)
+    changed = {key: value for key, value in after.items() if value != before[key]}
+    if not changed:
+        return None if state.ended else Entry(event="resume")
+    advice = next_steps.resume_command(name, state)
+    if not advice:
+        raise ParleyError(
+            "usage", f"Run {name} has ended for good. See: {command('board show', name)}"
+        )
+    terms = bounds.terms(amended, state.terms.version)
+    if short := [flag(bounds.SETTING[bound]) for bound in state.shortfall(terms)]:
+        raise ParleyError(
+            "usage", f"Run {name} needs a higher {' and '.join(short)}. To go on: {advice}"
+        )
+    reason = ", ".join(amendment(key, before[key], value) for key, value in settings.as_flags(amended).items() if key in changed)
+    return Entry(event="resume", reason=reason, settings=changed, terms=terms)
 
 
 def _check_unchanged(run: Run) -> None:
@@ -127,9 +148,8 @@ def _check_no_strays(run: Run) -> None:
 def _see_through(run: Run) -> Summary:
     artifacts, state = run.artifacts, run.state
     run.observer.opened(artifacts.run, str(artifacts.path), channel_of(artifacts.run))
-    if state.terms.cost is not None and not state.ended and not WORKER.can(Capability.COST):
-        title = WORKER.harness.title
-        run.observer.warn(f"`max_cost` does not count the workers: {title} reports no cost.")
+    if not state.ended:
+        run.observer.cast(run.settings)
     try:
         run.publish()
         signals.run(partial(_drive, run))
@@ -140,7 +160,7 @@ def _see_through(run: Run) -> Summary:
     finally:
         with suppress(OSError):
             run.observer.clear()
-    if state.ended:
+    if state.ended and not state.bound:  # With the bound raised, the units go on in them.
         for problem in workspaces.remove_worktrees(artifacts, run.project):
             run.observer.warn(problem)
     return summarise(artifacts, state, live=False)

@@ -12,6 +12,7 @@ from parley_client.text.command_lines import command
 _STEPS: dict[str, Callable[[Run, Step], Awaitable[None]]] = {
     "plan": planning.plan,
     "critique": planning.critique,
+    "baseline": gate.of_baseline,
     "assign": building.assign,
     "work": building.work,
     "gate": gate.of_unit,

@@ -11,6 +11,8 @@ from parley_client.board.ledger import ROLES, Entry, State
 from parley_client.board.location import channel_of
 from parley_client.board.wording import lines, with_flags
 from parley_client.errors import ParleyError, without_fix
+from parley_client.store.roster import NEVER
+from parley_client.text.command_lines import Blank, command
 
 OPERATOR = "operator"
 _GATES = dict.fromkeys(("baseline", "gate", "integrate"), "gate")
@@ -66,6 +68,14 @@ class Mirror(ExitStack):
         if not self._failing:
             self._warn(f"The run goes on, but its channel is behind: {without_fix(error)}")
         self._failing = True
+
+
+def advising(channel: str, role: str) -> tuple[str, str]:
+    """The two commands with which a person advises that role."""
+    return (
+        command("join", channel, role=OPERATOR, wake=NEVER),
+        command("send", channel, role=OPERATOR, to=role, text=Blank("'TEXT'")),
+    )
 
 
 def _speaker(entry: Entry) -> str:

@@ -30,6 +30,7 @@ _MOST_REMARKS = 20
 
 class Observer(Protocol):
     def opened(self, run: str, artifacts: str, channel: str) -> None: ...
+    def cast(self, chosen: Settings) -> None: ...
     def update(self, state: State) -> None: ...
     def warn(self, text: str) -> None: ...
     def clear(self) -> None: ...
@@ -70,7 +71,7 @@ class Step:
         raise Ended
 
     def stop(self, words: str) -> NoReturn:
-        """The worker says that it cannot go on. Asked again as things are, it would say the same."""
+        """The worker says that it cannot go on. Asked again, it would say the same."""
         self.entry.said = words
         self.end("paused", f"The worker of unit {self.unit} stopped: {' '.join(words.split())}")
 
@@ -127,7 +128,13 @@ class Run:
 
     def checks(self, directory: Path) -> Checks:
         timeout = self.settings.command_timeout
-        return Checks(directory, timeout, self.process_records, scratch=self.artifacts.scratch)
+        return Checks(
+            directory,
+            timeout,
+            self.process_records,
+            scratch=self.artifacts.scratch,
+            pass_variables=self.brief.project_file.pass_variables,
+        )
 
     def claim(self, name: str, unit: str) -> Step:
         self.record(Entry(event="claim", step=name, unit=unit))

@@ -6,9 +6,11 @@ Nothing here writes, so it is safe beside a live run.
 from collections.abc import Iterable
 from typing import Any, TypedDict
 
+from parley_client.board import bounds, next_steps
 from parley_client.board.artifacts import Artifacts, plain
 from parley_client.board.ledger import Spending, State
 from parley_client.board.location import channel_of, run_names
+from parley_client.board.run import Brief
 from parley_client.errors import ParleyError
 
 
@@ -37,18 +39,25 @@ class Summary(TypedDict):
     """Of a GOOD run: the git tree that was gated and reviewed."""
     artifacts: str
     channel: str
+    bound: str | None
+    """Of a run that a bound has BLOCKED: that setting's name."""
+    notes: list[str]
+    suggestions: list[str]
+    """The reviewers'."""
+    next: list[next_steps.NextStep]
 
 
 def summarise(artifacts: Artifacts, state: State, *, live: bool) -> Summary:
-    brief = artifacts.read_json(state.entries[0].evidence, "run.json")
+    brief = Brief.of(artifacts, state)
+    reviews = [entry for entry in state.entries if entry.step == "review"]
     word = _word(state, live)
     return Summary(
         run=artifacts.run,
         state=word,
         step=state.step,
         reason=state.reason,
-        task=brief["task"],
-        project=brief["project"],
+        task=brief.task,
+        project=brief.project,
         started=state.entries[0].at,
         updated=state.entries[-1].at,
         round=state.round,
@@ -60,6 +69,10 @@ def summarise(artifacts: Artifacts, state: State, *, live: bool) -> Summary:
         tree=state.tree if word == "GOOD" else None,
         artifacts=str(artifacts.path),
         channel=channel_of(artifacts.run),
+        bound=bounds.SETTING[state.bound] if state.bound else None,
+        notes=list(dict.fromkeys(note for entry in state.entries for note in entry.notes)),
+        suggestions=list(dict.fromkeys(each for entry in reviews for each in entry.suggestions)),
+        next=[] if word == "running" else next_steps.of(artifacts, state, brief),
     )
 
 
@@ -101,6 +114,7 @@ def runs(names: Iterable[str] | None = None) -> tuple[list[Summary], dict[str, s
 
 
 def steps(state: State) -> list[dict[str, Any]]:
-    shown = ("at", "event", "step", "unit", "result", "reason", "tree", "evidence")
+    shown: tuple[str, ...] = ("at", "event", "step", "unit", "result", "reason", "tree", "evidence")
+    shown += ("settings", "said", "suggestions", "notes")
     entries = map(plain, state.entries)
     return [{key: entry[key] for key in shown if key in entry} for entry in entries]

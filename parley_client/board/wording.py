@@ -1,12 +1,15 @@
 """A ledger entry in words: the same for progress, `board show` and the channel."""
 
 from parley_client.board.ledger import ROLES, Entry
+from parley_client.board.settings import SEATS
 from parley_client.text.command_lines import flag
+from parley_client.text.lists import named
 
+AGENTS_AND_MODELS = [f"{seat}_{what}" for seat in SEATS for what in ("agent", "model")]
 # The settings that a reason may name. No other word is replaced, since reasons also quote agents.
 _SETTINGS = (
     *("max_cost", "max_tokens", "max_units", "command_timeout", "role_timeout", "worktree_setup"),
-    *(f"{whose}_{what}" for whose in ("worker", "orch", "review") for what in ("agent", "model")),
+    *AGENTS_AND_MODELS,
 )
 
 DOING = {
@@ -64,6 +67,13 @@ def describe(entry: Entry) -> str:
 def lines(entry: Entry) -> list[str]:
     """`describe`, and under it the entry's notes."""
     return [describe(entry), *(f"  note: {with_flags(note)}" for note in entry.notes)]
+
+
+def amendment(setting: str, old: object, new: object) -> str:
+    """What a `resume` changed."""
+    if isinstance(old, list) and isinstance(new, list):
+        return f"checks may write {named([each for each in new if each not in old])}"
+    return f"{flag(setting)} {new}" + ("" if old is None else f" (was {old})")
 
 
 def with_flags(reason: str) -> str:

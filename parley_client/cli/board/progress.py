@@ -4,14 +4,13 @@ import shutil
 import time
 from contextlib import suppress
 
+from parley_client.board import settings
 from parley_client.board.ledger import State
-from parley_client.board.mirror import OPERATOR
+from parley_client.board.mirror import advising
 from parley_client.board.summary import steps
-from parley_client.board.wording import DOING, describe, with_flags
-from parley_client.cli.board.reports import worded
+from parley_client.board.wording import DOING, lines, with_flags
+from parley_client.cli.board.reports import cast_text, worded
 from parley_client.cli.output import Output, OutputClosed
-from parley_client.store.roster import NEVER
-from parley_client.text.command_lines import Blank, command
 from parley_client.text.escaping import field
 
 
@@ -26,8 +25,7 @@ class Progress:
         self._since: dict[int, float] = {}
 
     def opened(self, run: str, artifacts: str, channel: str) -> None:
-        join = command("join", channel, role=OPERATOR, wake=NEVER)
-        send = command("send", channel, role=OPERATOR, to="coordinator", text=Blank("'TEXT'"))
+        join, send = advising(channel, "coordinator")
         self._output.note(
             "run_started",
             f"Run {run}. To advise it: {join}, then {send}",
@@ -36,6 +34,12 @@ class Progress:
             channel=channel,
         )
 
+    def cast(self, chosen: settings.Settings) -> None:
+        roles = settings.cast(chosen)
+        self._output.note("run_roles", cast_text(roles), roles=roles)
+        for warning in settings.warnings(chosen):
+            self.warn(warning)
+
     def update(self, state: State) -> None:
         start = len(state.entries) - 1 if self._shown is None else self._shown
         self._shown = len(state.entries)
@@ -43,12 +47,13 @@ class Progress:
             with suppress(OutputClosed):
                 self._output.data(*map(worded, steps(state)[start:]))
             return
-        lines = [
-            field(describe(entry))
+        history = [
+            field(line)
             for entry in state.entries[start:]
             if entry.event != "claim" or (not self._live and entry.step != "assign")
+            for line in lines(entry)
         ]
-        self._draw(lines, self._table(state) if self._live else [])
+        self._draw(history, self._table(state) if self._live else [])
 
     def warn(self, text: str) -> None:
         self.clear()
@@ -57,8 +62,8 @@ class Progress:
     def clear(self) -> None:
         self._draw([], [])
 
-    def _draw(self, lines: list[str], rows: list[str]) -> None:
-        text = "\n".join([*lines, *rows])
+    def _draw(self, history: list[str], rows: list[str]) -> None:
+        text = "\n".join([*history, *rows])
         if self._rows:  # Up to the first row, and erase from there. Printing ends the line again.
             text = f"\r\x1b[{self._rows}A\x1b[J" + (text or "\x1b[A")
         self._rows = len(rows)

@@ -5,21 +5,24 @@ from typing import Any, TypeVar
 
 from parley_client.board.ledger import State
 from parley_client.board.summary import Summary
-from parley_client.board.wording import describe, with_flags
-from parley_client.text.command_lines import command, flag
+from parley_client.board.wording import AGENTS_AND_MODELS, describe, with_flags
+from parley_client.text.command_lines import flag
 from parley_client.text.escaping import field
 
 Reported = TypeVar("Reported", Summary, dict[str, Any])
 
 # Enough to tell one task from another in a list.
 _TASK_WIDTH = 50
+_SHOWN_APART = ("outputs", *AGENTS_AND_MODELS)
 
 
 def worded(data: Reported) -> Reported:
-    """A run or one of its steps, with flags for the settings that its reason names."""
+    """A run or one of its steps, with flags for the settings that its reason and notes name."""
     shown = data.copy()
     if "reason" in shown:
         shown["reason"] = with_flags(shown["reason"])
+    if "notes" in shown:
+        shown["notes"] = [with_flags(note) for note in shown["notes"]]
     return shown
 
 
@@ -27,7 +30,7 @@ def status_text(runs: Sequence[Summary]) -> str:
     rows = [
         [
             run["run"],
-            run["state"],
+            f"{run['state']} by {flag(run['bound'])}" if run["bound"] else run["state"],
             f"{sum(unit['step'] == 'done' for unit in run['units'])}/{len(run['units'])}",
             run["project"],
             _shortened(run["task"]),
@@ -54,14 +57,20 @@ def ending_text(run: Summary) -> str:
             for role, s in run["spent"].items()
         ]
         lines += [_table([["ROLE", "CALLS", "TOKENS IN", "TOKENS OUT", "COST"], *rows]), ""]
+    for title, remarks in (("Notes", run["notes"]), ("The reviewers suggest", run["suggestions"])):
+        if remarks:
+            lines += [f"{title}:", *(f"  - {field(remark)}" for remark in remarks), ""]
     word = "BLOCKED for now" if run["state"] == "paused" else run["state"]
     lines.append(field(": ".join(filter(None, [word, run["reason"]]))))
     lines += [f"Evidence: {field(run['artifacts'])}", f"Channel: {run['channel']}"]
-    if run["state"] in ("paused", "interrupted"):
-        lines.append(f"To go on: {command('board resume', run['run'])}")
-    elif run["state"] in ("GOOD", "BLOCKED"):
-        lines.append(f"To take the changes back: {command('board undo', run['run'])}")
+    lines += [field("To {to}: {command}".format_map(step)) for step in run["next"]]
     return "\n".join(lines)
+
+
+def cast_text(roles: Sequence[Mapping[str, str]]) -> str:
+    unconfined = "NOTHING: it can do whatever you can"
+    rows = [[r["role"], r["title"], r["model"], r["confinement"] or unconfined] for r in roles]
+    return _table([["ROLE", "AGENT", "MODEL", "CONFINED BY"], *rows])
 
 
 def preview_text(preview: Mapping[str, Any]) -> str:
@@ -74,9 +83,14 @@ def preview_text(preview: Mapping[str, Any]) -> str:
     rows += [
         [flag(name), "on" if value is True else str(value)]
         for name, value in preview["settings"].items()
-        if value is not None and value is not False
+        if value is not None and value is not False and name not in _SHOWN_APART
     ]
-    return _table(rows) + "\n\nDry run: no agent was started, and nothing was kept."
+    rows += [["--output", pattern] for pattern in preview["settings"]["outputs"]]
+    configured = preview["project_file"]
+    rows += [[f"check:{name}", check["text"]] for name, check in configured["checks"].items()]
+    rows += [["worktree set-up", each["text"]] for each in configured["setup"]]
+    ending = "Dry run: no agent was started, and nothing was kept."
+    return "\n\n".join([_table(rows), cast_text(preview["cast"]), ending])
 
 
 def _shortened(task: str) -> str:

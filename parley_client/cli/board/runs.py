@@ -5,10 +5,12 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
+from parley_client.agents import choice
 from parley_client.board import lifecycle, preflight, settings
 from parley_client.board.run import Observer
 from parley_client.board.summary import Summary
 from parley_client.board.undo import undo
+from parley_client.board.wording import with_flags
 from parley_client.cli import hangup
 from parley_client.cli.board.inspection import add_run
 from parley_client.cli.board.progress import Progress
@@ -18,7 +20,7 @@ from parley_client.cli.output import is_terminal
 from parley_client.cli.parser import Parser
 from parley_client.cli.texts import STDIN_NAMES
 from parley_client.errors import ParleyError
-from parley_client.text.command_lines import command, flag
+from parley_client.text.command_lines import flag
 from parley_client.text.escaping import field
 
 _BLOCKED = 3
@@ -41,14 +43,7 @@ def declare_board_run(parser: Parser) -> None:
     parser.add(
         "--worktree-setup", metavar="CMD", help="prepare each new worktree with this command"
     )
-    parser.add("--max-cost", type=float, metavar="USD", help="stop at this reported cost")
-    for name, bound in settings.BOUNDS.items():
-        limits = f"{bound.low}..{bound.high}, default {getattr(settings.DEFAULTS, name)}"
-        parser.add(flag(name), type=int, metavar="N", help=f"{bound.help} ({limits})")
-    for name, model in settings.MODELS.items():
-        default = f"{model.variable}, or {getattr(settings.DEFAULTS, name)}"
-        what = f"{model.whose} {model.agent.harness.title} model"
-        parser.add(flag(name), metavar="MODEL", help=f"{what} ({default})")
+    _add_amendable(parser, list(settings.BOUNDS), defaults=True)
     _add_no_user(parser)
 
 
@@ -62,8 +57,10 @@ def board_run(run: Invocation) -> None:
     if args.dry_run:
         preview = preflight.preview(request, allow_non_git=args.allow_non_git)
         run.output.result(preview, preview_text(preview))
+        for warning in settings.warnings(chosen):
+            run.output.note("board_warning", with_flags(warning))
     elif not args.trusted_task:
-        titles = " and ".join(dict.fromkeys(agent.harness.title for agent in settings.AGENTS))
+        titles = settings.titles(chosen)
         raise ParleyError(
             "untrusted_task",
             f"A run sends the task and the project's files to {titles}, and runs the "
@@ -75,12 +72,13 @@ def board_run(run: Invocation) -> None:
 
 def declare_board_resume(parser: Parser) -> None:
     add_run(parser)
+    _add_amendable(parser, [name for name in settings.BOUNDS if name in settings.RAISABLE], defaults=False)
     _add_no_user(parser)
 
 
 def board_resume(run: Invocation) -> None:
     args = run.args
-    _follow(run, lambda observer: lifecycle.resume(args.run, observer))
+    _follow(run, lambda observer: lifecycle.resume(args.run, vars(args), observer))
 
 
 def declare_board_undo(parser: Parser) -> None:
@@ -96,6 +94,31 @@ def board_undo(run: Invocation) -> None:
         run.output.note("not_undone", f"Not undone: {field(what)}")
 
 
+def _add_amendable(parser: Parser, bounds: list[str], *, defaults: bool) -> None:
+    """The flags that `resume` shares with `run`. It has no defaults: the run's settings stay."""
+    for name in bounds:
+        bound = settings.BOUNDS[name]
+        default = f", default {getattr(settings.DEFAULTS, name)}" if defaults else ""
+        what = f"{bound.help} ({bound.low}..{bound.high}{default})"
+        parser.add(flag(name), type=int, metavar="N", help=what)
+    parser.add("--max-cost", type=float, metavar="USD", help="stop at this reported cost")
+    unpriced = "stop once the calls that report no cost have used this many tokens"
+    parser.add("--max-tokens", type=int, metavar="N", help=unpriced)
+    parser.add(
+        "--output",
+        dest="outputs",
+        action="append",
+        metavar="PATH",
+        help="a file or pattern that checks may write (can be repeated)",
+    )
+    for name, seat in settings.SEATS.items():
+        agents = f"{seat.whose} agent: {', '.join(choice.NAMES)}"
+        parser.add(flag(f"{name}_agent"), metavar="AGENT", help=agents)
+        model = f"{seat.whose} model, or `default` for the agent's own choice"
+        variable = f" (also {seat.variable})" if defaults else ""
+        parser.add(flag(f"{name}_model"), metavar="MODEL", help=model + variable)
+
+
 def _add_no_user(parser: Parser) -> None:
     parser.flag("--no-user", help="print plain lines, even in a terminal")
 
@@ -109,15 +132,18 @@ def _follow(run: Invocation, go: Callable[[Observer], Summary]) -> None:
     except BrokenPipeError:  # Elsewhere that is a success, but here 0 would mean GOOD.
         raise ParleyError("io_error", "The output was closed. See: parley board status") from None
     good = summary["state"] == "GOOD"
-    if summary["state"] == "paused" and run.output.json:
-        summary["reason"] += f"; to go on: {command('board resume', summary['run'])}"
-    ending = {
+    if run.output.json and (summary["state"] == "paused" or summary["bound"]):
+        summary["reason"] += "; to {to}: {command}".format_map(summary["next"][-1])
+    ending: dict[str, object] = {
         "run": summary["run"],
         "result": "GOOD" if good else "BLOCKED",
         "reason": summary["reason"],
         "artifacts": summary["artifacts"],
         "channel": summary["channel"],
     }
+    ending |= {key: summary[key] for key in ("notes", "suggestions") if summary[key]}
+    if not good:
+        ending["next"] = summary["next"]
     with suppress(BrokenPipeError):
         run.output.result({"event": "cost", "spent": summary["spent"]})
         run.output.result(ending, ending_text(summary))
