@@ -29,7 +29,7 @@ def sha256(data):
 
 def test_a_run_with_unknown_keys_resumes_and_keeps_them(board, ledger):
     stored = json.loads(ledger.read_text())
-    assert stored["version"] == 1
+    assert stored["version"] == 2
     begin = stored["entries"][0]
     for name in ("run.json", "baseline.json"):
         file = ledger.with_name(name)
@@ -49,7 +49,7 @@ def test_a_run_with_unknown_keys_resumes_and_keeps_them(board, ledger):
 
 
 def test_a_newer_run_is_refused_as_that_everywhere(board, agents, world, ledger):
-    newer = json.dumps({"version": 2, "events": "of another shape"})
+    newer = json.dumps({"version": 3, "events": "of another shape"})
     ledger.write_text(newer)
     calls = len(agents.calls())
     for command in ("status", "show", "resume", "verify", "undo", "deliver --branch b"):

@@ -1,5 +1,7 @@
+import attrs
 import pytest
 
+from parley_client.board import bounds
 from parley_client.board.ledger import MOST_CRASHES, Entry, Spending, State, Terms, replay
 from parley_client.errors import ParleyError
 
@@ -163,3 +165,172 @@ def test_failed_calls_count_towards_the_cost():
     take(state, "plan", units=UNITS, spent=Spending(calls=1, cost=0.6))
     assert state.step == "blocked"
     assert state.spent == {"coordinator": Spending(calls=2, cost=1.2)}
+
+
+def resume(state, settings=None, **raised):
+    terms = attrs.evolve(state.terms, **raised)
+    state.apply(Entry(event="resume", terms=terms, settings=settings or {}))
+
+
+def test_the_baseline_is_checked_once_and_a_releases_run_has_none():
+    assert building().step == "build"
+    state = building(version=2)
+    take(state, "baseline", "paused")
+    resume(state)
+    take(state, "baseline")
+    take(build(state), "integrate", "bad")
+    take(state, "triage", units={"b": []})
+    assert state.due() == [("assign", "b")]
+
+
+def out_of_attempts():
+    state = building(attempts=1)
+    take(state, "assign", unit="a")
+    take(state, "work", unit="a")
+    take(state, "gate", "bad", "a")
+    return state
+
+
+def out_of_revisions():
+    state = begun(revisions=0)
+    take(state, "plan", "bad")
+    return state
+
+
+def out_of_rounds():
+    state = build(building(rounds=1))
+    take(state, "integrate", "bad")
+    return state
+
+
+def out_of_money():
+    state = begun(cost=1)
+    take(state, "plan", "paused", spent=Spending(calls=1, cost=1.5))
+    return state
+
+
+def out_of_tokens():
+    state = begun(tokens=1)
+    take(state, "plan", "crash", spent=Spending(calls=1, cost=0.1, input_tokens=900))
+    take(state, "plan", units=UNITS, spent=Spending(calls=1, unpriced_calls=1, output_tokens=1))
+    return state
+
+
+@pytest.mark.parametrize(
+    ("blocked", "bound", "due"),
+    [
+        (out_of_attempts, "attempts", ("work", "a")),
+        (out_of_revisions, "revisions", ("plan", "")),
+        (out_of_rounds, "rounds", ("triage", "")),
+        (out_of_money, "cost", ("plan", "")),
+        (out_of_tokens, "tokens", ("critique", "")),
+    ],
+)
+def test_a_blocked_run_goes_on_if_and_only_if_its_bound_is_raised(blocked, bound, due):
+    state = blocked()
+    assert (state.step, state.bound) == ("blocked", bound)
+    others = dict.fromkeys(bounds.SETTING.keys() - {bound}, 9)
+    refused(state, event="resume")
+    refused(state, event="resume", terms=attrs.evolve(state.terms, **others))
+    resume(state, **{bound: bounds.raised(state)[bounds.SETTING[bound]]})
+    assert replay(state.entries).due() == state.due() == [due]
+
+
+@pytest.mark.parametrize(
+    ("blocked", "raised", "steps"),
+    [
+        (out_of_attempts, {"attempts": 2}, [("work", "bad", "a")]),
+        (out_of_revisions, {"revisions": 1}, [("plan", "bad")]),
+    ],
+)
+def test_a_raised_bound_resets_no_count(blocked, raised, steps):
+    state = blocked()
+    resume(state, **raised)
+    for step in steps:
+        take(state, *step)
+    assert state.step == "blocked"
+
+
+def test_the_same_failure_stops_the_run_again_after_its_bound_is_raised():
+    state = building(attempts=3)
+    take(state, "assign", unit="a")
+    for attempt in range(3):
+        if attempt == 2:
+            refused(state, event="resume")
+            resume(state, attempts=5)
+        take(state, "work", unit="a")
+        take(state, "gate", "bad", "a", failure="f")
+    assert "same tree 3 times" in state.reason
+    assert bounds.raised(state) is None  # The flag goes no higher.
+
+
+@pytest.mark.parametrize("change", [{"rounds": 1}, {"worktrees": True}, {"version": 2}])
+def test_a_resume_lowers_no_count_and_changes_no_other_term(change):
+    state = building()
+    refused(state, event="resume", terms=attrs.evolve(state.terms, **change))
+
+
+def test_a_breach_an_undo_and_a_rejected_contract_are_final():
+    breached, undone, rejected = building(), out_of_attempts(), begun(UNITS)
+    take(breached, "assign", "fatal", "a")
+    undone.apply(Entry(event="undo"))
+    take(rejected, "critique", "bad")
+    for state in (breached, undone, rejected):
+        refused(state, event="resume", terms=Terms(attempts=5, revisions=5, rounds=5))
+
+
+def in_parallel(**terms):
+    """Units a and b each have a worker. Returns the state, and how to end a unit's claim."""
+    state = building(worktrees=True, version=2, **terms)
+    take(state, "baseline")
+    for unit in "ab":
+        take(state, "assign", unit=unit)
+        claim(state, "work", unit)
+
+    def finish(unit, result, **more):
+        more |= {"step": "work", "unit": unit, "claim": state.claims[unit]}
+        state.apply(Entry(event="finish", result=result, **more))
+
+    return state, finish
+
+
+def test_a_step_that_finishes_after_the_block_counts_once_the_run_goes_on():
+    state, finish = in_parallel(attempts=1)
+    finish("a", "bad")
+    finish("b", "ok")
+    resume(state, attempts=2)
+    assert state.due() == [("work", "a"), ("gate", "b")]
+
+
+def test_a_breach_that_is_found_after_the_block_makes_it_final():
+    state, finish = in_parallel(attempts=1)
+    finish("a", "bad")
+    finish("b", "fatal", reason="HEAD moved")
+    assert state.reason == "HEAD moved"
+    refused(state, event="resume", terms=attrs.evolve(state.terms, attempts=2))
+
+
+@pytest.mark.parametrize(("result", "reason"), [("ok", "no key"), ("paused", "no key; no disk")])
+def test_a_parallel_step_neither_ends_a_pause_nor_hides_its_cause(result, reason):
+    state, finish = in_parallel()
+    finish("a", "paused", reason="no key")
+    finish("b", result, reason="no disk")
+    assert (state.due(), state.reason) == ([], reason)
+
+
+def test_another_worker_agent_starts_new_conversations():
+    state, finish = in_parallel()
+    finish("a", "paused", thread="t")
+    resume(state, {"review_agent": "other"})
+    assert state.units["a"].thread == "t"
+    resume(state, {"worker_agent": "other"})
+    assert state.units["a"].thread == ""
+
+
+def test_a_role_that_keeps_crashing_pauses_a_new_run_each_time():
+    state = begun(version=2)
+    for _ in range(2):
+        for _ in range(MOST_CRASHES):
+            take(state, "plan", "crash")
+        assert (state.paused, state.ended, state.due()) == (True, False, [])
+        resume(state)
