@@ -28,7 +28,7 @@ from parley_client.text.lists import named
 def start(request: preflight.Request, observer: Observer) -> Summary:
     project, artifacts = Path(request.brief.project), Artifacts(request.run)
     preflight.check_project(project)
-    preflight.check_machine()
+    preflight.check_machine(request.brief.settings)
     with ExitStack() as held:
         with preflight.naming_sandbox():
             held.enter_context(holding_project(project))
@@ -84,7 +84,7 @@ def resume(name: str, given: Mapping[str, Any], observer: Observer) -> Summary:
             _check_unchanged(run)
         mirror.join()
         if resuming:
-            preflight.check_machine()
+            preflight.check_machine(amended)
             artifacts.record(state, resuming)
         return _see_through(run)
 

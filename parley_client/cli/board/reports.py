@@ -13,7 +13,7 @@ Reported = TypeVar("Reported", Summary, dict[str, Any])
 
 # Enough to tell one task from another in a list.
 _TASK_WIDTH = 50
-_SHOWN_APART = ("outputs", *AGENTS_AND_MODELS)
+_SHOWN_APART = ("outputs", "worktree_setup", *AGENTS_AND_MODELS)
 
 
 def worded(data: Reported) -> Reported:
@@ -86,9 +86,8 @@ def preview_text(preview: Mapping[str, Any]) -> str:
         if value is not None and value is not False and name not in _SHOWN_APART
     ]
     rows += [["--output", pattern] for pattern in preview["settings"]["outputs"]]
-    configured = preview["project_file"]
-    rows += [[f"check:{name}", check["text"]] for name, check in configured["checks"].items()]
-    rows += [["worktree set-up", each["text"]] for each in configured["setup"]]
+    rows += [[f"check:{name}", text] for name, text in preview["checks"].items()]
+    rows += [["worktree set-up", text] for text in preview["setup"]]
     ending = "Dry run: no agent was started, and nothing was kept."
     return "\n\n".join([_table(rows), cast_text(preview["cast"]), ending])
 

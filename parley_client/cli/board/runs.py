@@ -50,10 +50,12 @@ def declare_board_run(parser: Parser) -> None:
 def board_run(run: Invocation) -> None:
     args = run.args
     run.mention_doubts(reads_stdin=args.contract in STDIN_NAMES)
-    chosen = settings.resolve(vars(args), os.environ)
     if args.allow_non_git and not args.dry_run:
         raise ParleyError("usage", "--allow-non-git is for --dry-run: only git can prove a scope.")
-    request = preflight.request(args.task, args.project, args.contract, args.run_id, chosen)
+    request = preflight.request(args.task, args.project, args.contract, args.run_id, vars(args))
+    chosen = request.brief.settings
+    for code, text in request.notes:
+        run.output.note(code, with_flags(text))
     if args.dry_run:
         preview = preflight.preview(request, allow_non_git=args.allow_non_git)
         run.output.result(preview, preview_text(preview))
