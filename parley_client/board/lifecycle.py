@@ -10,7 +10,15 @@ from typing import Any
 import attrs
 import trio
 
-from parley_client.board import bounds, loop, next_steps, planning, preflight, scope, settings, workspaces
+from parley_client.board import (
+    bounds,
+    loop,
+    next_steps,
+    planning,
+    preflight,
+    settings,
+    workspaces,
+)
 from parley_client.board.artifacts import Artifacts, encode, holding_project
 from parley_client.board.ledger import Entry
 from parley_client.board.location import channel_of
@@ -20,9 +28,8 @@ from parley_client.board.summary import Summary, summarise
 from parley_client.board.wording import amendment
 from parley_client.errors import ParleyError
 from parley_client.record_formats import BOARD_VERSION
-from parley_client.repo import differences, git, places, signals
+from parley_client.repo import git, places, signals
 from parley_client.text.command_lines import command, flag
-from parley_client.text.lists import named
 
 
 def start(request: preflight.Request, observer: Observer) -> Summary:
@@ -81,7 +88,7 @@ def resume(name: str, given: Mapping[str, Any], observer: Observer) -> Summary:
         resuming = _resuming(run, amended)
         run.amend(amended)
         if resuming or state.step == "good":  # Or an old GOOD would vouch for files changed since.
-            _check_unchanged(run)
+            workspaces.check_unchanged(run)
         mirror.join()
         if resuming:
             preflight.check_machine(amended)
@@ -106,43 +113,12 @@ def _resuming(run: Run, amended: settings.Settings) -> Entry | None:
         raise ParleyError(
             "usage", f"Run {name} needs a higher {' and '.join(short)}. To go on: {advice}"
         )
-    reason = ", ".join(amendment(key, before[key], value) for key, value in settings.as_flags(amended).items() if key in changed)
-    return Entry(event="resume", reason=reason, settings=changed, terms=terms)
-
-
-def _check_unchanged(run: Run) -> None:
-    """A refusal, unlike BLOCKED, lets the user put things back and try again."""
-    if run.state.writer:  # What it wrote is unknown, and its own step will judge that.
-        if not run.settings.worktrees:
-            _check_no_strays(run)
-        return
-    now = workspaces.project_tree(run.artifacts, run.project).snapshot(sealed=run.baseline)
-    # A worker's own faults are for its gate, which lets it try again.
-    awaits_gate = now.tree == run.state.left != run.state.tree and now.head == run.baseline.head
-    problems = workspaces.drift(run.project, run.baseline, now, run.state.left)
-    if problems and not awaits_gate:
-        raise ParleyError(
-            "changed_since",
-            f"The project has changed since run {run.artifacts.run} stopped: "
-            f"{'; '.join(problems)}. Put that back and resume, or start a new run.",
-        )
-
-
-def _check_no_strays(run: Run) -> None:
-    """They may be the user's, made since the crash, and a retry would tell the worker to revert."""
-    state = run.state
-    now = workspaces.project_tree(run.artifacts, run.project).snapshot(sealed=run.baseline)
-    unrecorded, unpassed = (
-        {change.path for change in differences.changes(run.project, tree, now.tree)}
-        for tree in (state.left, state.tree)
+    reason = ", ".join(
+        amendment(key, before[key], value)
+        for key, value in settings.as_flags(amended).items()
+        if key in changed
     )
-    allowed = run.contract.unit(state.writer).scope
-    if strays := scope.outside(allowed, sorted(unrecorded & unpassed)):
-        raise ParleyError(
-            "changed_since",
-            f"Changed outside the scope of unit {state.writer}, by its worker or since the run "
-            f"stopped: {named(strays)}. Put that back and resume, or start a new run.",
-        )
+    return Entry(event="resume", reason=reason, settings=changed, terms=terms)
 
 
 def _see_through(run: Run) -> Summary:

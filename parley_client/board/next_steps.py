@@ -64,7 +64,9 @@ def _starting_again(artifacts: Artifacts, state: State, brief: Brief) -> Iterato
         for name in _CARRIED
         if getattr(chosen, name) != getattr(settings.DEFAULTS, name)
     }
-    carried |= {name: getattr(chosen, name) for name in AGENTS_AND_MODELS if name not in chosen.unchosen}
+    carried |= {
+        name: getattr(chosen, name) for name in AGENTS_AND_MODELS if name not in chosen.unchosen
+    }
 
     def starting(*task: str, **more: object) -> str:
         options = {"project": brief.project, "trusted_task": True, **more, **carried}

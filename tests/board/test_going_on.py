@@ -1,13 +1,11 @@
 """Each ending says what to do next, and the commands that it prints work as printed."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 from tests.board.fakes import edit, good, hang, rate_limit
 from tests.board.running import MODES, done
-from tests.support import until
 
 pytestmark = pytest.mark.slow
 
@@ -21,12 +19,17 @@ def follow(world, line, code=0):
 @pytest.mark.parametrize("mode", MODES)
 def test_a_raised_bound_lets_the_worker_go_on_from_its_work(board, agents, project, world, mode):
     board.plan("a")
-    agents.script("worker:a", done("a", "half\n"), edit({}, sh="sed -i.x s/half/done/ src/a.txt; rm src/*.x"))
+    agents.script(
+        "worker:a", done("a", "half\n"), edit({}, sh="sed -i.x s/half/done/ src/a.txt; rm src/*.x")
+    )
     agents.script("reviewer", good("Name it \x1b[2Jbetter."))
     advice = board.start("--max-worker-attempts", 1, *MODES[mode]).finish(3).out.splitlines()[-1]
     assert advice.endswith(": parley board resume r --max-worker-attempts 2")
     assert "BLOCKED by --max-worker-attempts" in world.run("board", "status").out
-    assert "--max-worker-attempts 2" in world.refusal("board", "resume", "r", "--max-rounds", 4)["error"]
+    assert (
+        "--max-worker-attempts 2"
+        in world.refusal("board", "resume", "r", "--max-rounds", 4)["error"]
+    )
     assert len(agents.calls("worker")) == 1
 
     ending = follow(world, advice)
@@ -90,5 +93,8 @@ def test_after_a_breach_a_new_run_starts_from_the_work(board, agents, project, w
     for line in lines[undoing + 1 :]:
         follow(world, line)
     assert project.changes() == {"src/a.txt": "done\n", "src/b.txt": "done\n"}
-    assert [run["state"] for run in world.run("board", "status", "--json").json] == ["BLOCKED", "GOOD"]
+    assert [run["state"] for run in world.run("board", "status", "--json").json] == [
+        "BLOCKED",
+        "GOOD",
+    ]
     assert len(agents.calls("coordinator")) == 1

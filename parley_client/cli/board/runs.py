@@ -74,7 +74,9 @@ def board_run(run: Invocation) -> None:
 
 def declare_board_resume(parser: Parser) -> None:
     add_run(parser)
-    _add_amendable(parser, [name for name in settings.BOUNDS if name in settings.RAISABLE], defaults=False)
+    _add_amendable(
+        parser, [name for name in settings.BOUNDS if name in settings.RAISABLE], defaults=False
+    )
     _add_no_user(parser)
 
 
