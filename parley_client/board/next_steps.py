@@ -46,15 +46,13 @@ def _choices(artifacts: Artifacts, state: State, brief: Brief) -> Iterator[tuple
         yield "commit them to a new branch", command("board deliver", run, branch=Blank("NAME"))
     elif not (resume := resume_command(run, state)):
         yield from _starting_again(artifacts, state, brief)
-    elif state.ended:
-        yield "raise the bound and go on", resume
     else:
         latest = list(takewhile(lambda entry: entry.event != "resume", reversed(state.entries)))
         if any(entry.said for entry in latest):
             yield "advise the worker", " && ".join(advising(channel_of(run), "worker"))
         if outputs := sorted({path for entry in latest for path in entry.outputs}):
             yield "let the checks write that, and go on", f"{resume} {_declaring(outputs)}"
-        yield "go on", resume
+        yield "raise the bound and go on" if state.bound else "go on", resume
 
 
 def _starting_again(artifacts: Artifacts, state: State, brief: Brief) -> Iterator[tuple[str, str]]:

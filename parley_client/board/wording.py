@@ -65,8 +65,11 @@ def describe(entry: Entry) -> str:
 
 
 def lines(entry: Entry) -> list[str]:
-    """`describe`, and under it the entry's notes."""
-    return [describe(entry), *(f"  note: {with_flags(note)}" for note in entry.notes)]
+    """`describe`, and under it what else the user must hear."""
+    found = [describe(entry)]
+    if entry.said and entry.result != "paused":  # A pause has these words in its reason.
+        found.append(f"  the worker said: {' '.join(entry.said.split())}")
+    return found + [f"  note: {with_flags(note)}" for note in entry.notes]
 
 
 def amendment(setting: str, old: object, new: object) -> str:

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
+from parley_client.board import wording
 from parley_client.board.ledger import State
 from parley_client.board.summary import Summary
-from parley_client.board.wording import AGENTS_AND_MODELS, describe, with_flags
+from parley_client.board.wording import AGENTS_AND_MODELS, with_flags
 from parley_client.text.command_lines import flag
 from parley_client.text.escaping import field
 
@@ -45,7 +46,8 @@ def show_text(run: Summary, state: State) -> str:
     for place, entry in enumerate(state.entries):
         if entry.event != "claim" or place in state.claims.values():
             files = f"  [{', '.join(entry.evidence)}]" if entry.evidence else ""
-            lines.append(f"{entry.at[11:19]}Z  {field(describe(entry))}{files}")
+            first, *more = map(field, wording.lines(entry))
+            lines += [f"{entry.at[11:19]}Z  {first}{files}", *(" " * 11 + line for line in more)]
     return "\n".join([*lines, ending_text(run)])
 
 
