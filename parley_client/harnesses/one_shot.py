@@ -58,6 +58,7 @@ _BY_WORDS_ALONE: dict[Failure, str] = {
         r"connection (refused|failed|error|reset|closed|lost|dropped)|(unable to|cannot) connect"
         r"|can.t reach|error sending request|fetch failed|network error|socket hang up"
         r"|stream (disconnected|ended|closed)|request timed out|server-side issue"
+        r"|empty or malformed response"
         r"|\b(ECONN[A-Z]+|ENOTFOUND|EAI_AGAIN|ETIMEDOUT|E(NET|HOST)UNREACH)\b"
     ),
 }

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from parley_client.harnesses.claude import one_shot as claude
+from parley_client.harnesses.claude import sandbox, settings
 from parley_client.harnesses.codex import one_shot as codex
-from parley_client.harnesses.one_shot import Question
+from parley_client.harnesses.one_shot import Question, failure_of, in_words
 from tests.support import posix_only
 
 THREAD = "01a2af19-4c4e-7fb0-a33b-c39613a852ef"
@@ -106,3 +107,54 @@ def test_a_temporary_directory_stays_writable_unless_it_holds_something_guarded(
     assert excluded("/tmpfiles/store") == []
     assert excluded("/tmp/store") == ["slash_tmp=true"]
     assert excluded("/scratch/store") == ["tmpdir_env_var=true"]
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "failure"),
+    [
+        ("unexpected status 503 Service Unavailable", None, "outage"),
+        ("502 Bad Gateway", None, "outage"),
+        ("API Error: 402", None, "billing"),
+        ("You exceeded your current quota", 429, "billing"),
+        ("Quota exceeded for requests per minute", 429, "rate_limit"),
+        ("You do not have access to the model", 403, "model"),
+        ("Connection refused by policy", 403, "login"),
+        ("getaddrinfo ENOTFOUND example.invalid", None, "outage"),
+        ("The prompt has 500 tokens too many", 400, "crash"),
+        ("It failed in line 503", None, "crash"),
+    ],
+)
+def test_an_error_is_known_by_its_status_and_its_words(words, status, failure):
+    assert failure_of(words, status) == failure
+
+
+def test_what_the_model_said_is_never_taken_for_the_providers_error():
+    said = RESULT | {"result": "I mended the error 'Connection refused'."}
+    assert claude.outcome(1, lines(said), b"").failure == "crash"
+
+
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [
+        ('400 {"error": {"type": "bad", "message": "No \\"x\\"."}}, url: u', '400 No "x"., url: u'),
+        (json.dumps({"message": json.dumps({"detail": "Inner."})}), "Inner."),
+        ('500: [{"error": {"message": "Cut sho', "500: Cut sho"),
+        ('500: {"odd": 1}', "500"),
+        ('{"message": "\\u001b[2Jred"}', "[2Jred"),
+        ('{"a":' * 100_000, "It gave no reason."),
+        ("Use {braces} freely.", "Use {braces} freely."),
+    ],
+    ids=range(7),
+)
+def test_no_detail_is_raw_json(error, words):
+    assert in_words(error) == words
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [{"enabled": False}, {"excludedCommands": ["make *"]}, {"filesystem": {"disabled": True}}],
+)
+def test_a_sandbox_that_an_administrator_opens_confines_nothing(tmp_path, monkeypatch, opening):
+    (tmp_path / "managed-settings.json").write_text(json.dumps({"sandbox": opening}))
+    monkeypatch.setattr(settings, "MANAGED", str(tmp_path))
+    assert not sandbox.can_confine.__wrapped__()

@@ -107,7 +107,11 @@ def _workers_settings(question: Question) -> dict[str, Any]:
     directory = question.directory.resolve()
     resolved = (Path(each).resolve() for each in question.guarded)
     guarded = [each for each in resolved if not directory.is_relative_to(each)]
-    denied = [*strings(at(own, "permissions", "deny")), *(f"Edit(/{each}/**)" for each in guarded)]
+    denied = strings(at(own, "permissions", "deny"))
+    for each in guarded:
+        if each.is_relative_to(directory):  # As a store may be.
+            literal = re.sub(r"[][*?()\\]", r"\\\g<0>", str(each))
+            denied.append(f"Edit(/{literal}/**)")
     confined = sandbox.can_confine()
     return own | {
         "permissions": {"allow": _WRITING, "deny": denied},

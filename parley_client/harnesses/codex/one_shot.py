@@ -124,6 +124,7 @@ def _quoted(text: str) -> str:
 def outcome(code: int | None, stdout: bytes, stderr: bytes) -> Outcome:
     found = Outcome(None, answer="")
     completed, error = False, None
+    outputs = []
     for event in objects(stdout):
         match event:
             case {"type": "thread.started", "thread_id": str(thread)}:
@@ -132,12 +133,18 @@ def outcome(code: int | None, stdout: bytes, stderr: bytes) -> Outcome:
                     found = found._replace(thread=thread)
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
                 found = found._replace(answer=strict_schemas.answer(text))
+            case {"type": "item.completed", "item": {"aggregated_output": str(output)}}:
+                outputs.append(output)
             case {"type": "turn.completed"}:
                 completed, found = True, _with_usage(found, event.get("usage"))
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 completed, error = False, message
             case {"type": "error", "message": str(message)}:  # Also for a retry that then works.
                 error = message
+    # If bubblewrap cannot start, no command runs, and the model answers without having looked.
+    if outputs and all(each.startswith("bwrap: ") for each in outputs):
+        detail = in_words(f"Its sandbox cannot start. {outputs[0]}")
+        return found._replace(failure="unavailable", answer=None, detail=detail)
     if completed and code == 0:
         return found
     if completed or not error:
