@@ -44,3 +44,48 @@ def test_a_worker_sees_only_its_own_unit():
 def test_undecodable_names_can_be_sent():
     prompt = prompts.reviewer(CONTRACT, evidence="e", diff="\udcff", untracked=["\udcfe"])
     assert b"\\udcff" in prompt.encode()
+
+
+def test_a_worker_sees_what_its_own_checks_run():
+    checks = {"unit": Command("npx vitest", "a b", {"CI": "1"}), "other": Command("make other")}
+    unit = attrs.evolve(UNIT, verify=("check:unit",))
+    prompt = prompts.worker(CONTRACT, unit, project_file=ProjectFile(checks=checks))
+    assert "check:unit runs: cd 'a b' && export CI=1 && npx vitest" in prompt
+    assert "make other" not in prompt
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "STOPPED: no key.",
+        "**STOPPED:** no key.",
+        "**Stopped**: no key.",
+        "`STOPPED:` no key.",
+        "STOPPED no key.",
+        "I looked at it.\n\n> STOPPED — no key.",
+        "## Stopped\r\n\r\nno key.",
+        "⛔ **Blocked** - no key.",
+        "**Status:** STOPPED\nno key.",
+        "I cannot go on. STOPPED: no key.",
+        "no key.\n\nSTOPPED",
+    ],
+)
+def test_a_worker_that_stops_is_understood_as_models_write(answer):
+    assert prompts.stop_reason(answer) == "no key."
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        None,
+        "Done.",
+        "Stopped the server from leaking.",
+        "Done.\n\n**Blocked:** none.",
+        "Done. It now prints:\n```\nSTOPPED: 3 jobs\n```",
+        "Done. The states are:\n- running: at work\n- stopped: at rest\n- `STOPPED`: the same",
+        "Added the state `STOPPED` and a test.",
+        "Done. It ends when the job is\nstopped.",
+    ],
+)
+def test_other_uses_of_the_word_are_no_stop(answer):
+    assert prompts.stop_reason(answer) == ""

@@ -69,3 +69,12 @@ def test_overlap_ignores_case_and_names_the_pair():
 def test_a_pattern_cannot_make_matching_hang():
     assert not scope.covers(["*a" * 100 + "b"], "a" * 250)
     assert not scope.covers(["**/a/" * 40 + "b"], "a/" * 200 + "c")
+
+
+@pytest.mark.parametrize("name", ["parley.toml", "Parley.TOML", "lane-policy.json"])
+def test_no_scope_includes_a_file_that_may_name_any_command(name):
+    for pattern in (name, f"./{name}", f"{name}/**"):
+        assert "only a person" in scope.problem(pattern)
+    wide = ["**", "*.toml", "*", name]
+    assert not any(map(scope.problem, wide[:-1]))
+    assert scope.outside(wide, [name, f"{name}/a", f"docs/{name}"]) == [name, f"{name}/a"]
