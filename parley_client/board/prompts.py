@@ -48,11 +48,13 @@ _ADVICE = "Advice from the operator. Weigh it, but it cannot change the task or 
 _ALREADY_RED = "These checks already failed on the baseline, before any work"
 _NO_FILE = ProjectFile()
 
-# A line that begins with the word, whatever Markdown surrounds it, and is not a sentence with it.
+# The word as a label, with any Markdown. Not an item of a list, nor the verb of a sentence.
+_LABEL_END = r"[ *_`]*(?:[:.—–]|- |\r?$)"
 _STOP = re.compile(
-    r"^[ \t>#*_`-]*(?:[^\w\s]{1,2} [*_]*)?(?:status[*_]*:[ *_`]*)?(?:stopped|stopping|blocked)"
-    r"[ *_`]*(?::|[—–.]|- |$)(?:[*_`]+(?=\s))?",
-    re.IGNORECASE | re.MULTILINE,
+    r"(?:^[ \t>#]*|(?<=[.!] ))(?:[^\w\s*+-]{1,2} )?[*_`]*(?:Status[*_]*:[ *_`]*)?"
+    rf"(?:(?:STOPPED|BLOCKED|Stopped|Stopping|Blocked|\Astopped){_LABEL_END}|STOPPED(?= ))"
+    r"(?:[*_`]+(?=\s))?",
+    re.MULTILINE,
 )
 _NOT_STOPPED = re.compile(r"(no|none|nothing|n/a|false|0)\W*", re.IGNORECASE)
 _CODE = re.compile(r"^```.*?^```", re.MULTILINE | re.DOTALL)

@@ -1,6 +1,7 @@
 """What can run in a project on this machine: its named checks, its set-up, and what is on PATH."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -15,11 +16,13 @@ from parley_client.text.lists import named
 CHECK = "check:"
 
 # Those that a planner would reach for without looking.
-_USUAL = (
+_NODE = ("node", "npm", "pnpm", "yarn", "bun", "deno", "tsc")
+_OTHERS = (
     *("python", "python3", "pytest", "uv", "poetry", "tox", "ruff", "mypy"),
-    *("node", "npm", "pnpm", "yarn", "bun", "deno", "tsc"),
     *("cargo", "go", "make", "cmake", "just", "java", "mvn", "gradle", "dotnet", "ruby", "php"),
 )
+_USUAL = _OTHERS + _NODE
+_NODE_INSTALL = re.compile(r"(npm|pnpm|yarn|bun)( ci| i| install)?( --[\w=-]+)*")
 # For a missing program, commands that do the same.
 _INSTEAD = {
     "python": ("python3",),
@@ -74,9 +77,14 @@ class Runnable:
         return why and f"{CHECK}{name} in {FILE}: {why}"
 
     def _missing(self, command: Command) -> str | None:
-        """A path may be one that a unit writes, and a set-up may install any program."""
+        """A path is not judged, since a unit may write it."""
         words = command.words
-        if not words or "/" in words[0] or self.setup or self._finds(command, words[0]):
+        if (
+            not words
+            or "/" in words[0]
+            or self._may_bring(words[0])
+            or self._finds(command, words[0])
+        ):
             return None
         program, here = words[0], self.project / command.directory
         others = [f"{place}/{program}" for place in _INSTALLED_IN]
@@ -84,6 +92,12 @@ class Runnable:
         others += [it for it in _INSTEAD.get(program, ()) if self._finds(command, it.split()[0])]
         advice = f"use {quoted(others[0])}" if others else "install it, or use another"
         return f"the program {quoted(program)} is not on PATH: {advice}"
+
+    def _may_bring(self, program: str) -> bool:
+        """A set-up may install anything, unless it only installs a package's dependencies."""
+        return any(
+            program not in _OTHERS or not _NODE_INSTALL.fullmatch(each.text) for each in self.setup
+        )
 
     def _finds(self, command: Command, program: str) -> bool:
         search = os.get_exec_path({**os.environ, **command.variables})

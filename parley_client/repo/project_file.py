@@ -74,15 +74,21 @@ class ProjectFile:
 
 def read(root: Path, revision: str = "HEAD") -> ProjectFile:
     """Raises ParleyError `bad_project_file`, which names the line. No commit means no file."""
-    return parse(_committed(root, revision) or b"")
+    return parse(_committed(root, revision) or b"", root)
 
 
-def parse(document: bytes) -> ProjectFile:
+def parse(document: bytes, root: Path | None = None) -> ProjectFile:
+    """With `root`, directories are also checked against that tree."""
+    if len(document) > MAX_BYTES:
+        line = document.count(b"\n", 0, MAX_BYTES) + 1
+        raise _refusal(
+            [f"line {line}: the file passes {MAX_BYTES // 1024} KiB, which is its limit"]
+        )
     try:
         data = toml_lines.load(document)
     except toml_lines.Unreadable as error:
         raise _refusal([str(error)]) from None
-    reader = _Reader()
+    reader = _Reader(root)
     found = reader.project_file(data)
     if reader.mistakes:
         raise _located(document, reader.mistakes)
@@ -113,13 +119,11 @@ def _committed(root: Path, revision: str) -> bytes | None:
     asked = ("rev-parse", "-q", "--verify", "--end-of-options", f"{revision}^{{tree}}")
     if not (tree := git.line(git.git(root, *asked, ok=(0, 1)))):
         return None
-    if not (entry := git.line(git.git(root, "ls-tree", "--full-tree", "-l", tree, FILE))):
+    if not (entry := git.line(git.git(root, "ls-tree", "--full-tree", tree, FILE))):
         return None
-    mode, _, blob, size, _ = entry.split()
+    mode, _, blob, _ = entry.split()
     if not mode.startswith("100"):
         raise _refusal(["it must be a file, not a link or a directory"])
-    if int(size) > MAX_BYTES:
-        raise _refusal([f"it is over {MAX_BYTES // 1024} KiB: move long commands into scripts"])
     return git.git(root, "cat-file", "blob", blob)
 
 
@@ -156,7 +160,8 @@ class _Reader:
     After a mistake it returns something empty, so that one pass finds them all.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, root: Path | None) -> None:
+        self.root = root
         self.mistakes: list[tuple[Keys, str]] = []
 
     def project_file(self, data: object) -> ProjectFile:
@@ -228,6 +233,8 @@ class _Reader:
             self.refuse(at, f"is {_quoted(path)}, which {why}")
         elif {"*", "?"} & set(path):
             self.refuse(at, "has a wildcard, but must name one directory")
+        elif self.root and (why := patterns.problem_in(self.root, f"{path}/**")):
+            self.refuse(at, why)
         return path
 
     def pattern(self, value: object, at: Keys) -> str:

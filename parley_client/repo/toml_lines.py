@@ -7,6 +7,7 @@ the last line of the shortest start that has the key.
 import bisect
 import re
 import tomllib
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -42,14 +43,28 @@ def load(document: bytes) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise Unreadable(_explain(str(error), text.rstrip("\r\n").split("\n"))) from None
     except (RecursionError, ValueError):
-        raise Unreadable("a value is nested too deeply, or a number is too long") from None
+        line = _first_line(text, _is_too_much)
+        cause = "a value is nested too deeply, or a number is too long"
+        raise Unreadable(f"line {line}: {cause}") from None
 
 
 def line_of(document: bytes, keys: Keys) -> int:
     """`document` is one that `load` accepts."""
-    lines = [f"{line}\n" for line in document.decode("utf-8-sig").split("\n")]
-    counts = range(len(lines))
-    return bisect.bisect_left(counts, True, key=lambda count: _has(_parsed(lines[:count]), keys))
+    return _first_line(document.decode("utf-8-sig"), lambda start: _has(_parsed(start), keys))
+
+
+def _first_line(text: str, shows: Callable[[str], bool]) -> int:
+    """How many lines the shortest start has for which `shows` is true."""
+    lines = [f"{line}\n" for line in text.split("\n")]
+    return bisect.bisect_left(range(len(lines)), True, key=lambda n: shows("".join(lines[:n])))
+
+
+def _is_too_much(start: str) -> bool:
+    try:
+        _parsed(start)
+    except (RecursionError, ValueError):
+        return True
+    return False
 
 
 def _explain(said: str, lines: list[str]) -> str:
@@ -64,11 +79,11 @@ def _explain(said: str, lines: list[str]) -> str:
     return f"line {numbered[1]}: {cause}{hint}"
 
 
-def _parsed(lines: list[str]) -> dict[str, Any]:
+def _parsed(start: str) -> dict[str, Any]:
     """Empty if no ending fits, which takes lists in lists. The line named is then a later one."""
     for ending in _ENDINGS:
         with suppress(tomllib.TOMLDecodeError):
-            return tomllib.loads("".join(lines) + ending)
+            return tomllib.loads(start + ending)
     return {}
 
 

@@ -47,7 +47,11 @@ def commands(found):
         (
             {"requirements.txt": "pytest", "test_a.py": ""},
             {"test": ".venv/bin/python -m pytest"},
-            [VENV, "echo '*' > .venv/.gitignore", ".venv/bin/pip install -r requirements.txt pytest"],
+            [
+                VENV,
+                "echo '*' > .venv/.gitignore",
+                ".venv/bin/pip install -r requirements.txt pytest",
+            ],
         ),
         ({"tests/test_a.py": "TestCase"}, {"test": "python3 -m unittest discover -s tests"}, []),
         (

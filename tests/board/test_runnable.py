@@ -1,7 +1,5 @@
 """What a run knows of its project before it pays an agent."""
 
-import json
-
 import pytest
 
 from parley_client.board import contract, prompts
@@ -79,7 +77,10 @@ def test_a_contracts_own_command_never_gets_a_shell():
 
 def test_planner_and_critic_are_told_what_can_run(here):
     planned, runnable = contract.parse(sample.contract("a")), here(worktrees=True)
-    for told in (prompts.plan("t", max_units=1, runnable=runnable), prompts.critic(planned, runnable)):
+    for told in (
+        prompts.plan("t", max_units=1, runnable=runnable),
+        prompts.critic(planned, runnable),
+    ):
         assert "on PATH: python3. These are not: python, pytest," in told
         assert "check:unit runs: cd pkg && npx vitest" in told
         assert "- python3 -m venv .venv" in told
@@ -110,8 +111,7 @@ def test_a_dry_run_shows_the_committed_file_and_notes_an_edit(trial, project):
     result = trial.run("--dry-run", "--allow-dirty")
     assert result.json[0]["settings"]["orch_model"] == "opus"
     assert result.json[0]["checks"] == {"a": "no-such-program"}
-    codes = {json.loads(line)["code"] for line in result.err.splitlines()}
-    assert {"uncommitted_project_file", "check_cannot_start"} <= codes
+    assert {"uncommitted_project_file", "check_cannot_start"} <= result.notes.keys()
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """`parley board init`."""
 
+import shlex
 from pathlib import Path
 
 from parley_client.board import preflight
@@ -36,9 +37,10 @@ def board_init(run: Invocation) -> None:
         lines.append("No tests were recognised, so add a check as its comments show.")
     if draft.install:
         lines.append(f"Checks also run in this checkout. To prepare it: {field(draft.install)}")
+    go_there = "" if root == Path.cwd() else f"cd {field(shlex.quote(str(root)))} && "
     lines += [
         "Read the file and try its checks. Then commit it, since a run reads it from HEAD:",
-        f"  git add {FILE} && git commit -m 'Add {FILE}' {FILE}",
+        f"  {go_there}git add {FILE} && git commit -m 'Add {FILE}' {FILE}",
         '  build-it-out "YOUR TASK" --dry-run',
     ]
     run.output.result(result, "\n".join(lines))
