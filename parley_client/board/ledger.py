@@ -271,9 +271,6 @@ class State:
                 self._follow(finished)
         if not self.ended:
             self.paused, self.reason = False, ""
-        if "worker_agent" in entry.settings:  # No agent can go on in another's conversation.
-            for unit in self.units.values():
-                unit.thread = ""
 
     def _void_claims(self) -> None:
         for claim in self.claims.values():  # A call that was cut short still cost something.

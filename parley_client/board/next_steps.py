@@ -13,10 +13,13 @@ from parley_client.board.mirror import advising
 from parley_client.board.run import Brief
 from parley_client.board.wording import AGENTS_AND_MODELS
 from parley_client.board.workspaces import ref_group
+from parley_client.repo import patterns
 from parley_client.text.command_lines import Blank, command, flags
 
 # The settings that a new run should have too, where they are not the defaults.
 _CARRIED = ("worktrees", "worktree_setup", "max_cost", "max_tokens", *settings.BOUNDS)
+# More than these are better served by a pattern.
+_MOST_OUTPUTS = 10
 
 
 class NextStep(TypedDict):
@@ -51,6 +54,8 @@ def _choices(artifacts: Artifacts, state: State, brief: Brief) -> Iterator[tuple
         if any(entry.said for entry in latest):
             yield "advise the worker", " && ".join(advising(channel_of(run), "worker"))
         if outputs := sorted({path for entry in latest for path in entry.outputs}):
+            if len(outputs) > _MOST_OUTPUTS or not all(map(_names_itself, outputs)):
+                outputs = [Blank("PATTERN")]
             yield "let the checks write that, and go on", f"{resume} {_declaring(outputs)}"
         yield "raise the bound and go on" if state.bound else "go on", resume
 
@@ -96,6 +101,11 @@ def _unmerged(state: State) -> Iterator[tuple[str, str, str]]:
             since = {entry.step: entry.tree for entry in steps if entry.claim > assigned.claim}
             if "merge" not in since and since.get("work", assigned.tree) != assigned.tree:
                 yield unit, assigned.tree, since["work"]
+
+
+def _names_itself(path: str) -> bool:
+    """A check chooses its file's name, which as a pattern could cover much more."""
+    return not (patterns.problem(path) or {"*", "?"} & set(path))
 
 
 def _declaring(outputs: list[str]) -> str:

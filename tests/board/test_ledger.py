@@ -167,9 +167,9 @@ def test_failed_calls_count_towards_the_cost():
     assert state.spent == {"coordinator": Spending(calls=2, cost=1.2)}
 
 
-def resume(state, settings=None, **raised):
+def resume(state, **raised):
     terms = attrs.evolve(state.terms, **raised)
-    state.apply(Entry(event="resume", terms=terms, settings=settings or {}))
+    state.apply(Entry(event="resume", terms=terms))
 
 
 def test_the_baseline_is_checked_once_and_a_releases_run_has_none():
@@ -316,15 +316,6 @@ def test_a_parallel_step_neither_ends_a_pause_nor_hides_its_cause(result, reason
     finish("a", "paused", reason="no key")
     finish("b", result, reason="no disk")
     assert (state.due(), state.reason) == ([], reason)
-
-
-def test_another_worker_agent_starts_new_conversations():
-    state, finish = in_parallel()
-    finish("a", "paused", thread="t")
-    resume(state, {"review_agent": "other"})
-    assert state.units["a"].thread == "t"
-    resume(state, {"worker_agent": "other"})
-    assert state.units["a"].thread == ""
 
 
 def test_a_role_that_keeps_crashing_pauses_a_new_run_each_time():
