@@ -2,7 +2,8 @@
 
 import attrs
 
-from parley_client.board import gate, prompts, roles, verdict, workspaces
+from parley_client.board import gate, prompts, roles, verdict
+from parley_client.board.ledger import Entry
 from parley_client.board.run import Run, Step
 from parley_client.board.schemas import Invalid
 
@@ -16,25 +17,24 @@ async def review(run: Run, step: Step) -> None:
     evidence = run.read(green)
     step.entry.tree = green.tree
     step.evidence["anchors"] = run.anchors(green)
-    await _recheck(run, step, evidence["stateSha256"], "before")
+    run.artifacts.check(run.state)
     diff, readable = _offered(run, step, run.artifacts.read(green.evidence, ".diff").decode())
+    rejected = run.state.last("review", result="bad")
     prompt = prompts.reviewer(
-        run.contract, evidence=gate.for_prompt(evidence), diff=diff, untracked=evidence["untracked"]
+        run.contract,
+        evidence=gate.for_prompt(evidence),
+        diff=diff,
+        untracked=evidence["untracked"],
+        already_red=gate.already_red(run),
+        earlier_blockers=_blockers(run, rejected) if rejected else (),
+        project_file=run.brief.project_file,
     )
     judged = await roles.judge(run, step, prompt, *readable)
-    await _recheck(run, step, evidence["stateSha256"], "during")
+    run.artifacts.check(run.state)
     if judged.good:
         step.end("ok", "Every gate is green, and the review found no blocker")
     step.entry.failure = "rejected"  # Two reviewers would never word one fault alike.
     step.end("bad", "; ".join(prompts.describe(judged.blockers)))
-
-
-async def _recheck(run: Run, step: Step, digest: str, when: str) -> None:
-    # Rereading every file takes long, so it is kept for the look that the verdict rests on.
-    now = await workspaces.require_tree(run, step, step.entry.tree, fresh=when == "during")
-    if now.digest != digest:
-        step.end("fatal", f"The repository changed {when} the review")
-    run.artifacts.check(run.state)
 
 
 def _offered(run: Run, step: Step, diff: str) -> tuple[str, list[str]]:
@@ -50,9 +50,10 @@ def _offered(run: Run, step: Step, diff: str) -> tuple[str, list[str]]:
 
 
 async def triage(run: Run, step: Step) -> None:
-    contract, blockers = run.contract, _blockers(run)
+    contract = run.contract
+    blockers = _blockers(run, run.state.last("review", "integrate", result="bad"))
     prompt = prompts.assign(contract, blockers, advice=run.advice(step))
-    answer = await roles.ask(run, step, run.settings.orch_model, prompt, verdict.REPAIRS_SCHEMA)
+    answer = await roles.ask(run, step, "orch", prompt, verdict.REPAIRS_SCHEMA)
     try:
         repairs = verdict.parse_repairs(answer, blockers, contract.ids)
     except Invalid as invalid:
@@ -64,9 +65,8 @@ async def triage(run: Run, step: Step) -> None:
     step.end("ok", ", ".join(step.entry.units))
 
 
-def _blockers(run: Run) -> list[verdict.Blocker]:
-    failed = run.state.last("review", "integrate", result="bad")
+def _blockers(run: Run, failed: Entry | None) -> list[verdict.Blocker]:
     evidence = run.read(failed)
     if "verdict" in evidence:
         return list(verdict.parse(evidence["verdict"]).blockers)
-    return [verdict.Blocker("", "", f"The final gate is red:\n{gate.for_prompt(evidence)}")]
+    return [verdict.Blocker("", "", f"The final gate is red: {gate.in_words(evidence)}")]

@@ -8,12 +8,14 @@ import attrs
 
 from parley_client.agents import calls
 from parley_client.agents.choice import Choice
-from parley_client.board import location, prompts, settings, verdict
+from parley_client.board import location, prompts, settings, verdict, workspaces
 from parley_client.board.ledger import ROLES, Result, Spending
-from parley_client.board.run import Run, Step
+from parley_client.board.run import Run, Step, blocking
 from parley_client.board.schemas import Invalid
+from parley_client.errors import ParleyError
 from parley_client.harnesses.one_shot import OWN_CHOICE, Outcome, Question
-from parley_client.repo import places
+from parley_client.repo import differences, places
+from parley_client.repo.snapshots import Snapshot, WorkTree
 
 # What happened, and what to do. A harness has already retried by the time that it reports one.
 _MISHAPS = {
@@ -36,10 +38,26 @@ async def ask(
     latest = next((e for e in reversed(run.state.entries) if e.event == "finish"), None)
     if latest and latest.result == "crash" and (refused := run.read(latest).get("refused")):
         prompt = prompts.again(prompt, refused)
-    question = Question(prompt, "", run.project, schema=schema, readable=readable)
-    outcome = await _call(run, step, question)
+    place, before = await workspaces.for_reading(run, step)
+    question = Question(prompt, "", place.root, schema=schema, readable=readable)
+    outcome = await _call(run, step, seat, question)
+    if changes := await _changes(step, place, before):
+        role = ROLES[step.name]
+        step.end("fatal", f"The {role}'s answer is void, as its tree changed meanwhile: {changes}")
     end_if_failed(step, outcome, "crash")
     return outcome.answer
+
+
+async def _changes(step: Step, place: WorkTree, before: Snapshot) -> str:
+    """Nothing is put back, since the change may be the user's own."""
+    try:
+        # Rereading every file takes long, so it is kept for the look that GOOD rests on.
+        now = await workspaces.look(place, before, fresh=step.name == "review")
+    except ParleyError as error:
+        if error.code != "seal_broken":
+            raise
+        return error.message
+    return workspaces.changes_in_words(await blocking(differences.between, place.root, before, now))
 
 
 async def judge(run: Run, step: Step, prompt: str, *readable: str) -> verdict.Verdict:
@@ -68,7 +86,7 @@ async def work(run: Run, step: Step, directory: Path, prompt: str) -> Outcome:
         guarded=[str(location.home()), str(places.chosen("board"))],
         thread=run.state.units[step.unit].thread or None,
     )
-    outcome = await _call(run, step, question)
+    outcome = await _call(run, step, "worker", question)
     step.entry.thread = outcome.thread or ""
     return outcome
 
@@ -79,10 +97,9 @@ def end_if_failed(step: Step, outcome: Outcome, ordinary: Result) -> None:
         step.end("paused" if outcome.failure in _MISHAPS else ordinary, outcome.detail)
 
 
-async def _call(run: Run, step: Step, question: Question) -> Outcome:
+async def _call(run: Run, step: Step, seat: str, question: Question) -> Outcome:
     """With the role's agent and model, and what is left of the budget."""
     step.files["prompt.txt"] = question.prompt.encode()
-    seat = settings.SEAT_OF[ROLES[step.name]]
     chosen, limit = settings.seated(run.settings, seat), run.settings.max_cost
     name = chosen.agent.harness.name
     earlier = _earlier_calls(run, name)
@@ -127,8 +144,9 @@ def _earlier_calls(run: Run, agent: str) -> list[dict[str, Any]]:
 
 
 def _spent(outcome: Outcome, earlier: list[dict[str, Any]]) -> Spending:
-    """An outcome's counts are for its whole thread."""
-    turns = [call for call in earlier if outcome.thread and call["thread"] == outcome.thread]
+    """Most harnesses count a whole thread, its earlier turns included."""
+    is_running_total = outcome.thread and not outcome.this_run_only
+    turns = [call for call in earlier if is_running_total and call["thread"] == outcome.thread]
 
     def added(count: str) -> Any:
         before = max((turn[count] or 0 for turn in turns), default=0)

@@ -83,7 +83,7 @@ SEATS = {
     "orch": Seat("BUILD_IT_OUT_ORCH_MODEL", "the coordinator's"),
     "review": Seat("BUILD_IT_OUT_REVIEW_MODEL", "the critic's and reviewer's"),
 }
-SEAT_OF = {"coordinator": "orch", "critic": "review", "worker": "worker", "reviewer": "review"}
+_SEAT_OF = {"coordinator": "orch", "critic": "review", "worker": "worker", "reviewer": "review"}
 MODELS = {
     f"{name}_model": Model(seat.variable, choice.usual(writes=seat.writes), seat.whose)
     for name, seat in SEATS.items()
@@ -194,7 +194,7 @@ def cast(settings: Settings) -> list[dict[str, str]]:
             "agent": agent.harness.name,
             "title": agent.harness.title,
             "model": model,
-            "confinement": agent.one_shot.confinement(SEATS[SEAT_OF[role]].writes),
+            "confinement": agent.one_shot.confinement(SEATS[_SEAT_OF[role]].writes),
         }
         for role, (agent, model, *_) in _by_role(settings).items()
     ]
@@ -237,7 +237,7 @@ def warnings(settings: Settings) -> list[str]:
 
 
 def _by_role(settings: Settings) -> dict[str, Choice]:
-    return {role: seated(settings, seat) for role, seat in SEAT_OF.items()}
+    return {role: seated(settings, seat) for role, seat in _SEAT_OF.items()}
 
 
 def _joined(words: Iterable[str]) -> str:
