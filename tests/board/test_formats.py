@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.board.fakes import rate_limit
+from tests.board.fakes import good, rate_limit
 from tests.board.running import done
 from tests.viewer.person import Person, on_asyncio
 
@@ -75,3 +75,19 @@ def test_damage_is_still_tampering(board, ledger):
     for data in (b"", b'{"version": 2', encode(whole | {"version": "2"}), encode(shortened)):
         ledger.write_bytes(data)
         assert board.refusal("resume")["code"] == "tampered"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("flags", "version"), [((), 1), (("--max-rounds", 4), 2)])
+def test_a_releases_run_keeps_its_format_until_a_setting_changes(board, agents, flags, version):
+    """That release would go on under the old settings, as if none had changed."""
+    board.plan("a")
+    agents.script("critic", rate_limit(), good())
+    ledger = Path(board.run(code=3)["artifacts"], "ledger.json")
+    stored = json.loads(ledger.read_text())
+    del stored["entries"][0]["terms"]["version"]
+    ledger.write_bytes(encode(stored | {"version": 1, "sha256": sha256(encode(stored["entries"]))}))
+    board.world.run("board", "resume", "r", *flags)
+    resumed = json.loads(ledger.read_text())
+    assert resumed["version"] == version
+    assert "baseline" not in [entry.get("step") for entry in resumed["entries"]]

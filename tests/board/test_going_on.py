@@ -98,3 +98,33 @@ def test_after_a_breach_a_new_run_starts_from_the_work(board, agents, project, w
         "GOOD",
     ]
     assert len(agents.calls("coordinator")) == 1
+
+
+def test_a_worker_that_stops_is_quoted_and_can_be_advised(board, agents, world):
+    board.plan("a")
+    agents.script("worker:a", edit({}, say="STOPPED: Which\nformat?"), done("a"))
+    lines = board.start("--max-worker-attempts", 1).finish(3).out.splitlines()
+    assert "BLOCKED for now: The worker of unit a stopped: Which format?" in lines
+    assert len(agents.calls("worker")) == 1
+    follow(world, lines[-2].replace("TEXT", "Use CSV."))
+    follow(world, lines[-1])
+    assert "Use CSV." in agents.calls("worker")[1].stdin
+
+
+def test_an_idle_workers_words_are_printed_when_its_attempts_run_out(board, agents):
+    board.plan("a")
+    agents.script("worker:a", edit({}, say="There is no python."))
+    printed = board.start("--max-worker-attempts", 1).finish(3).out
+    assert "  the worker said: There is no python.\n" in printed
+
+
+@pytest.mark.parametrize(("name", "advised"), [("-a b.xml", "='-a b.xml'"), ("*", " PATTERN")])
+def test_the_advice_declares_what_a_check_wrote_and_no_more(board, project, world, name, advised):
+    project.write("report", f"echo > './{name}'\n")
+    project.commit()
+    board.plan("a", verify=["sh report"])
+    advice = board.start().finish(3).out.splitlines()[-2]
+    assert advice.endswith(f"parley board resume r --output{advised}")
+    if name != "*":
+        assert f"resumed: checks may write {name}\n" in follow(world, advice).out
+        assert project.changes() == {"src/a.txt": "done\n"}
