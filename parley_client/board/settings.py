@@ -11,6 +11,7 @@ from parley_client.agents import choice
 from parley_client.agents.choice import Agent, Choice
 from parley_client.errors import ParleyError
 from parley_client.harnesses.one_shot import Capability
+from parley_client.repo import patterns
 from parley_client.repo.project_file import ProjectFile, Role
 
 # The coordinator, the critic and the reviewer are readers.
@@ -159,6 +160,9 @@ def _checked(settings: Settings) -> Settings:
         raise _usage("`max_cost` must be a number of US dollars above 0")
     if settings.max_tokens is not None and settings.max_tokens < 1:
         raise _usage("`max_tokens` must be above 0")
+    for pattern in settings.outputs:
+        if why := patterns.problem(pattern):
+            raise _usage(f"The output {pattern[:80]!r} {why}")
     if settings.worktree_setup is not None and not settings.worktrees:
         raise _usage("`worktree_setup` needs `worktrees`")
     return settings

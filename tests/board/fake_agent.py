@@ -93,6 +93,8 @@ def emit(kind, **fields):
 
 
 def option(argv, name):
+    if name in argv:
+        return argv[argv.index(name) + 1]
     return next((each.partition("=")[2] for each in argv if each.startswith(f"{name}=")), None)
 
 
@@ -132,8 +134,7 @@ def claude(directory, argv):
 
 def codex(directory, argv):
     os.chdir(option(argv, "--cd") or ".")
-    resumed = argv[argv.index("resume") + 1] if "resume" in argv else None
-    call, step = record(directory, argv, resumed)
+    call, step = record(directory, argv, option(argv, "resume"))
     emit("thread.started", thread_id=call["thread"])
     emit("turn.started")
     act(directory, step)
@@ -150,5 +151,35 @@ def codex(directory, argv):
     return 0
 
 
+def pi(directory, argv):
+    call, step = record(directory, argv, option(argv, "--session"))
+    emit("session", id=call["thread"])
+    act(directory, step)
+    message = {"role": "assistant", "stopReason": "stop"}
+    if step["end"] == "http_error":
+        words = f"{step['status'] or ''} {step.get('words', 'Rejected')}"
+        message |= {"stopReason": "error", "errorMessage": words.strip()}
+    else:
+        usage = {"input": 1000, "output": 100, "cost": {"total": step.get("cost", 0.01)}}
+        message |= {"content": [{"type": "text", "text": as_text(step)}], "usage": usage}
+    emit("message_end", message=message)
+    return 0
+
+
+def opencode(directory, argv):
+    session = option(argv, "--session")
+    call, step = record(directory, argv, session and session.removeprefix("ses_"))
+    session = session or "ses_" + call["thread"].replace("-", "")
+    act(directory, step)
+    if step["end"] == "http_error":
+        data = {"message": step.get("words", "Rejected"), "statusCode": step["status"]}
+        emit("error", error={"name": "APIError", "data": data})
+        return 1
+    spent = {"tokens": {"input": 1000, "output": 100}, "cost": step.get("cost", 0.01)}
+    emit("text", sessionID=session, part={"text": as_text(step)})
+    emit("step_finish", sessionID=session, part={"reason": "stop", **spent})
+    return 0
+
+
 if __name__ == "__main__":
-    sys.exit({"claude": claude, "codex": codex}[sys.argv[2]](sys.argv[1], sys.argv[2:]))
+    sys.exit({each.__name__: each for each in (claude, codex, pi, opencode)}[sys.argv[2]](sys.argv[1], sys.argv[2:]))

@@ -1,4 +1,4 @@
-"""Quick stand-ins for `claude` and `codex`, scripted by role. tests/real checks what they print.
+"""Quick stand-ins for the agents, scripted by role. tests/real checks what the real ones print.
 
     agents.script("coordinator", answer(sample.contract("a")))
     agents.script("worker:a", edit({"src/a.txt": "wrong"}), edit({"src/a.txt": "done"}))
@@ -7,16 +7,17 @@
     ...
     assert "is not done" in agents.calls("worker:a")[1].stdin
 
-Any program can play any role: `coordinator` (plans), `triage` (the coordinator, given blockers), `critic`,
+The roles are `coordinator` (plans), `triage` (the coordinator, given blockers), `critic`,
 `reviewer`, `worker:UNIT`, and `worker` for every other unit. Each call takes the role's next step,
-and the last one repeats. Unscripted, critic and reviewer say GOOD, and the others crash.
+and the last one repeats. Unscripted, critic and reviewer say GOOD, and the others crash. Any
+program can play any role. `claude` and `codex` are there until `install` names others.
 
 Every step takes these options, which act in this order in the agent's working directory:
 
     wait_for=PATH   first wait until it exists
     files={...}     write these; None deletes one
     sh="..."        run this
-    cost=0.01       what Claude reports. Each call uses 1000 tokens in and 100 out.
+    cost=0.01       what it reports, unless it is Codex. Each call uses 1000 tokens in and 100 out.
 """
 
 import json
@@ -87,13 +88,19 @@ class Agents:
         self.directory = Path(directory)
         self.bin = self.directory / "bin"
         self.bin.mkdir(parents=True)
-        for name in ("claude", "codex"):
-            command = shlex.join([sys.executable, "-IS", str(_PROGRAM), str(directory), name])
-            (self.bin / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
-            (self.bin / name).chmod(0o755)
+        self.install("claude", "codex")
         self._roles, self._rules, self._refused = {}, [], []
         self.script("critic", good())
         self.script("reviewer", good())
+
+    def install(self, *names):
+        """These programs, and no others."""
+        for earlier in self.bin.iterdir():
+            earlier.unlink()
+        for name in names:
+            command = shlex.join([sys.executable, "-IS", str(_PROGRAM), str(self.directory), name])
+            (self.bin / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+            (self.bin / name).chmod(0o755)
 
     def script(self, role, *steps):
         """Replaces the role's steps. Its next call takes the first."""
