@@ -38,7 +38,7 @@ def request(
     project: str,
     file: str | None,
     label: str | None,
-    given: Mapping[str, Any] | settings.Settings,
+    given: Mapping[str, Any],
 ) -> Request:
     """`given` holds the flags, as for `settings.resolve`."""
     root, known, notes = _directory(project), ProjectFile(), []
@@ -46,7 +46,7 @@ def request(
         root, known = top, project_file.read(top)
         if unused := project_file.unused_edit(root):
             notes.append(("uncommitted_project_file", unused))
-    chosen = given if isinstance(given, settings.Settings) else _settings(given, root, known)
+    chosen = _settings(given, root, known)
     if chosen.worktree_setup is not None:
         commands.split(chosen.worktree_setup)
     runnable = Runnable.of(root, known, chosen)
@@ -135,7 +135,7 @@ def check_project(project: Path) -> None:
             )
 
 
-def check_machine(chosen: settings.Settings = settings.DEFAULTS) -> None:
+def check_machine(chosen: settings.Settings) -> None:
     settings.check_installed(chosen)
     # The usual worker's sandbox has no network. Another may, and shows at the first write.
     if os.environ.get(choice.usual(writes=True).harness.sandbox_marker):

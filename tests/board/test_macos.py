@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from parley_client.board import preflight, settings
+from parley_client.board import preflight
 from parley_client.repo import places
 from tests.board import sample
 from tests.board.fakes import edit, good, rate_limit
@@ -96,7 +96,7 @@ def test_a_project_may_be_named_in_another_letter_case(project, monkeypatch):
         typed.symlink_to(project.path)
         real = Path.resolve
         monkeypatch.setattr(Path, "resolve", lambda path: path if path == typed else real(path))
-    asked = preflight.request(sample.TASK, str(typed), None, "r", settings.Settings())
+    asked = preflight.request(sample.TASK, str(typed), None, "r", {})
     assert asked.brief.project == str(project.path.resolve())
 
 
