@@ -8,13 +8,13 @@ checkout, the same places in the worktree go first on PYTHONPATH, and we ask aga
 import json
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import trio
 
 from parley_client.errors import ParleyError
-from parley_client.repo import runner
+from parley_client.repo import python_environment, runner
 from parley_client.repo.git import git, names
 
 # Prints the directories that Python searches, then those in which it finds the given modules. It
@@ -23,8 +23,10 @@ _PROBE = """
 import sys
 sys.path[:] = filter(None, sys.path)
 import importlib.util, json, os
+names, first = json.load(sys.stdin)
+sys.path[:0] = first
 found = []
-for name in json.load(sys.stdin):
+for name in names:
     try:
         spec = importlib.util.find_spec(name)
     except Exception:
@@ -33,7 +35,8 @@ for name in json.load(sys.stdin):
         places = list(spec.submodule_search_locations or [spec.origin or ""])[:1]
         found += [os.path.dirname(os.path.realpath(p)) for p in places if os.path.isabs(p)]
 installed = tuple(os.path.realpath(p) + "/lib" for p in (sys.prefix, sys.base_prefix))
-real = lambda paths: [p for p in map(os.path.realpath, paths) if not p.startswith(installed)]
+own = lambda p: not p.startswith(installed) and "site-packages" not in p.split("/")
+real = lambda paths: list(filter(own, map(os.path.realpath, paths)))
 print("\\n" + json.dumps([real(sys.path), real(found)]))
 """
 # Starting an interpreter, on a busy machine.
@@ -41,15 +44,18 @@ _TIMEOUT = 60
 
 
 async def confined(
-    argv: Sequence[str], env: Mapping[str, str], *, main: Path, worktree: Path, setup_option: str
+    argv: Sequence[str], env: Mapping[str, str], *, main: Path, worktree: Path, setup_option: str, cwd: Path | None = None, others: Iterable[str] = (),
 ) -> dict[str, str]:
     """`env`, changed so that the command `argv`, run in `worktree`, imports the worktree's code.
+
+    It uses the worktree's own Python environment, if there is one. `cwd` is the command's
+    directory, and `others` are further programs that get the same environment.
 
     Raises ParleyError `imports_main` if Python would still load the main checkout's. That advises
     `setup_option`, the setting with which the caller's user prepares a worktree.
     """
     main, worktree = main.resolve(), worktree.resolve()
-    result = dict(env)
+    result = dict(env) | python_environment.variables(worktree, env)
     tracked = await trio.to_thread.run_sync(git, worktree, "ls-files", "-z", "-co")
     if not (modules := _modules(names(tracked))):
         return result
@@ -57,10 +63,13 @@ async def confined(
     def in_main(path: Path) -> bool:
         return path.is_relative_to(main) and not path.is_relative_to(worktree)
 
+    plain = {name: value for name, value in result.items() if name != "PYTHONPYCACHEPREFIX"}
+    plain["PYTHONDONTWRITEBYTECODE"] = "1"
+    twins: list[str] = []
+
     async def leaks(python: str) -> list[list[Path]]:
-        probe, asked = [python, "-c", _PROBE], json.dumps(modules).encode()
-        plain = {name: value for name, value in result.items() if name != "PYTHONPYCACHEPREFIX"}
-        plain["PYTHONDONTWRITEBYTECODE"] = "1"
+        # Not on PYTHONPATH, from where an unread branch's `sitecustomize` would be run.
+        probe, asked = [python, "-c", _PROBE], json.dumps([modules, twins]).encode()
         done = await runner.run(probe, cwd=worktree, env=plain, timeout=_TIMEOUT, stdin=asked)
         if not done.ok:
             said = done.stderr.decode(errors="replace")[-300:]
@@ -68,13 +77,14 @@ async def confined(
         answer = json.loads(done.stdout.splitlines()[-1])
         return [list(filter(in_main, map(Path, paths))) for paths in answer]
 
-    for python in _interpreters(argv[0], env, worktree):
+    each_ones = (_interpreters(name, result, cwd or worktree) for name in (argv[0], *others))
+    for python in dict.fromkeys(python for pythons in each_ones for python in pythons):
         searched, found = await leaks(python)
         if not searched and not found:
             continue
-        twins = [str(worktree / path.relative_to(main)) for path in searched + found]
-        twins += filter(None, [result.get("PYTHONPATH")])
-        result["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(twins))
+        twins += [str(worktree / path.relative_to(main)) for path in searched + found]
+        folders = filter(None, [*twins, env.get("PYTHONPATH")])
+        result["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(folders))
         if found := (await leaks(python))[1]:
             raise ParleyError(
                 "imports_main",

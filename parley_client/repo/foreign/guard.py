@@ -1,0 +1,71 @@
+"""Keeps a set-up's pip and uv out of the user's Pythons, even where it names one by its path.
+
+Every Python of a set-up imports a copy of this as `sitecustomize`. Run as a script, it stands in
+front of uv, and its first argument is the real one.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+_INSTALLING = ("pip._internal.commands.install", "pip._internal.commands.uninstall")
+
+
+def _within(path: str, variable: str) -> bool:
+    folders = filter(None, os.environ.get(variable, "").split("\n"))
+    return any((os.path.realpath(path) + "/").startswith(each + "/") for each in folders)
+
+
+def _refuse_if_theirs(prefix: str) -> None:
+    """Another virtual environment, such as one that a build makes for itself, is nobody's."""
+    is_virtual = os.path.exists(os.path.join(prefix, "pyvenv.cfg"))
+    if not _within(prefix, "SET_UP_OURS") and (not is_virtual or _within(prefix, "SET_UP_THEIRS")):
+        sys.exit(
+            f"Parley: a set-up may not install into {os.path.realpath(prefix)}. "
+            "Use plain `pip` or `uv pip`, which install into the worktree's own environment."
+        )
+
+
+class _Pip:
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if name in _INSTALLING:
+            _refuse_if_theirs(sys.prefix)
+
+
+def _uv(real: str, arguments: list[str]) -> None:
+    own = os.path.join(os.environ["SET_UP_OURS"].split("\n")[0], ".venv")
+    if os.path.exists(os.path.join(own, "pyvenv.cfg")):  # Made since this command began.
+        _refuse_if_theirs(own)
+        if _within(os.environ.get("VIRTUAL_ENV", ""), "SET_UP_LENDING"):
+            os.environ["VIRTUAL_ENV"] = own
+    if "pip" in arguments:
+        arguments = [each for each in arguments if each != "--system"]
+        os.environ.pop("UV_SYSTEM_PYTHON", None)
+        if "/" in os.environ.get("UV_PYTHON", ""):
+            del os.environ["UV_PYTHON"]
+        words = [word for each in arguments for word in each.split("=", 1)]
+        for at, word in enumerate(words[1:]):
+            if words[at] in ("-p", "--python") and "/" in word and "compile" not in words:
+                path = os.path.abspath(word)
+                _refuse_if_theirs(path if os.path.isdir(path) else path.rsplit("/", 2)[0])
+    os.execv(real, [real, *arguments])
+
+
+def _customize() -> None:
+    sys.meta_path.insert(0, _Pip)
+    # Homebrew's and Debian's Pythons have a `sitecustomize` of their own.
+    here, path, ours = os.path.dirname(__file__), sys.path[:], sys.modules.pop(__name__)
+    sys.path[:] = [each for each in path if each != here]
+    try:
+        __import__(__name__)
+    except ImportError:
+        sys.modules[__name__] = ours
+    sys.path[:] = [here, *sys.path] if sys.path != path else path
+
+
+if __name__ == "__main__":
+    _uv(sys.argv[1], sys.argv[2:])
+elif __name__ == "sitecustomize":
+    _customize()

@@ -1,0 +1,79 @@
+"""Makes a worktree of ours ready, so that checks and agents in it run its code and no other.
+
+The board and the lane use the same steps: `worktrees.create` or `switch`, then `prepare`, then
+`Checks.verify` or an agent with `variables`, and at last `worktrees.remove`.
+"""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import trio
+
+from parley_client.errors import ParleyError
+from parley_client.repo import (
+    borrowing,
+    copies,
+    environments,
+    links,
+    python_environment,
+    python_imports,
+    worktrees,
+)
+from parley_client.repo.checks import Check, Checks
+from parley_client.repo.commands import Command
+
+
+async def prepare(
+    checks: Checks,
+    *,
+    checkout: Path,
+    setup: Sequence[str | Command] = (),
+    copy: Sequence[str] = (),
+    unread: bool = False,
+    warm: bool = False,
+) -> Check | None:
+    """Prepare `checks.directory`. Returns the command of the set-up that failed, if any.
+
+    An `unread` tree gets no copies and no credentials. A `warm` one has had this set-up already.
+    Raises ParleyError `copy_failed`, `missing_submodule` or `links_to_checkout`.
+    """
+    checkout, worktree = checkout.resolve(), checks.directory.resolve()
+    if not unread:
+        record = worktrees.copies_record(worktree)
+        await trio.to_thread.run_sync(copies.give, checkout, worktree, copy, record)
+    if setup and not warm and (failed := await _set_up(checks, checkout, worktree, setup, unread)):
+        return failed
+    # Only now, since a set-up may fetch them.
+    if missing := await trio.to_thread.run_sync(worktrees.missing_submodules, checkout, worktree):
+        raise ParleyError("missing_submodule", missing[0])
+    if setup or copy:
+        await trio.to_thread.run_sync(links.refuse_those_into, checkout, worktree)
+    return None
+
+
+async def variables(checkout: Path, worktree: Path, programs: Iterable[str] = ()) -> dict[str, str]:
+    """What to lay over an agent's environment, so that it sees the code that the gate will.
+
+    `programs` are those that its checks start. Raises as `python_imports.confined` does.
+    """
+    if checkout.resolve() == worktree.resolve():
+        return {}
+    usual = environments.for_agent()
+    env = await python_imports.confined(
+        ["python3"], usual, main=checkout, worktree=worktree, setup_option="setup", others=programs
+    )
+    return dict(env.items() - usual.items())
+
+
+async def _set_up(
+    checks: Checks, checkout: Path, worktree: Path, setup: Sequence[str | Command], unread: bool
+) -> Check | None:
+    python = python_environment.ForSetUp(checkout, worktree)
+    await python.make(environments.for_agent(), checks.records)
+    with borrowing.stand_in(worktree) as for_git:
+        for command in setup:
+            extra = python.variables() | for_git
+            if failed := await checks.set_up([command], with_credentials=not unread, variables=extra):
+                return failed
+    python.finish()
+    return None
