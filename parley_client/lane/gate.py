@@ -12,7 +12,7 @@ import os
 import re
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -26,15 +26,19 @@ from parley_client.lane.git import merges
 from parley_client.lane.policy import FILE, Policy
 from parley_client.lane.records import Records
 from parley_client.repo import (
-    commands,
     places,
+    preparation,
     process_trees,
+    project_file,
+    rescue,
     signals,
     worktrees,
 )
 from parley_client.repo.checks import Check, Checks, Unsound
+from parley_client.repo.commands import Command
 from parley_client.repo.differences import changes
-from parley_client.repo.git import git, line, names
+from parley_client.repo.git import GITLINK, git, line
+from parley_client.repo.project_file import ProjectFile
 from parley_client.store.folder import Folder
 from parley_client.text.lists import named
 
@@ -103,19 +107,27 @@ def run(
     setup: Sequence[str] = (),
     *,
     purpose: str = "land",
+    project: ProjectFile | None = None,
+    on_kept: Callable[[list[str]], None] = lambda refs: None,
 ) -> Receipt:
     """Each `purpose` has its own worktree, for one caller at a time. `state` keeps the logs.
 
     A command that cannot start, a failed `setup` and a gate that edits tracked files are all red:
-    gating bare main tells whether a delivery is to blame.
+    gating bare main tells whether a delivery is to blame. `project` is main's project file.
+    `on_kept` gets the refs of work that someone had left in the worktree.
     """
     tree = merges.tree_of(root, commit)
     if not gate:
         return Receipt(commit, tree, [], "skipped")
     began = time.monotonic()
-    work = _Worktree(root, state, purpose)
-    work.switch(commit, setup)
-    problem = work.set_up(commit, setup) or work.gate(gate) or work.tampering(commit)
+    project = project or ProjectFile()
+    work = _Worktree(root, state, purpose, set_up_of(setup, project), project)
+    if kept := work.switch(commit):
+        on_kept(kept)
+    try:
+        problem = work.prepare(commit) or work.gate(gate) or work.tampering(commit)
+    finally:
+        work.settle()
     output = work.log
     digest = hashlib.sha256(output).hexdigest()
     log = state / "logs" / f"{digest}.log"
@@ -134,6 +146,10 @@ def run(
         problem=problem,
         excerpt=text[-_EXCERPT:] if problem else "",
     )
+
+
+def set_up_of(policys: Sequence[str], project: ProjectFile) -> list[Command]:
+    return [*map(Command.of, policys)] or project.setup
 
 
 def worktree(state: Path, purpose: str = "land") -> Path:
@@ -155,12 +171,20 @@ class _Stamp:
 class _Worktree:
     """The gate's worktree, and what has been run in it. Each stage returns its problem, or ""."""
 
-    def __init__(self, root: Path, state: Path, purpose: str) -> None:
-        self._root = root
+    def __init__(
+        self, root: Path, state: Path, purpose: str, setup: list[Command], project: ProjectFile
+    ) -> None:
+        self._root, self._setup, self._copy = root, setup, project.copy
+        self._texts = [each.text if each.literal else str(each) for each in setup]
+        self._checkout = next(iter(worktrees.listed(root)))
         self._place = worktree(state, purpose)
         self._processes = self._place.with_suffix(".processes")
         self._stamp = self._place.with_suffix(".json")
-        self._checks = Checks(self._place, _TIMEOUT, self._processes, _LOG_LIMIT)
+        # It goes when the worktree is made anew, and a release's worktree has none.
+        self._stamped = worktrees.own_directory(self._place) / "stamped"
+        self._checks = Checks(
+            self._place, _TIMEOUT, self._processes, _LOG_LIMIT, pass_variables=project.pass_variables
+        )
         self._unlogged = 0
 
     @property
@@ -174,56 +198,74 @@ class _Worktree:
     def exit_status(self) -> int | None:
         return self._checks.ran[-1].done.code if self._checks.ran else None
 
-    def switch(self, commit: str, setup: Sequence[str]) -> None:
-        place = self._place
+    def switch(self, commit: str) -> list[str]:
+        """Returns the refs of the work that it kept."""
+        place, kept = self._place, []
         released = places.usual("lane") / place.parent.name / place.name
         if released != place and released.exists():
             process_trees.end_recorded(released.with_suffix(".processes"))
             with suppress(ParleyError):  # It is in nobody's way.
-                worktrees.remove(self._root, released)
+                kept = worktrees.remove(self._root, released)
         self._processes.mkdir(parents=True, exist_ok=True)
         process_trees.end_recorded(self._processes)  # A killed lane's gate may still be running.
-        try:
-            stamp = record_formats.load(self._stamp, _Stamp, repair="")
-            if not (stamp and worktrees.is_ours(self._root, place) and (place / ".git").is_file()):
-                raise FileNotFoundError
-            git(place, "checkout", "-q", "--force", "--detach", commit)
-            if stamp.setup != list(setup) or (setup and self._outdated(stamp, commit)):
-                self._stamp.unlink()
-                stamp.made = []
-            spared = ["--exclude=/" + re.sub(r"([\\*?\[ ])", r"\\\1", p) for p in stamp.made]
-            git(place, "clean", "-ffdq", *spared)
-        except (OSError, ValueError, ParleyError) as error:
-            if isinstance(error, ParleyError) and error.code == "newer_format":
-                raise
-            # It is new, or was left broken by a kill or a gate.
+        stamp = self._read_stamp()
+        # What another set-up left, such as a link to the user's files, could mislead this one.
+        if not stamp or stamp.setup != self._texts or not self._stamped.exists():
             self._stamp.unlink(missing_ok=True)
-            worktrees.create(self._root, place, head=commit, tree=commit)
+            return kept + worktrees.create(self._root, place, head=commit, tree=commit)
+        if self._setup and self._outdated(stamp, commit):
+            self._stamp.unlink()
+            stamp.made = []
+        kept += worktrees.switch(self._root, place, commit, spared=stamp.made)
+        if not self._stamped.exists():
+            self._stamp.unlink(missing_ok=True)
+        return kept
+
+    def _read_stamp(self) -> _Stamp | None:
+        try:
+            return record_formats.load(self._stamp, _Stamp, repair="")
+        except ParleyError as error:
+            if error.code == "newer_format":
+                raise
+            return None
 
     def _outdated(self, stamp: _Stamp, commit: str) -> bool:
-        named = {os.path.normpath(word) for text in stamp.setup for word in commands.split(text)}
+        named = {
+            os.path.normpath(os.path.join(each.directory, word))
+            for each in self._setup
+            for word in each.words or re.split(r"[\s;&|<>()'\"]+", each.text)
+        }
         return not merges.exists(self._root, stamp.commit) or any(
-            each.path in named or _DEPENDENCIES.fullmatch(os.path.basename(each.path))
+            each.path in named
+            or _DEPENDENCIES.fullmatch(os.path.basename(each.path))
+            or each.new_mode == GITLINK
             for each in changes(self._root, stamp.commit, commit)
         )
 
-    def set_up(self, commit: str, setup: Sequence[str]) -> str:
-        if self._stamp.exists():
+    def prepare(self, commit: str) -> str:
+        warm = self._stamp.exists()
+        try:
+            failed = signals.run(
+                partial(preparation.prepare, self._checks, checkout=self._checkout, setup=self._setup, copy=self._copy, warm=warm)
+            )
+        except ParleyError as error:
+            self._stamp.unlink(missing_ok=True)
+            return f"its worktree could not be prepared: {error.message.removesuffix('.')}"
+        if failed:
+            return f"setup {_failure(failed)}"
+        if warm:
             return ""
-        if setup:
-            if failed := signals.run(partial(self._checks.set_up, setup, with_credentials=True)):
-                return f"setup {_failure(failed)}"
-            if problem := self.tampering(commit, "setup"):
-                return problem
-        untracked = ("ls-files", "-z", "--others", "--exclude-standard", "--directory")
-        made = names(git(self._place, *untracked)) if setup else []
-        self._stamp.write_bytes(record_formats.encode(attrs.asdict(_Stamp(commit, [*setup], made))))
+        if self._setup and (problem := self.tampering(commit, "setup")):
+            return problem
+        made = worktrees.untracked(self._place) if self._setup else []
+        stamp = _Stamp(commit, self._texts, made)
+        self._stamp.write_bytes(record_formats.encode(attrs.asdict(stamp)))
+        self._stamped.touch()
         self._unlogged = len(self._checks.ran)  # A set-up that passed is no part of the evidence.
         return ""
 
     def gate(self, gate: Sequence[str]) -> str:
-        checkout = next(iter(worktrees.listed(self._root)))
-        verify = partial(self._checks.verify, gate, checkout=checkout, setup_option="setup")
+        verify = partial(self._checks.verify, gate, checkout=self._checkout, setup_option="setup")
         try:
             failed = signals.run(verify)
         except Unsound as error:
@@ -234,12 +276,15 @@ class _Worktree:
         """A pass says nothing of the commit if other files than its own were tested."""
         if not (self._place / ".git").is_file():
             return f"{who} removed its worktree's .git"
-        if line(git(self._place, "rev-parse", "HEAD")) != commit:
+        options = ("-uno", "--ignore-submodules=untracked")
+        head, paths = rescue.status(self._place, {"GIT_OPTIONAL_LOCKS": "1"}, *options)
+        if head != commit:
             return f"{who} moved HEAD"
-        status = ("status", "--porcelain", "-z", "-uno", "--no-renames")
-        listed = names(git(self._place, *status, env={"GIT_OPTIONAL_LOCKS": "1"}))
-        edited = named([repr(entry[3:]) for entry in listed])
+        edited = named([*map(repr, paths)])
         return edited and f"{who} changed the tree: {edited}"
+
+    def settle(self) -> None:
+        worktrees.settle(self._place)
 
 
 def _failure(check: Check) -> str:
@@ -251,13 +296,14 @@ class Judge:
 
     def __init__(self, records: Records) -> None:
         self._records = records
+        self.on_kept: Callable[[list[str]], None] = lambda refs: None
         self._runs: dict[tuple[str, str], list[Receipt]] = defaultdict(list)
 
     def passes(self, commit: str, rules: Policy, tries: int) -> bool:
         """Whether it is green within so many runs, counting earlier ones."""
         records, runs = self._records, self.runs(commit, rules)
         while len(runs) < tries and all(each.red for each in runs):
-            runs.append(run(records.root, records.directory, commit, rules.gate, rules.setup))
+            runs.append(_run_as_main_says(records, rules, commit, rules.gate, "land", self.on_kept))
             if len(runs) > 1 and not runs[-1].red:
                 with records.editing() as book:
                     book.tell(
@@ -275,6 +321,20 @@ class Judge:
             del self._runs[key]
 
 
+def _run_as_main_says(
+    records: Records,
+    policy: Policy,
+    commit: str,
+    gate: Sequence[str],
+    purpose: str,
+    on_kept: Callable[[list[str]], None],
+) -> Receipt:
+    """A delivery's own project file could ask for the user's secrets."""
+    root, state = records.root, records.directory
+    project = project_file.read(root, policy.ref) if gate else None
+    return run(root, state, commit, gate, policy.setup, purpose=purpose, project=project, on_kept=on_kept)
+
+
 def outcome(runs: list[Receipt]) -> str:
     """A green gate in words."""
     if not runs[-1].verified:
@@ -284,17 +344,16 @@ def outcome(runs: list[Receipt]) -> str:
     return f"gate passed{flaky}{skipped}"
 
 
-def release(records: Records, policy: Policy) -> dict[str, Any]:
+def release(records: Records, policy: Policy, on_kept: Callable[[list[str]], None]) -> dict[str, Any]:
     """Runs `gate` and then `release_gate` on main's exact tree, and returns the stored receipt.
 
     It has a worktree of its own, so landings go on meanwhile.
     """
     if not (full := list(dict.fromkeys([*policy.gate, *policy.release_gate]))):
         raise ParleyError("no_gate", f'There is nothing to run. Add "release_gate" to {FILE}.')
-    root, state = records.root, records.directory
     with records.releasing():
-        commit = line(git(root, "rev-parse", "--verify", policy.ref))
-        receipt = run(root, state, commit, full, policy.setup, purpose="release")
+        commit = line(git(records.root, "rev-parse", "--verify", policy.ref))
+        receipt = _run_as_main_says(records, policy, commit, full, "release", on_kept)
         verified = receipt.verified and bool(policy.release_gate)
         return records.save_receipt(attrs.asdict(receipt) | {"release_verified": verified})
 

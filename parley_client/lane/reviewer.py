@@ -1,21 +1,22 @@
 """One reviewer agent as a second implementer: it may improve a delivery, and answers once.
 
-A sandbox holds it to a worktree of its own. It cannot commit there, so we do.
+It works in a worktree of its own, where a sandbox may not let it commit, so we do. Nobody has read
+the branch yet, so the project file's copies and passed variables reach neither it nor its set-up.
 """
 
+import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from parley_client.agents import calls, fences
-from parley_client.agents.choice import choose
+from parley_client.agents import calls, choice, fences
 from parley_client.errors import ParleyError
-from parley_client.harnesses.one_shot import Capability, Question, one_line
-from parley_client.lane import queue, submissions
+from parley_client.harnesses.one_shot import Question, one_line
+from parley_client.lane import gate, queue, submissions
 from parley_client.lane.git import branches, merges, moves
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Verdict
@@ -23,18 +24,21 @@ from parley_client.lane.records import Records
 from parley_client.lane.recovery import recovered
 from parley_client.repo import (
     places,
+    preparation,
     process_trees,
+    project_file,
     signals,
     worktrees,
 )
 from parley_client.repo.checks import Checks
+from parley_client.repo.commands import Command
 from parley_client.repo.git import common_dir, git, line
+from parley_client.repo.project_file import ProjectFile
 from parley_client.repo.snapshots import WorkTree
 from parley_client.store.lock import Lock
 from parley_client.store.names import check_name
 
 ROLE = "auto-reviewer"
-_AGENT = choose(Capability.CONFINED_WRITES)
 # As long as the board gives an agent.
 _TIMEOUT = 1800
 _ANSWER = re.compile(
@@ -52,15 +56,36 @@ reject: WHY IT CANNOT BE FIXED HERE"""
 
 
 def review(
-    records: Records, policy: Policy, branch: str, role: str = ROLE, model: str | None = None
+    records: Records,
+    policy: Policy,
+    branch: str,
+    role: str = ROLE,
+    *,
+    agent: str | None = None,
+    model: str | None = None,
+    note: Callable[[str, str], None],
+    on_kept: Callable[[list[str]], None],
 ) -> Delivery:
-    """Records the agent's verdict. After `changed`, the branch has the reviewer's commit."""
+    """Records the agent's verdict. After `changed`, the branch has the reviewer's commit.
+
+    `on_kept` gets the refs of any edits that did not reach the branch.
+    """
+    project = project_file.read(records.root, policy.ref)
+    # It writes, so it is chosen as the board's worker is.
+    configured = project.roles.get("worker")
+    chosen = choice.for_role(writes=True, agent=agent, model=model, configured=configured)
     delivery = _reviewable(records, policy, branch, check_name("role", role))
-    with _workplace(records, delivery) as place:
+    _introduce(chosen, note)
+    on_branch: list[str] = []
+    with _workplace(records, delivery, on_branch, on_kept) as place:
         work = WorkTree(place / "tree", place / "cache")
-        before = _prepare(work, policy, place)
+        checkout = next(iter(worktrees.listed(records.root)))
+        before = _prepare(work, checkout, gate.set_up_of(policy.setup, project), project, place)
+        programs = [Command.of(text).argv[0] for text in policy.gate]
+        variables = signals.run(partial(preparation.variables, checkout, work.root, programs))
+        variables |= {name: "" for name in project.pass_variables if name in os.environ}
         prompt = _prompt(records.root, policy, delivery)
-        answer = _ask(work.root, prompt, model or _AGENT.one_shot.DEFAULT_MODEL, place)
+        answer = _ask(chosen, work.root, prompt, place, variables, note)
         after = work.snapshot(fresh=True).tree
         verdict, text = _read(answer[: submissions.LONGEST_TEXT])
         tip, kept = delivery.tip, ""
@@ -73,6 +98,7 @@ def review(
             raise _no_verdict(f"the reviewer {edits} and answered {one_line(answer)!r}.{kept}")
         if kept:
             _advance(records, place, delivery, tip)
+            on_branch.append(after)
     return submissions.review(records, policy, branch, role, verdict, text, seen=tip)
 
 
@@ -84,9 +110,18 @@ def _reviewable(records: Records, policy: Policy, branch: str, role: str) -> Del
     queue.check_reviewer(delivery, role)
     if waits := queue.obstacle(delivery, branches.tip(records.root, branch), False):
         raise ParleyError("tip_moved", f"{branch} waits for {waits}.")
-    if not shutil.which(program := _AGENT.harness.program):
-        raise ParleyError("missing_program", f"`auto` needs `{program}` on PATH.")
     return delivery
+
+
+def _introduce(chosen: choice.Choice, note: Callable[[str, str], None]) -> None:
+    agent = chosen.agent
+    choice.check_installed(agent, writes=True, option="agent", chosen=chosen.chose_agent)
+    if not chosen.chose_agent and (why := choice.stand_in_note(agent, writes=True)):
+        note("agent_chosen", why)
+    limits = agent.one_shot.confinement(True) or "nothing, so it can do all that you can"
+    note("reviewer", f"Reviewer: {agent.harness.title}, model {chosen.model}. Confined by: {limits}.")
+    if warning := agent.one_shot.MODEL_WARNINGS.get(chosen.model):
+        note("model_warning", warning)
 
 
 def _read(answer: str) -> tuple[Verdict | None, str]:
@@ -102,8 +137,11 @@ def _no_verdict(why: str) -> ParleyError:
 
 
 @contextmanager
-def _workplace(records: Records, delivery: Delivery) -> Iterator[Path]:
-    """Its place is fixed, so that the next review clears up after one that was killed."""
+def _workplace(records: Records, delivery: Delivery, known: list[str], on_kept: Callable[[list[str]], None]) -> Iterator[Path]:
+    """Its place is fixed, so that the next review clears up after one that was killed.
+
+    `known` are the trees that, by the end, need no keeping.
+    """
     place = places.prepared("reviews") / f"{records.channel}-{delivery.id}"
     lock = Lock(records.folder, f"review-{delivery.id}.lock")
     if not lock.acquire(0):
@@ -112,7 +150,8 @@ def _workplace(records: Records, delivery: Delivery) -> Iterator[Path]:
     def clear(place: Path) -> None:
         process_trees.end_recorded(place / "processes")
         moves.recover(records.root, place)
-        worktrees.remove(records.root, place / "tree")
+        if kept := worktrees.remove(records.root, place / "tree", known=known):
+            on_kept(kept)
         shutil.rmtree(place)
 
     try:
@@ -129,15 +168,23 @@ def _workplace(records: Records, delivery: Delivery) -> Iterator[Path]:
         lock.release()
 
 
-def _prepare(work: WorkTree, policy: Policy, place: Path) -> str:
+def _prepare(work: WorkTree, checkout: Path, setup: list[Command], project: ProjectFile, place: Path) -> str:
     """Returns the tree that the reviewer starts from."""
     before = work.snapshot().tree
-    checks = Checks(work.root, _TIMEOUT, place / "processes", scratch=place)
-    # Nobody has read this code yet.
-    if failed := signals.run(partial(checks.set_up, policy.setup, with_credentials=False)):
+
+    def withhold(env: dict[str, str]) -> dict[str, str]:
+        return {name: value for name, value in env.items() if name not in project.pass_variables}
+
+    checks = Checks(work.root, _TIMEOUT, place / "processes", scratch=place, adapt=withhold)
+    try:
+        failed = signals.run(partial(preparation.prepare, checks, checkout=checkout, setup=setup, unread=True))
+    finally:
+        if setup:
+            worktrees.settle(work.root)
+    if failed:
         said = one_line((failed.done.stdout + failed.done.stderr).decode(errors="replace"))
         raise ParleyError("setup_failed", f"`{failed.text}` failed before the review: {said}")
-    if policy.setup and work.snapshot().tree != before:
+    if setup and work.snapshot().tree != before:
         raise ParleyError("setup_failed", "`setup` changes files that git does not ignore.")
     return before
 
@@ -155,16 +202,24 @@ def _prompt(root: Path, policy: Policy, delivery: Delivery) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _ask(directory: Path, prompt: str, model: str, place: Path) -> str:
+def _ask(
+    chosen: choice.Choice,
+    directory: Path,
+    prompt: str,
+    place: Path,
+    variables: Mapping[str, str],
+    note: Callable[[str, str], None],
+) -> str:
     guarded = [str(common_dir(directory)), str(place)]
     ask = partial(
         calls.ask,
-        _AGENT,
-        Question(prompt, model, directory, writes=True, guarded=guarded),
+        chosen.agent,
+        Question(prompt, chosen.model, directory, writes=True, guarded=guarded),
         timeout=_TIMEOUT,
         records=place / "processes",
         # Or running the tests would leave files that pass for its edits.
-        variables={"PYTHONDONTWRITEBYTECODE": "1"},
+        variables={**variables, "PYTHONDONTWRITEBYTECODE": "1"},
+        falling_back=None if chosen.chose_model else partial(note, "model_refused"),
     )
     outcome = signals.run(ask).outcome
     if outcome.failure:

@@ -1,24 +1,34 @@
 """Gives a worktree the ignored files, such as `.env`, that the project file lists."""
 
 import os
+import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from parley_client.errors import ParleyError
+from parley_client.repo import patterns
 from parley_client.repo.git import git, listing, names
 
 
-def give(checkout: Path, worktree: Path, patterns: Sequence[str], record: Path) -> None:
+def give(checkout: Path, worktree: Path, wanted: Sequence[str], record: Path) -> None:
     """`record` lists them for `withdraw`. A file that the tree itself has stays as it is."""
-    if not patterns:
+    if not wanted:
         return
-    globs = [f":(glob){pattern}" for pattern in patterns]
-    ignored = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *globs)
-    options = {"GIT_LITERAL_PATHSPECS": "0"}
-    tracked = names(git(worktree, "ls-files", "-z", "--", *globs, env=options))
-    found = {path for path in names(git(checkout, *ignored, env=options)) if path[-1] != "/"}
-    paths = sorted(found.difference(tracked))
+    # So that git need not list all of node_modules. Here `*` matches a slash too.
+    rough = [re.sub(r"\*\*/|[?\[\]]|[^ -~]+", "*", os.path.normpath(each)) for each in wanted]
+
+    def listed(root: Path, *options: str) -> set[str]:
+        query = ("ls-files", "-z", *options, "--", *rough)
+        return set(names(git(root, *query, env={"GIT_LITERAL_PATHSPECS": "0"})))
+
+    folders = [f"{each}/" for each in wanted if not each.endswith(("/", "*"))]
+    found = {
+        path
+        for path in listed(checkout, "--others", "--ignored", "--exclude-standard")
+        if not path.endswith("/") and patterns.covers([*wanted, *folders], path)
+    }
+    paths = sorted(found - listed(worktree))
     record.write_bytes(listing(paths))
     for path in paths:
         source, place = checkout / path, worktree / path

@@ -7,6 +7,7 @@ The board and the lane use the same steps: `worktrees.create` or `switch`, then 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import attrs
 import trio
 
 from parley_client.errors import ParleyError
@@ -69,11 +70,10 @@ async def _set_up(
     checks: Checks, checkout: Path, worktree: Path, setup: Sequence[str | Command], unread: bool
 ) -> Check | None:
     python = python_environment.ForSetUp(checkout, worktree)
-    await python.make(environments.for_agent(), checks.records)
+    await python.make(checks.records)
     with borrowing.stand_in(worktree) as for_git:
-        for command in setup:
-            extra = python.variables() | for_git
-            if failed := await checks.set_up([command], with_credentials=not unread, variables=extra):
-                return failed
+        guarded = attrs.evolve(checks, adapt=lambda env: python.adapt(checks.adapt(env)) | for_git)
+        if failed := await guarded.set_up(setup, with_credentials=not unread):
+            return failed
     python.finish()
     return None

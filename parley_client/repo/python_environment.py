@@ -12,19 +12,19 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from parley_client.repo import runner
+from parley_client.repo import environments, runner
 from parley_client.repo.git import git
 from parley_client.repo.worktrees import own_directory
 
 _FOREIGN = Path(__file__).with_name("foreign")
 # Starting an interpreter, on a busy machine.
 _TIMEOUT = 120
-# These would send an install elsewhere. pip takes an empty value for none.
+# These would send an install elsewhere.
 _REDIRECTING = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON")
 
 
 class ForSetUp:
-    """Call `make`, take `variables` for each command, and then call `finish`."""
+    """Call `make`, `adapt` each command's environment, and then call `finish`."""
 
     def __init__(self, checkout: Path, worktree: Path) -> None:
         self._worktree, self._own = worktree, own_directory(worktree)
@@ -34,7 +34,9 @@ class ForSetUp:
         # One that came with the tree could stand in for any program.
         self._may_use_venv = not (self._venv.exists() and git(worktree, "ls-files", "--", ".venv"))
 
-    async def make(self, env: Mapping[str, str], records: Path) -> None:
+    async def make(self, records: Path) -> None:
+        env = environments.for_command(self._own)
+        del env["PYTHONPYCACHEPREFIX"]  # It would have the standard library compiled anew.
         for name in ("python", "guard", "tools"):
             shutil.rmtree(self._own / name, ignore_errors=True)
         guard = self._own / "guard"
@@ -44,23 +46,25 @@ class ForSetUp:
             _forward(guard / "uv", sys.executable, "-IS", str(guard / "sitecustomize.py"), uv)
         if python := shutil.which("python3") or shutil.which("python"):
             argv = [python, "-B", str(_FOREIGN / "make_environment.py"), str(self._own / "python")]
-            done = await runner.run(argv, cwd=self._worktree, env=env, timeout=_TIMEOUT, records=records)
+            done = await runner.run(
+                argv, cwd=self._worktree, env=env, timeout=_TIMEOUT, records=records
+            )
             if done.ok:
                 self._theirs.append(os.fsdecode(done.stdout.splitlines()[-1]))
             else:  # The project may need no Python. If it does, the guard refuses pip.
                 shutil.rmtree(self._own / "python", ignore_errors=True)
 
-    def variables(self) -> dict[str, str]:
+    def adapt(self, env: dict[str, str]) -> dict[str, str]:
         own, lending = self._own, self._own / "python"
         folders = [own / "guard", self._venv / "bin", lending / "bin"]
         if not self._may_use_venv:
             del folders[1]
         return {
-            **dict.fromkeys(_REDIRECTING, ""),
-            **_project_environment(os.environ),
+            **{name: value for name, value in env.items() if name not in _REDIRECTING},
+            **_project_environment(env),
             "PIP_USER": "0",
-            "PATH": _before(folders, os.environ.get("PATH", os.defpath)),
-            "PYTHONPATH": str(own / "guard"),
+            "PATH": _before(folders, env.get("PATH", os.defpath)),
+            "PYTHONPATH": _before([own / "guard"], env.get("PYTHONPATH", "")),
             "VIRTUAL_ENV": str(self._venv if self._has_venv() else lending),
             "SET_UP_OURS": f"{self._worktree}\n{own}",
             "SET_UP_LENDING": str(lending),
@@ -96,7 +100,7 @@ def _project_environment(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _before(folders: list[Path], path: str) -> str:
-    return os.pathsep.join([*map(str, folders), path])
+    return os.pathsep.join(filter(None, [*map(str, folders), path]))
 
 
 def _forward(script: Path, *argv: str) -> None:

@@ -44,12 +44,18 @@ _TIMEOUT = 60
 
 
 async def confined(
-    argv: Sequence[str], env: Mapping[str, str], *, main: Path, worktree: Path, setup_option: str, cwd: Path | None = None, others: Iterable[str] = (),
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    *,
+    main: Path,
+    worktree: Path,
+    setup_option: str,
+    others: Iterable[str] = (),
 ) -> dict[str, str]:
     """`env`, changed so that the command `argv`, run in `worktree`, imports the worktree's code.
 
-    It uses the worktree's own Python environment, if there is one. `cwd` is the command's
-    directory, and `others` are further programs that get the same environment.
+    It uses the worktree's own Python environment, if there is one. `others` are further programs
+    that get the same environment.
 
     Raises ParleyError `imports_main` if Python would still load the main checkout's. That advises
     `setup_option`, the setting with which the caller's user prepares a worktree.
@@ -77,7 +83,7 @@ async def confined(
         answer = json.loads(done.stdout.splitlines()[-1])
         return [list(filter(in_main, map(Path, paths))) for paths in answer]
 
-    each_ones = (_interpreters(name, result, cwd or worktree) for name in (argv[0], *others))
+    each_ones = (_interpreters(name, result, worktree) for name in (argv[0], *others))
     for python in dict.fromkeys(python for pythons in each_ones for python in pythons):
         searched, found = await leaks(python)
         if not searched and not found:

@@ -11,6 +11,7 @@ from parley_client.repo import clutter
 from parley_client.repo.git import git, line, listing, names
 
 REFS = "refs/parley/kept"
+_ALL_FILES = ("-uall", "--ignore-submodules=all")
 _AUTHOR = {
     f"GIT_{who}_{what}": value
     for who in ("AUTHOR", "COMMITTER")
@@ -24,11 +25,11 @@ def filters(work_tree: Path, env: dict[str, str] | None = None) -> list[str]:
     return names(git(work_tree, *query, env=env, ok=(0, 1)))
 
 
-def status(work_tree: Path, env: dict[str, str]) -> tuple[str, dict[str, bool]]:
+def status(work_tree: Path, env: dict[str, str], *options: str) -> tuple[str, dict[str, bool]]:
     """HEAD, and each path that differs from it, with whether git tracks that."""
-    options = ("--porcelain=v2", "--branch", "-z", "-uall", "--no-renames")
+    query = ("status", "--porcelain=v2", "--branch", "-z", "--no-renames", *options)
     head, paths = "", {}
-    for entry in names(git(work_tree, "status", *options, "--ignore-submodules=all", env=env)):
+    for entry in names(git(work_tree, *query, env=env)):
         if entry.startswith("# branch.oid "):
             head = entry.split()[2]
         elif fields := {"?": 1, "1": 8, "u": 10}.get(entry[0]):
@@ -57,11 +58,11 @@ def keep(
         index = env["GIT_INDEX_FILE"] = os.path.join(scratch, "index")
         shutil.copy2(directory / "index", index)
         try:
-            now, paths = status(work_tree, env)
+            now, paths = status(work_tree, env, *_ALL_FILES)
         except ParleyError:  # A damaged index must not hold the worktree for ever.
             os.unlink(index)
             git(work_tree, "read-tree", "HEAD", env=env)
-            now, paths = status(work_tree, env)
+            now, paths = status(work_tree, env, *_ALL_FILES)
         parents = [] if now == "(initial)" else [now]
         edited = [
             path
@@ -69,18 +70,22 @@ def keep(
             if _changed(work_tree / path) > since
             and (tracked or not clutter.is_clutter(work_tree / path))
         ]
-        commit = edited and _commit(work_tree, env, edited, parents, known)
-    if not commit and parents and now != head:
-        del env["GIT_INDEX_FILE"]
-        commit = not git(work_tree, "for-each-ref", "--count=1", "--contains", now, env=env) and now
+        commit = _commit(work_tree, env, edited, parents, known) if edited else ""
     if not commit:
-        return None
+        holding = ("for-each-ref", "--count=1", "--contains", now)
+        if not parents or now == head or git(work_tree, *holding, env=env):
+            return None
+        commit = now
     git(work_tree, "update-ref", "--no-deref", ref := f"{REFS}/{commit[:12]}", commit, env=env)
     return ref
 
 
 def _commit(
-    work_tree: Path, env: dict[str, str], paths: list[str], parents: list[str], known: Collection[str]
+    work_tree: Path,
+    env: dict[str, str],
+    paths: list[str],
+    parents: list[str],
+    known: Collection[str],
 ) -> str:
     files = [each for path in paths for each in _files(work_tree, path)]
     gone = [path for path in files if not _is_file(work_tree, path)]

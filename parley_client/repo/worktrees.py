@@ -18,7 +18,7 @@ import attrs
 from parley_client import record_formats
 from parley_client.errors import ParleyError
 from parley_client.repo import borrowing, clutter, copies, rescue, submodules
-from parley_client.repo.git import common_dir, git, line
+from parley_client.repo.git import common_dir, git, line, names
 from parley_client.store.folder import Folder
 
 # The reason on git's lock, which also keeps `git worktree prune` away.
@@ -70,27 +70,44 @@ def switch(root: Path, path: Path, commit: str, *, spared: Collection[str] = ())
     caller's.
     """
     place, kept = path.parent.resolve() / path.name, []
+    filled = _filled(place)
     with suppress(OSError, ParleyError):
-        filled = _filled(place)
         entry = borrowing.pointed_to(place)
         if _is_entry_of(entry, place) and line((entry / "locked").read_bytes()) == MARK:
             kept = _keep(root, place, entry, filled, (), trusting=True)
-            settle(place)
-            before = [each for each, _ in submodules.checked_out(place)]
-            _check_out(place, "checkout", "-q", "--force", "--detach", commit)
-            _record(place, attrs.evolve(filled, entry=str(entry), head=commit, tree=""))
-            _fill_submodules(root, place)
-            now = [each for each, _ in submodules.checked_out(place)]
-            for dropped in set(before).difference(now):  # git leaves its files behind.
-                if dropped.resolve() == dropped and (dropped / ".git").exists():
-                    raise FileExistsError(dropped)
-            for each in (place, *now):
-                inside = (os.path.relpath(place / name, each) + "/" * name.endswith("/") for name in spared)
-                patterns = (re.sub(r"([\\*?\[ ])", r"\\\1", name) for name in inside)
-                git(each, "clean", "-ffdq", *(f"--exclude=/{pattern}" for pattern in patterns))
-            return kept
+            try:
+                _record(place, attrs.evolve(filled, entry=str(entry), head=commit, tree=""))
+                _reuse(root, place, commit, spared)
+            except (OSError, ParleyError):
+                (entry / "index").unlink(missing_ok=True)  # So nothing is kept a second time.
+            else:
+                return kept
     with _naming(kept):
         return kept + create(root, path, head=commit, tree=commit)
+
+
+def _reuse(root: Path, place: Path, commit: str, spared: Collection[str]) -> None:
+    before = [each for each, _ in submodules.checked_out(place)]
+    _check_out(place, "checkout", "-q", "--force", "--detach", commit)
+    _fill_submodules(root, place)
+    now = [each for each, _ in submodules.checked_out(place)]
+    for dropped in set(before).difference(now):
+        if (dropped / ".git").exists():  # git leaves the files of a dropped submodule behind.
+            raise FileExistsError(dropped)
+    for each in (place, *now):
+        prefix = "" if each == place else f"{each.relative_to(place)}/"
+        inside = (name.removeprefix(prefix) for name in spared if name.startswith(prefix))
+        patterns = (re.sub(r"([\\*?\[ ])", r"\\\1", name) for name in inside)
+        git(each, "clean", "-ffdq", *(f"--exclude=/{pattern}" for pattern in patterns))
+
+
+def untracked(place: Path) -> list[str]:
+    """The paths that `switch` would delete, those in submodules included."""
+    listing = ("ls-files", "-z", "--others", "--exclude-standard", "--directory")
+    found = names(git(place, *listing))
+    for inner, _ in submodules.checked_out(place):
+        found += [f"{inner.relative_to(place)}/{name}" for name in names(git(inner, *listing))]
+    return found
 
 
 def settle(path: Path) -> None:
@@ -114,8 +131,7 @@ def remove(root: Path, path: Path, *, known: Collection[str] = ()) -> list[str]:
             filled = _filled(place)
             if ours and fields and (entry := _entry(root, place, filled)):
                 kept = _keep(root, place, entry, filled, known, trusting=False)
-                settle(place)  # Or half a removal would pass for work.
-                (entry / "index").unlink(missing_ok=True)
+                (entry / "index").unlink(missing_ok=True)  # Or half a removal would pass for work.
             if place.exists() and (ours or os.listdir(place)):
                 shutil.rmtree(place)  # git will not remove one that is damaged or half made.
             if own_directory(place).exists():
@@ -145,7 +161,9 @@ def within(folder: Path) -> list[Path]:
     """The places in `folder` that may be worktrees."""
     found = (each for each in folder.glob("*") if each.is_dir())
     own = re.compile(rf"\.(.+){re.escape(_OWN)}")
-    return sorted({folder / (m[1] if (m := own.fullmatch(each.name)) else each.name) for each in found})
+    return sorted(
+        {folder / (m[1] if (m := own.fullmatch(each.name)) else each.name) for each in found}
+    )
 
 
 def missing_submodules(root: Path, place: Path) -> list[str]:
@@ -203,7 +221,9 @@ def _keep(
         borrowing.point(place, entry)
         for inner, commit in submodules.checked_out(place):
             directory = borrowing.pointed_to(inner)
-            if (directory / "index").exists() and (ref := keep(inner, directory, head=commit, known=())):
+            if (directory / "index").exists() and (
+                ref := keep(inner, directory, head=commit, known=())
+            ):
                 kept.append(_bring_home(root, inner.relative_to(place), directory, ref))
     return list(filter(None, kept))
 
@@ -212,7 +232,9 @@ def _bring_home(root: Path, path: Path, directory: Path, ref: str) -> str:
     """A submodule's git directory goes with the worktree, so its ref moves to the user's."""
     clone = root / path if (root / path / ".git").exists() else root
     options = ("-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-    git(clone, "-c", "protocol.file.allow=always", "fetch", *options, str(directory), f"{ref}:{ref}")
+    git(
+        clone, "-c", "protocol.file.allow=always", "fetch", *options, str(directory), f"{ref}:{ref}"
+    )
     return ref if clone == root else f"{ref} in {clone}"
 
 

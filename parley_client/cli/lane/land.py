@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import partial
 
 from parley_client.cli.invocation import Invocation
-from parley_client.cli.lane.queue import records_here, show
+from parley_client.cli.lane.queue import mention_kept, records_here, show
 from parley_client.cli.output import OutputClosed
 from parley_client.cli.parser import Parser
 from parley_client.errors import ParleyError
@@ -28,6 +28,7 @@ def lane_land(run: Invocation) -> None:
     run.expect_to_wait("end" if args.watch else "go_on")
     with records.lane():
         lander = landing.Lander(records, partial(_show, run, records), run.output.note)
+        lander.judge.on_kept = partial(mention_kept, run)
         if args.watch:
             run.output.note("watching", f"Holding the lane. Its channel is {records.channel}.")
             landing.keep_landing(lander, partial(_note, run))

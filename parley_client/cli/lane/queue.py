@@ -12,6 +12,7 @@ from parley_client.lane.git import branches
 from parley_client.lane.queue import Delivery, Verdict
 from parley_client.lane.records import Book, Records, announce
 from parley_client.lane.reservations import Reservation
+from parley_client.repo import worktrees
 from parley_client.repo.git import top_level
 from parley_client.text.escaping import field
 
@@ -51,6 +52,7 @@ def declare_lane_review(parser: Parser) -> None:
     parser.add_text("--changed", help="it may land with your own commits on top")
     parser.add_text("--reject", help="it goes back, for this reason")
     parser.flag("--auto", help="let an agent review the branch, and improve it")
+    parser.add("--agent", help="which agent does that; it implies --auto")
     parser.add("--model", help="with --auto: the agent's model (default: the board's workers')")
 
 
@@ -63,19 +65,20 @@ def lane_review(run: Invocation) -> None:
         "reject": args.reject,
     }
     chosen = [(verdict, text) for verdict, text in given.items() if text is not None]
-    if len(chosen) != (0 if args.auto else 1):
+    auto = args.auto or args.agent is not None
+    if len(chosen) != (0 if auto else 1):
         raise ParleyError(
             "usage", "Give one of --approve, --changed TEXT, --reject TEXT and --auto."
         )
-    if args.model is not None and not args.auto:
+    if args.model is not None and not auto:
         raise ParleyError("usage", "--model goes only with --auto.")
     rules = policy.load(records.root)
-    if args.auto:
+    if auto:
         from parley_client.lane import reviewer  # Late: only this needs an event loop.
 
         run.expect_to_wait()
         role = args.role or reviewer.ROLE
-        delivery = reviewer.review(records, rules, args.branch, role, args.model)
+        delivery = reviewer.review(records, rules, args.branch, role, agent=args.agent, model=args.model, note=run.output.note, on_kept=partial(mention_kept, run))
     else:
         delivery = submissions.review(records, rules, args.branch, run.role(), *chosen[0])
     finish(run, records, rules, delivery)
@@ -113,6 +116,10 @@ def records_here() -> Records:
 def mention_reserved(run: Invocation, reserved: list[Reservation]) -> None:
     for each in reserved:
         run.output.note("reserved", field(f"{each}."), path=each.path, role=each.role)
+
+
+def mention_kept(run: Invocation, refs: list[str]) -> None:
+    run.output.note("work_kept", worktrees.kept_in_words(refs), refs=refs)
 
 
 def finish(run: Invocation, records: Records, rules: policy.Policy, delivery: Delivery) -> None:

@@ -1,7 +1,9 @@
 """`parley lane release`."""
 
+from functools import partial
+
 from parley_client.cli.invocation import Invocation
-from parley_client.cli.lane.queue import records_here
+from parley_client.cli.lane.queue import mention_kept, records_here
 from parley_client.lane import gate, policy
 
 # As for a `land` that met a red gate; 1 is for a command that could not do its job.
@@ -12,7 +14,7 @@ def lane_release(run: Invocation) -> None:
     records = records_here()
     run.expect_to_wait()
     rules = policy.load(records.root)
-    receipt = gate.release(records, rules)
+    receipt = gate.release(records, rules, partial(mention_kept, run))
     skips = "not reported" if receipt["skips"] is None else receipt["skips"]
     outcome = f"failed: {receipt['problem']}" if receipt["problem"] else "passed"
     lines = [f"{rules.main} at {receipt['commit'][:12]} {outcome}."]
