@@ -183,7 +183,11 @@ class _Worktree:
         # It goes when the worktree is made anew, and a release's worktree has none.
         self._stamped = worktrees.own_directory(self._place) / "stamped"
         self._checks = Checks(
-            self._place, _TIMEOUT, self._processes, _LOG_LIMIT, pass_variables=project.pass_variables
+            self._place,
+            _TIMEOUT,
+            self._processes,
+            _LOG_LIMIT,
+            pass_variables=project.pass_variables,
         )
         self._unlogged = 0
 
@@ -246,7 +250,14 @@ class _Worktree:
         warm = self._stamp.exists()
         try:
             failed = signals.run(
-                partial(preparation.prepare, self._checks, checkout=self._checkout, setup=self._setup, copy=self._copy, warm=warm)
+                partial(
+                    preparation.prepare,
+                    self._checks,
+                    checkout=self._checkout,
+                    setup=self._setup,
+                    copy=self._copy,
+                    warm=warm,
+                )
             )
         except ParleyError as error:
             self._stamp.unlink(missing_ok=True)
@@ -332,7 +343,9 @@ def _run_as_main_says(
     """A delivery's own project file could ask for the user's secrets."""
     root, state = records.root, records.directory
     project = project_file.read(root, policy.ref) if gate else None
-    return run(root, state, commit, gate, policy.setup, purpose=purpose, project=project, on_kept=on_kept)
+    return run(
+        root, state, commit, gate, policy.setup, purpose=purpose, project=project, on_kept=on_kept
+    )
 
 
 def outcome(runs: list[Receipt]) -> str:
@@ -344,7 +357,9 @@ def outcome(runs: list[Receipt]) -> str:
     return f"gate passed{flaky}{skipped}"
 
 
-def release(records: Records, policy: Policy, on_kept: Callable[[list[str]], None]) -> dict[str, Any]:
+def release(
+    records: Records, policy: Policy, on_kept: Callable[[list[str]], None]
+) -> dict[str, Any]:
     """Runs `gate` and then `release_gate` on main's exact tree, and returns the stored receipt.
 
     It has a worktree of its own, so landings go on meanwhile.

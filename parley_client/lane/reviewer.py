@@ -119,7 +119,9 @@ def _introduce(chosen: choice.Choice, note: Callable[[str, str], None]) -> None:
     if not chosen.chose_agent and (why := choice.stand_in_note(agent, writes=True)):
         note("agent_chosen", why)
     limits = agent.one_shot.confinement(True) or "nothing, so it can do all that you can"
-    note("reviewer", f"Reviewer: {agent.harness.title}, model {chosen.model}. Confined by: {limits}.")
+    note(
+        "reviewer", f"Reviewer: {agent.harness.title}, model {chosen.model}. Confined by: {limits}."
+    )
     if warning := agent.one_shot.MODEL_WARNINGS.get(chosen.model):
         note("model_warning", warning)
 
@@ -137,7 +139,9 @@ def _no_verdict(why: str) -> ParleyError:
 
 
 @contextmanager
-def _workplace(records: Records, delivery: Delivery, known: list[str], on_kept: Callable[[list[str]], None]) -> Iterator[Path]:
+def _workplace(
+    records: Records, delivery: Delivery, known: list[str], on_kept: Callable[[list[str]], None]
+) -> Iterator[Path]:
     """Its place is fixed, so that the next review clears up after one that was killed.
 
     `known` are the trees that, by the end, need no keeping.
@@ -168,7 +172,9 @@ def _workplace(records: Records, delivery: Delivery, known: list[str], on_kept: 
         lock.release()
 
 
-def _prepare(work: WorkTree, checkout: Path, setup: list[Command], project: ProjectFile, place: Path) -> str:
+def _prepare(
+    work: WorkTree, checkout: Path, setup: list[Command], project: ProjectFile, place: Path
+) -> str:
     """Returns the tree that the reviewer starts from."""
     before = work.snapshot().tree
 
@@ -177,7 +183,9 @@ def _prepare(work: WorkTree, checkout: Path, setup: list[Command], project: Proj
 
     checks = Checks(work.root, _TIMEOUT, place / "processes", scratch=place, adapt=withhold)
     try:
-        failed = signals.run(partial(preparation.prepare, checks, checkout=checkout, setup=setup, unread=True))
+        failed = signals.run(
+            partial(preparation.prepare, checks, checkout=checkout, setup=setup, unread=True)
+        )
     finally:
         if setup:
             worktrees.settle(work.root)

@@ -78,7 +78,16 @@ def lane_review(run: Invocation) -> None:
 
         run.expect_to_wait()
         role = args.role or reviewer.ROLE
-        delivery = reviewer.review(records, rules, args.branch, role, agent=args.agent, model=args.model, note=run.output.note, on_kept=partial(mention_kept, run))
+        delivery = reviewer.review(
+            records,
+            rules,
+            args.branch,
+            role,
+            agent=args.agent,
+            model=args.model,
+            note=run.output.note,
+            on_kept=partial(mention_kept, run),
+        )
     else:
         delivery = submissions.review(records, rules, args.branch, run.role(), *chosen[0])
     finish(run, records, rules, delivery)
