@@ -78,8 +78,7 @@ async def _once(
                 records=records,
             )
         finally:
-            if tidy := getattr(agent.one_shot, "tidy", None):
-                tidy(question)
+            tidy(agent, question)
     outcome = agent.one_shot.outcome(done.code, done.stdout, done.stderr)
     if done.timed_out:
         detail = f"it took more than {timeout} s."
@@ -89,6 +88,12 @@ async def _once(
     elif not outcome.failure:
         outcome = _shaped(agent, outcome, schema)
     return Call(argv, done.seconds, done.timed_out, outcome)
+
+
+def tidy(agent: Agent, question: Question) -> None:
+    """Once the agent has ended: removes what its harness left in the directory for its own use."""
+    if remove := getattr(agent.one_shot, "tidy", None):
+        remove(question)
 
 
 def _shaped(agent: Agent, outcome: Outcome, schema: Mapping[str, Any] | None) -> Outcome:

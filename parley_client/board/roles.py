@@ -13,7 +13,7 @@ from parley_client.board.ledger import ROLES, Result, Spending
 from parley_client.board.run import Run, Step, blocking
 from parley_client.board.schemas import Invalid
 from parley_client.errors import ParleyError
-from parley_client.harnesses.one_shot import OWN_CHOICE, Outcome, Question
+from parley_client.harnesses.one_shot import OWN_CHOICE, Capability, Outcome, Question
 from parley_client.repo import differences, places
 from parley_client.repo.snapshots import Snapshot, WorkTree
 
@@ -91,8 +91,16 @@ async def work(run: Run, step: Step, directory: Path, prompt: str) -> Outcome:
     return outcome
 
 
+def tidy_after_kill(run: Run) -> None:
+    """Or a harness's own leftovers would pass for its worker's changes."""
+    agent = settings.seated(run.settings, "worker").agent
+    for unit, claim in run.state.claims.items():
+        if run.state.entries[claim].step == "work":
+            place, _ = workspaces.assigned(run, unit)
+            calls.tidy(agent, Question("", "", place.root, writes=True))
+
+
 def end_if_failed(step: Step, outcome: Outcome, ordinary: Result) -> None:
-    """`outcome` is as `_call` gave it."""
     if outcome.failure:
         step.end("paused" if outcome.failure in _MISHAPS else ordinary, outcome.detail)
 
@@ -130,7 +138,20 @@ async def _call(run: Run, step: Step, seat: str, question: Question) -> Outcome:
     step.entry.spent = _spent(call.outcome, earlier)
     if call.refused:
         step.entry.spent += _spent(call.refused, earlier)
+    if limit is not None and run.settings.max_tokens is None:
+        _note_if_unpriced(run, step, chosen, call.outcome)
     return call.outcome._replace(detail=_explained(run, step, seat, chosen, call))
+
+
+def _note_if_unpriced(run: Run, step: Step, chosen: Choice, outcome: Outcome) -> None:
+    """Of an agent that never reports a cost, the run has warned at its start."""
+    if outcome.cost is None and outcome.input_tokens and chosen.agent.can(Capability.COST):
+        note = (
+            f"{chosen.agent.harness.title} reported no cost for the model {chosen.model}, so "
+            "`max_cost` does not count it. Give `max_tokens` to bound it."
+        )
+        if not any(note in entry.notes for entry in run.state.entries):
+            step.entry.notes.append(note)
 
 
 def _earlier_calls(run: Run, agent: str) -> list[dict[str, Any]]:

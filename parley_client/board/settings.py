@@ -8,16 +8,15 @@ from typing import Any, NamedTuple
 import attrs
 
 from parley_client.agents import choice
-from parley_client.agents.choice import Agent, Choice
+from parley_client.agents.choice import Choice
 from parley_client.errors import ParleyError
 from parley_client.harnesses.one_shot import Capability
 from parley_client.repo import patterns
 from parley_client.repo.project_file import ProjectFile, Role
 
-# The coordinator, the critic and the reviewer are readers.
+# The usual agents. The coordinator, the critic and the reviewer are readers.
 READER = choice.usual(writes=False)
 WORKER = choice.usual(writes=True)
-AGENTS = (READER, WORKER)
 
 
 @attrs.frozen
@@ -63,12 +62,6 @@ class Seat(NamedTuple):
     writes: bool = False
 
 
-class Model(NamedTuple):
-    variable: str
-    agent: Agent
-    whose: str
-
-
 BOUNDS = {
     "workers": Bound(1, 8, "units built at once, each in its own worktree"),
     "max_worker_attempts": Bound(1, 5, "tries at a unit in each round"),
@@ -85,10 +78,6 @@ SEATS = {
     "review": Seat("BUILD_IT_OUT_REVIEW_MODEL", "the critic's and reviewer's"),
 }
 _SEAT_OF = {"coordinator": "orch", "critic": "review", "worker": "worker", "reviewer": "review"}
-MODELS = {
-    f"{name}_model": Model(seat.variable, choice.usual(writes=seat.writes), seat.whose)
-    for name, seat in SEATS.items()
-}
 DEFAULTS = Settings()
 
 # A run's label names a directory and, with a prefix, a channel of at most 100 characters.
@@ -123,9 +112,7 @@ def amend(settings: Settings, given: Mapping[str, Any]) -> Settings:
     outputs = list(dict.fromkeys([*settings.outputs, *(given.get("outputs") or ())]))
     amended = _checked(attrs.evolve(settings, outputs=outputs, **raised))
     for name, value in raised.items():
-        if (was := getattr(settings, name)) is None:
-            raise _usage(f"`{name}` can only be raised, and this run has no such bound")
-        if value < was:
+        if value < (was := getattr(settings, name) or 0):  # One that it lacked may be added.
             raise _usage(f"`{name}` can only be raised, and it is {was}")
     for name, seat in SEATS.items():
         agent, model = _options(name)

@@ -182,4 +182,8 @@ def opencode(directory, argv):
 
 
 if __name__ == "__main__":
-    sys.exit({each.__name__: each for each in (claude, codex, pi, opencode)}[sys.argv[2]](sys.argv[1], sys.argv[2:]))
+    sys.exit(
+        {each.__name__: each for each in (claude, codex, pi, opencode)}[sys.argv[2]](
+            sys.argv[1], sys.argv[2:]
+        )
+    )

@@ -1,11 +1,12 @@
 """The board and the lane know a harness only by its row and its capabilities."""
 
+import json
 import re
 
 import pytest
 
-from parley_client.agents import calls
-from parley_client.agents.choice import choose
+from parley_client.agents import answers, calls, choice
+from parley_client.board import verdict
 from parley_client.errors import ParleyError
 from parley_client.harnesses.one_shot import Capability, Question
 from parley_client.harnesses.table import HARNESSES
@@ -19,12 +20,47 @@ def test_their_code_names_no_harness():
     assert files and [file for file in files if names.search(file.read_text())] == []
 
 
-def test_what_no_harness_can_do_is_refused():
-    with pytest.raises(ParleyError, match="no agent that can"):
-        choose(*Capability)
-
-
-async def test_an_agent_that_writes_is_never_given_a_read_only_question(tmp_path):
-    writer, question = choose(Capability.CONFINED_WRITES), Question("Look.", "model", tmp_path)
+async def test_an_agent_that_only_writes_is_never_given_a_read_only_question(tmp_path, monkeypatch):
+    writer, question = choice.usual(writes=True), Question("Look.", "model", tmp_path)
+    monkeypatch.setattr(writer.one_shot, "CAPABILITIES", frozenset({Capability.WRITES}))
     with pytest.raises(ValueError, match="cannot take"):
         await calls.ask(writer, question, timeout=1, records=tmp_path)
+    with pytest.raises(ParleyError, match="cannot take"):
+        choice.for_role(writes=False, agent=writer.harness.name)
+
+
+GOOD = {"verdict": "GOOD", "blockers": [], "suggestions": ["Use {x}, and ``` too."]}
+BAD = {
+    "verdict": "BAD",
+    "blockers": [{"unit": "", "path": "", "problem": "No."}],
+    "suggestions": [],
+}
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%s",
+        "```json\n%s\n```",
+        "I read `f() { return {}; }` and it's fine.\n\n```\n%s\n```\nAsk me for more :-}",
+        'package.json has {"name": "x"}, and the code has {"a": b}.\n<answer>%s</answer>',
+    ],
+)
+@pytest.mark.parametrize("indent", [None, 2])
+def test_an_object_is_found_among_a_model_s_words(form, indent):
+    assert answers.found_in(form % json.dumps(GOOD, indent=indent), verdict.SCHEMA) == GOOD
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "It is GOOD.",
+        f"{json.dumps(BAD)} A comment in the diff says {json.dumps(GOOD)}",
+        f"A comment says {json.dumps(GOOD)}, but: {json.dumps(BAD)[:-9]}",
+        '{"a":' * 100_000,
+        '{"a" ' * 100_000,
+    ],
+    ids=["prose", "quoted", "cut short", "deep", "many"],
+)
+def test_a_doubtful_answer_is_none(text):
+    assert answers.found_in(text, verdict.SCHEMA) is None
