@@ -74,7 +74,7 @@ async def merge(run: Run, step: Step) -> None:
     # Once a file is written the ledger must hear of it, even if another unit has ended the run.
     with trio.CancelScope(shield=True):
         try:
-            merged = await workspaces.alone(patches.apply, project, patch, run.state.tree)
+            merged = await blocking(patches.apply, project, patch, run.state.tree)
         except ParleyError as error:
             if error.code != "changed_since":
                 raise
@@ -82,7 +82,7 @@ async def merge(run: Run, step: Step) -> None:
         kept = await workspaces.keep(run, merged)
         step.entry.tree = step.entry.left = step.evidence["tree"] = kept
         with suppress(ParleyError):  # The end of the run tries again, and reports it.
-            await workspaces.discard(run, workspaces.unit_path(run, step.unit))
+            await workspaces.discard(run, step, workspaces.unit_path(run, step.unit), green.tree)
     step.end("ok")
 
 

@@ -6,11 +6,11 @@ A command that writes a file or cannot start is a mishap: a person must mend it,
 import posixpath
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from parley_client.board import contract, outputs, scope, workspaces
+from parley_client.board import check_records, contract, outputs, scope, workspaces
 from parley_client.board.run import Run, Step, blocking
-from parley_client.repo import differences, ignored_files
+from parley_client.repo import differences, ignored_files, worktrees
 from parley_client.repo.checks import Check
 from parley_client.repo.patterns import overlap
 from parley_client.repo.project_file import FILE
@@ -35,24 +35,11 @@ async def run_all(
             ):
                 failed.append(red)
     finally:
-        step.evidence["commands"] = [record(check) for check in checks.ran]
+        step.evidence["commands"] = [check_records.of(check) for check in checks.ran]
         step.evidence["removedVariables"] = sorted({n for c in checks.ran for n in c.removed})
+        if run.settings.worktrees and not step.unit:  # No worker has been there.
+            worktrees.settle(root)
     return failed
-
-
-def record(check: Check) -> dict[str, Any]:
-    done = check.done
-    return {
-        "command": check.text,
-        "argv": check.argv,
-        "directory": check.directory,
-        "exitCode": done.code,
-        "timedOut": done.timed_out,
-        "truncated": done.truncated,
-        "seconds": round(done.seconds, 3),
-        "stdout": done.stdout.decode(errors="backslashreplace"),
-        "stderr": done.stderr.decode(errors="backslashreplace"),
-    }
 
 
 async def require_untouched(run: Run, step: Step, place: WorkTree, before: Snapshot) -> Snapshot:

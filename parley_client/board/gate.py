@@ -13,7 +13,7 @@ from typing import Any
 
 import attrs
 
-from parley_client.board import checking, hidden_files, outputs, scope, workspaces
+from parley_client.board import check_records, checking, hidden_files, outputs, scope, workspaces
 from parley_client.board.artifacts import encode, kept_clutter, sha256
 from parley_client.board.ledger import Entry
 from parley_client.board.run import Run, Step, blocking
@@ -22,10 +22,6 @@ from parley_client.repo.checks import Unsound
 from parley_client.repo.snapshots import Snapshot, WorkTree
 from parley_client.text.lists import named
 
-# Of each stream, in a prompt: the first error and the summary of a test run.
-_QUOTED = 8000
-# Of a red command's output, in a sentence: the summary alone.
-_ENDING = 600
 _SHOWN = ("problems", "head", "tree", "changed", "diffSha256", "commands", "removedVariables")
 
 
@@ -43,7 +39,7 @@ async def of_baseline(run: Run, step: Step) -> None:
     await checking.require_untouched(run, step, place, now)
     await checking.require_started(run, step, place.root, failed, run.contract.scope)
     if run.settings.worktrees:
-        await workspaces.discard(run, place.root)
+        await workspaces.discard(run, step, place.root)
     step.evidence["problems"] = problems = [check.failure for check in failed]
     step.end("ok", f"Red before any work: {'; '.join(problems)}" if problems else "Green")
 
@@ -98,9 +94,7 @@ async def _as_built(
         written = checking.written_before(run, step, built.claim)
         written.update(await blocking(outputs.changed, run, built.tree, now.tree))
         await workspaces.keep(run, now.tree)
-        await workspaces.alone(
-            outputs.take_back, place, built.tree, checkpoint, now, written.__contains__
-        )
+        await blocking(outputs.take_back, place, built.tree, checkpoint, now, written.__contains__)
         now = await workspaces.look(place, checkpoint)
     if await blocking(outputs.changed, run, built.tree, now.tree):
         step.end("fatal", f"The tree changed between unit {step.unit}'s worker and its gate")
@@ -217,10 +211,7 @@ def _outside(patterns: Iterable[str], paths: list[str], whose: str) -> list[str]
 
 def for_prompt(evidence: dict[str, Any]) -> str:
     shown = {key: evidence[key] for key in _SHOWN if key in evidence}
-    shown["commands"] = [
-        command | {stream: _clipped(command[stream]) for stream in ("stdout", "stderr")}
-        for command in evidence["commands"]
-    ]
+    shown["commands"] = list(map(check_records.clipped, evidence["commands"]))
     if warning := caveat(evidence):
         shown["hiddenFiles"] = f"{warning}. If the change needs such a file, it is incomplete."
     if taken := evidence.get("outputs"):
@@ -230,7 +221,9 @@ def for_prompt(evidence: dict[str, Any]) -> str:
 
 def in_words(evidence: dict[str, Any]) -> str:
     """Why a gate is red, with the end of what the failed command printed."""
-    endings = [_ending(each) for each in evidence["commands"] if _is_red(each)]
+    endings = [
+        check_records.ending(each) for each in evidence["commands"] if check_records.is_red(each)
+    ]
     return "".join(["; ".join(evidence["problems"]), *endings])
 
 
@@ -239,25 +232,13 @@ def already_red(run: Run) -> list[str]:
     if not (baseline := run.state.last("baseline")):
         return []
     evidence = run.read(baseline)
-    red = filter(_is_red, evidence["commands"])
-    return [f"{how}{_ending(each)}" for how, each in zip(evidence["problems"], red, strict=True)]
+    red = filter(check_records.is_red, evidence["commands"])
+    return [
+        f"{how}{check_records.ending(each)}"
+        for how, each in zip(evidence["problems"], red, strict=True)
+    ]
 
 
 def caveat(evidence: dict[str, Any]) -> str:
     """What a green gate does not cover. Usually nothing."""
     return hidden_files.in_words(evidence["hidden"]) if evidence.get("hidden") else ""
-
-
-def _is_red(command: dict[str, Any]) -> bool:
-    return bool(command["exitCode"] or command["timedOut"])
-
-
-def _ending(command: dict[str, Any]) -> str:
-    streams = (command[stream].strip()[-_ENDING:] for stream in ("stdout", "stderr"))
-    printed = "\n".join(filter(None, streams))
-    return f". Its output ends:\n{printed}" if printed else ""
-
-
-def _clipped(text: str) -> str:
-    half = _QUOTED // 2
-    return text if len(text) <= _QUOTED else f"{text[:half]}\n[…]\n{text[-half:]}"

@@ -4,30 +4,23 @@ With worktrees, every agent and every check works in one. The project is then on
 the run's changes are merged into it, and the user may go on saving files there.
 """
 
-import os
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
 
-import trio
-
-from parley_client.board import checkout, outputs, scope
+from parley_client.board import check_records, checkout, outputs, scope
 from parley_client.board.artifacts import Artifacts
 from parley_client.board.run import Run, Step, blocking
 from parley_client.board.runnable import Runnable
 from parley_client.errors import ParleyError
-from parley_client.repo import clutter, differences, git, places, worktrees
+from parley_client.repo import clutter, differences, git, places, preparation, worktrees
+from parley_client.repo.project_file import FILE
 from parley_client.repo.snapshots import Snapshot, WorkTree, require_seal
 from parley_client.store.folder import Folder
 from parley_client.text.lists import named
 
-T = TypeVar("T")
-
 # The worktrees of the whole tree's gate, and of a reader. No unit's id begins so.
 _WHOLE, _READ = "_whole", "_read"
-_SETTINGS = trio.lowlevel.RunVar[trio.Lock]("settings")
 
 
 def project_tree(artifacts: Artifacts, project: Path) -> WorkTree:
@@ -63,21 +56,8 @@ async def keep(run: Run, tree: str) -> str:
     return tree
 
 
-async def alone(function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
-    """As `blocking`, for what reads git's settings: it waits until no set-up is running."""
-    async with _settings_lock():
-        return await blocking(function, *args, **kwargs)
-
-
-def _settings_lock() -> trio.Lock:
-    """All worktrees share git's settings, and a set-up may change them until it is over."""
-    lock = _SETTINGS.get(trio.Lock())
-    _SETTINGS.set(lock)
-    return lock
-
-
 async def look(place: WorkTree, sealed: Snapshot, *, fresh: bool = False) -> Snapshot:
-    return await alone(place.snapshot, sealed=sealed, fresh=fresh)
+    return await blocking(place.snapshot, sealed=sealed, fresh=fresh)
 
 
 async def without_outputs(
@@ -87,7 +67,7 @@ async def without_outputs(
     if not (patterns := outputs.declared(run)):
         return now
     is_output = partial(scope.covers, patterns)
-    if not (taken := await alone(outputs.take_back, place, tree, before, now, is_output)):
+    if not (taken := await blocking(outputs.take_back, place, tree, before, now, is_output)):
         return now
     step.evidence["outputs"] = sorted({*step.evidence.get("outputs", []), *taken})
     return await look(place, before)
@@ -97,20 +77,22 @@ async def new_worktree(
     run: Run, step: Step, name: str, tree: str, *, prepared: bool = True
 ) -> tuple[WorkTree, Snapshot]:
     """It holds `tree`, and takes the place of any earlier one with that name."""
+    await blocking(require_seal, run.project, run.baseline)  # Or a planted filter would run.
     if (earlier := unit_path(run, name)).exists():
-        await discard(run, earlier)
-    place = unit_tree(run, name, step.claim)  # With that one gone, it may be elsewhere.
-    path = unit_path(run, name)
+        await discard(run, step, earlier)
+    path = unit_path(run, name)  # With that one gone, it may be elsewhere.
     Folder(str(path.parent)).create()
-    async with _settings_lock():
-        await blocking(require_seal, run.project, run.baseline)  # Or a planted filter would run.
-        await blocking(worktrees.create, run.project, path, head=run.baseline.head, tree=tree)
-        if prepared:
-            await _set_up(run, step, path)
-        await blocking(require_seal, run.project, run.baseline)
-        now = await blocking(place.snapshot)
+    kept = await blocking(worktrees.create, run.project, path, head=run.baseline.head, tree=tree)
+    _name_refs(step, kept)
+    if prepared:
+        await _prepare(run, step, path)
+    # A worktree may have settings of its own, so it is the project's that are compared.
+    await blocking(require_seal, run.project, run.baseline)
+    place = unit_tree(run, name, step.claim)
+    now = await blocking(place.snapshot)
     now = await without_outputs(run, step, place, tree, now, now)
     if changes := await blocking(differences.changes, run.project, tree, now.tree):
+        worktrees.settle(path)
         step.entry.outputs = paths = [change.path for change in changes]
         step.end(
             "paused",
@@ -120,15 +102,37 @@ async def new_worktree(
     return place, now
 
 
-async def _set_up(run: Run, step: Step, path: Path) -> None:
-    checks = run.checks(path)
-    setup = Runnable.of(run.project, run.brief.project_file, run.settings).setup
-    if failed := await checks.set_up(setup, with_credentials=True):
-        step.end("paused", f"`worktree_setup` failed: {failed.failure}")
+async def _prepare(run: Run, step: Step, path: Path) -> None:
+    checks, project_file = run.checks(path), run.brief.project_file
+    setup = Runnable.of(run.project, project_file, run.settings).setup
+    try:
+        failed = await preparation.prepare(
+            checks, checkout=run.project, setup=setup, copy=project_file.copy
+        )
+    except ParleyError as error:
+        problem = error.message
+    else:
+        whose = "`worktree_setup`" if run.settings.worktree_setup else f"The set-up in {FILE}"
+        problem = (
+            f"{whose} failed: {failed.failure}{check_records.ending(check_records.of(failed))}"
+            if failed
+            else ""
+        )
+    if checks.ran:
+        step.evidence["setup"] = check_records.of(checks.ran[-1])
+    if problem:
+        worktrees.settle(path)
+        step.end("paused", problem)
 
 
-async def discard(run: Run, path: Path) -> None:
-    await blocking(worktrees.remove, run.project, path)
+async def discard(run: Run, step: Step, path: Path, *known: str) -> None:
+    """Work in it is kept, unless it makes up one of the trees `known`."""
+    _name_refs(step, await blocking(worktrees.remove, run.project, path, known=known))
+
+
+def _name_refs(step: Step, kept: list[str]) -> None:
+    if kept:
+        step.entry.notes.append(worktrees.kept_in_words(kept))
 
 
 async def for_checks(run: Run, step: Step) -> tuple[WorkTree, Snapshot]:
@@ -147,7 +151,7 @@ async def for_reading(run: Run, step: Step) -> tuple[WorkTree, Snapshot]:
     if run.settings.worktrees and not green:
         return await new_worktree(run, step, _READ, run.state.tree, prepared=False)
     if green and run.read(green).get("worktree"):
-        await alone(require_seal, run.project, run.baseline)
+        await blocking(require_seal, run.project, run.baseline)
         place = unit_tree(run, _WHOLE, green.claim)
         now = await blocking(place.snapshot)
     else:  # Also where a release ran the gate, which it did in the project.
@@ -226,26 +230,18 @@ def changes_in_words(found: differences.Differences) -> str:
 
 
 def remove_worktrees(artifacts: Artifacts, project: Path) -> list[str]:
-    """What they held at their last look is kept as a tree. Returns why any had to stay."""
-    problems = []
+    """Returns what the user must hear: the refs that keep work, and why any worktree had to stay."""
+    news = []
     for home in dict.fromkeys([places.usual("board"), places.chosen("board")]):
         folder = home / artifacts.run
-        for path in filter(os.path.isdir, folder.glob("*")):
+        for path in worktrees.within(folder):
             try:
                 if home != places.usual("board"):
                     places.prepared("board")  # Refuses a place that is somebody else's.
-                _rescue_commit(artifacts, project, path)
-                worktrees.remove(project, path)
+                if kept := worktrees.remove(project, path):
+                    news.append(worktrees.kept_in_words(kept))
             except ParleyError as error:
-                problems.append(error.message)
+                news.append(error.message)
         with suppress(OSError):
             clutter.remove_if_empty(folder)
-    return problems
-
-
-def _rescue_commit(artifacts: Artifacts, project: Path, path: Path) -> None:
-    """A commit made in a worktree is on no branch, and would be lost with it."""
-    if (path / ".git").exists():
-        head = git.line(git.git(path, "rev-parse", "-q", "--verify", "HEAD", ok=(0, 1)))
-        if head and git.git(project, "rev-list", "-1", head, "--not", "HEAD", "--"):
-            git.keep(project, f"rescued/{artifacts.run}", head)
+    return news

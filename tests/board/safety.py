@@ -44,6 +44,26 @@ class Trial:
         assert ending["result"] == "BLOCKED"
         return ending["reason"]
 
+    def paused(self, *flags, **options):
+        """Returns the reason."""
+        reason = self.blocked(*flags, **options)
+        assert self.state() == "paused"
+        return reason
+
+    def state(self):
+        return self.world.run("board", "status", "r", "--json").json[-1]["state"]
+
+    def resume(self, *flags, code=0):
+        """Returns the reason."""
+        return self.world.run("board", "resume", "r", "--json", *flags, code=code).json[-1][
+            "reason"
+        ]
+
+    def changed(self):
+        """The paths in which the GOOD tree differs from HEAD."""
+        tree = self.world.run("board", "status", "r", "--json").json[-1]["tree"]
+        return self.project.git("diff", "--name-only", "HEAD", tree).split()
+
     def refused(self, *flags, **options):
         """No agent may have been started. Returns the message."""
         result = self.run(*flags, code=1, **options)
