@@ -16,12 +16,13 @@ from parley_client.text.lists import named
 CHECK = "check:"
 
 # Those that a planner would reach for without looking.
+_PYTHON = ("python", "python3")  # Every set-up is given an environment that has both.
 _NODE = ("node", "npm", "pnpm", "yarn", "bun", "deno", "tsc")
 _OTHERS = (
-    *("python", "python3", "pytest", "uv", "poetry", "tox", "ruff", "mypy"),
+    *("pytest", "uv", "poetry", "tox", "ruff", "mypy"),
     *("cargo", "go", "make", "cmake", "just", "java", "mvn", "gradle", "dotnet", "ruby", "php"),
 )
-_USUAL = _OTHERS + _NODE
+_USUAL = _PYTHON + _OTHERS + _NODE
 _NODE_INSTALL = re.compile(r"(npm|pnpm|yarn|bun)( ci| i| install)?( --[\w=-]+)*")
 # For a missing program, commands that do the same.
 _INSTEAD = {

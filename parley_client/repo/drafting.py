@@ -150,7 +150,7 @@ def _requirements(groups: dict[str, Any], name: str) -> list[str]:
     for item in _at(groups, name, kind=list):
         included = _at(item, "include-group", kind=str)
         found += [item] if isinstance(item, str) else _requirements(others, included)
-    return found
+    return [each for each in found if each.isprintable()]
 
 
 def _in_venv(project: _Project, wanted: list[str], arguments: str) -> None:

@@ -44,6 +44,8 @@ CHECK_NAME = r"[A-Za-z0-9][A-Za-z0-9_:.-]{0,63}"
 MAX_BYTES = 64 * 1024
 # Each takes a search for its line, and more than this is one mistake repeated.
 _MAX_SHOWN = 10
+# Control characters but for tab and line break, and what passes for a space or for nothing.
+_INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\xa0\u200b\u202a-\u202f\u2066-\u2069\ufeff]")
 _VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
 
 
@@ -247,8 +249,8 @@ class _Reader:
             self.refuse(at, "must be text in quotes")
         elif not value.strip() and not may_be_empty:
             self.refuse(at, "is empty")
-        elif "\0" in value:
-            self.refuse(at, "holds a NUL character")
+        elif hidden := _INVISIBLE.search(value):
+            self.refuse(at, f"holds the invisible character U+{ord(hidden[0]):04X}")
         else:
             return value
         return ""

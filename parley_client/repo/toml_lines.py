@@ -19,6 +19,8 @@ _ENDINGS = [
     quotes + brackets for quotes in ("", '"""', "'''") for brackets in ("", "]", "}]", "}", "]}")
 ]
 _HINTS = {
+    "\r.": "end each line with LF or CRLF",
+    "^```": "remove the Markdown fence",
     "[“”„‘’]": "use straight quotes",
     "[\u00a0\u200b\ufeff]": "it has an invisible character",
     r"^\s*(//|;)": "a comment starts with #",

@@ -67,7 +67,7 @@ def test_only_a_set_up_that_will_run_may_bring_a_program(here):
     assert not problems("pytest", here(worktrees=True))
     assert not problems("pytest", here(ProjectFile(), worktrees=True, worktree_setup="./prepare"))
     assert problems("pytest", here(ProjectFile(), worktrees=True))
-    assert problems("python t.py", here(ProjectFile(), worktrees=True, worktree_setup="npm ci"))
+    assert problems("pytest", here(ProjectFile(), worktrees=True, worktree_setup="npm ci --quiet"))
 
 
 def test_a_contracts_own_command_never_gets_a_shell():

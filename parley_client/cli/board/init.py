@@ -36,7 +36,9 @@ def board_init(run: Invocation) -> None:
     if not checks:
         lines.append("No tests were recognised, so add a check as its comments show.")
     if draft.install:
-        lines.append(f"Checks also run in this checkout. To prepare it: {field(draft.install)}")
+        lines.append(
+            f"Without --worktrees, checks run here. To prepare for that: {field(draft.install)}"
+        )
     go_there = "" if root == Path.cwd() else f"cd {field(shlex.quote(str(root)))} && "
     lines += [
         "Read the file and try its checks. Then commit it, since a run reads it from HEAD:",
