@@ -166,6 +166,7 @@ class Activity {
 const served = (globalThis[Symbol.for("parley.opencode.directories")] ??= new Set());
 
 export const Parley = async ({ client, directory }) => {
+  if (process.env.PARLEY_ONE_SHOT) return {}; // The board or the lane is asking one question.
   if (served.has(directory)) return {};
   served.add(directory);
   const bridges = new Map();

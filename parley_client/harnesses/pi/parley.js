@@ -62,6 +62,7 @@ function failureOf(message, status) {
 }
 
 export default function parley(pi) {
+  if (process.env.PARLEY_ONE_SHOT) return; // The board or the lane is asking one question.
   let session;
   let bridge;
   const activity = new Activity(pi, (frame) => bridge?.report(frame));
