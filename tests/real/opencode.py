@@ -44,11 +44,23 @@ def environment(world, model):
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": f"{model.url}/v1", "apiKey": "none"},
-        "models": {"m": {"name": "Scripted"}},
+        "models": {"m": {"name": "Scripted"}, "priced": {"cost": {"input": 1, "output": 10}}},
     }
     config = {"model": "test/m", "provider": {"test": provider}, "plugin": [observer.as_uri()]}
     env = {f"OPENCODE_DISABLE_{name}": 1 for name in _SWITCHED_OFF}
     return env | {"npm_config_offline": "true", "OPENCODE_CONFIG_CONTENT": json.dumps(config)}
+
+
+def make_default(world, model):
+    """For an OpenCode that Parley starts. It knows `test/m`, and `test/priced`."""
+    world.env |= {name: str(value) for name, value in environment(world, model).items()}
+
+
+def configure(world, **settings):
+    """Add to the user's own settings."""
+    path = world.home / ".config/opencode/opencode.json"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | settings))
 
 
 class OpenCode:

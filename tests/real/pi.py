@@ -49,14 +49,25 @@ def configure(world, model):
     path.parent.mkdir(parents=True, exist_ok=True)
     providers = json.loads(path.read_text())["providers"] if path.exists() else {}
     name = f"scripted{model.url.rpartition(':')[2]}"
-    providers[name] = {
-        "baseUrl": f"{model.url}/v1",
-        "api": "openai-completions",
-        "apiKey": "none",
-        "models": [{"id": "m"}],
-    }
+    providers[name] = _provider(model) | {"models": [{"id": "m"}]}
     path.write_text(json.dumps({"providers": providers}))
     return ["--model", f"{name}/m"]
+
+
+def make_default(world, model):
+    """For a Pi that Parley starts. It knows `test/m`, and `test/priced`, which has a price."""
+    world.env |= {name: str(value) for name, value in ENV.items()}
+    price = {"input": 1, "output": 10, "cacheRead": 0, "cacheWrite": 0}
+    provider = _provider(model) | {"models": [{"id": "m"}, {"id": "priced", "cost": price}]}
+    settings = {"defaultProvider": "test", "defaultModel": "m", "retry": {"baseDelayMs": 1}}
+    directory = world.home / ".pi/agent"
+    directory.mkdir(parents=True, exist_ok=True)
+    (directory / "models.json").write_text(json.dumps({"providers": {"test": provider}}))
+    (directory / "settings.json").write_text(json.dumps(settings))
+
+
+def _provider(model):
+    return {"baseUrl": f"{model.url}/v1", "api": "openai-completions", "apiKey": "none"}
 
 
 class Pi:
