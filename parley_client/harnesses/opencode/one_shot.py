@@ -43,6 +43,10 @@ _PLUGIN = Path(__file__).with_suffix(".js")
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 _READER = "parley-reader"
 _THREAD = re.compile(r"ses_\w{1,80}", re.ASCII)
+# It does not find the models of a provider that has no login, and then suggests the very same one.
+_NO_LOGIN = re.compile(
+    r"No providers are available|Model not found: [^/]+/(\S+)\. Did you mean: \1[,?]"
+)
 _SETTINGS = {
     # The first two run the project's programs, and no snapshot would hold the tree.
     "lsp": False,
@@ -80,6 +84,7 @@ def arguments(question: Question) -> list[str]:
         PROGRAM,
         "run",
         "--format=json",
+        *("--print-logs", "--log-level=ERROR"),  # The cause of some errors is told nowhere else.
         f"--dir={_start()}",
         f"--agent={_agent(question)}",
         "--title=Parley",  # Or a model is paid to write one.
@@ -119,12 +124,13 @@ def outcome(code: int | None, stdout: bytes, stderr: bytes) -> Outcome:
     spent = _spent(steps)._replace(thread=thread)
     reason = steps[-1].get("reason") if steps else None
     if error:
-        failure, words = _failure(error)
+        failure, words = _failure(error, stderr)
         return spent._replace(failure=failure, detail=in_words(f"{PROGRAM}: {words}"))
     if reason == "length":
         return spent._replace(failure="no_answer", detail="The model reached its output limit.")
     if code not in (0, 1) or reason != "stop":  # It exits with 1 after an error that it got over.
-        return spent._replace(failure="crash", detail=ending(PROGRAM, code, stderr))
+        plain = re.sub(rb"\x1b\[\d+m", b"", stderr)  # It uses colours on a pipe too.
+        return spent._replace(failure="crash", detail=ending(PROGRAM, code, plain))
     return spent._replace(answer="\n".join(texts))
 
 
@@ -140,12 +146,19 @@ def _spent(steps: list[dict[str, Any]]) -> Outcome:
     )
 
 
-def _failure(error: dict[str, Any]) -> tuple[Failure, str]:
+def _failure(error: dict[str, Any], stderr: bytes) -> tuple[Failure, str]:
     name, data = error.get("name"), table(error.get("data"))
-    words = str(data.get("message") or name)
-    if name == "ProviderAuthError":
-        return "login", words
+    words = _logged(data.get("ref"), stderr) or str(data.get("message") or name)
+    if name == "ProviderAuthError" or _NO_LOGIN.match(words):
+        return "login", f"{words.removesuffix('.')}. Log in with `opencode auth login`."
     failure = failure_of(words, data.get("statusCode"))
     if failure == "crash" and name == "LongWait":  # From our plugin.
         return "rate_limit", words
     return "outage" if failure == "crash" and data.get("isRetryable") else failure, words
+
+
+def _logged(reference: object, stderr: bytes) -> str:
+    """The cause of an "Unexpected server error", such as an unknown model."""
+    line = rf'ref={re.escape(str(reference))} error="(?:\w+Error: )?((?:[^"\\]|\\.)*)'
+    found = re.search(line, stderr.decode("utf-8", "replace"))
+    return found[1] if found else ""

@@ -7,13 +7,13 @@ from typing import Any
 from parley_client.harnesses.one_shot import (
     OWN_CHOICE,
     Capability,
-    Failure,
     Outcome,
     Question,
     ending,
     failure_of,
     in_words,
     objects,
+    one_line,
     tokens,
 )
 from parley_client.harnesses.pi import setup
@@ -35,6 +35,8 @@ _READING = (
     *("--exclude-tools", "mcp__*"),  # `--tools` leaves these. An older Pi has no `--no-mcp`.
     "--no-context-files",  # A worker may have written AGENTS.md.
 )
+_NO_MODEL = re.compile(r'Error: (Model ".*" (not found|is ambiguous).*|Unknown provider.*)')
+_NO_LOGIN = re.compile(r"No API key found for [\w -]+|No models? (available|selected)")
 _CUT_SHORT = re.compile(r"terminated|.*ended (without|before)", re.IGNORECASE)
 
 
@@ -63,7 +65,9 @@ def arguments(question: Question) -> list[str]:
 
 
 def outcome(code: int | None, stdout: bytes, stderr: bytes) -> Outcome:
-    thread, streamed, listed = None, [], []
+    thread = None
+    streamed: list[dict[str, Any]] = []
+    listed: list[dict[str, Any]] = []
     for event in objects(stdout):
         match event:
             case {"type": "session", "id": str(name)} if _THREAD.fullmatch(name):
@@ -75,8 +79,7 @@ def outcome(code: int | None, stdout: bytes, stderr: bytes) -> Outcome:
     # A long output loses its middle, and a run that is stopped lists nothing.
     responses = max(streamed, listed, key=len)
     if not responses:  # Then Pi has saved no session either.
-        words = stderr[-2000:].decode("utf-8", "replace")
-        return Outcome(_failure_to_start(words), ending(PROGRAM, code, stderr))
+        return _unstarted(code, stderr)
     spent, last = _spent(responses)._replace(thread=thread), responses[-1]
     if last.get("stopReason") == "error":  # It exits with 0 all the same.
         words = str(last.get("errorMessage") or "")
@@ -105,10 +108,13 @@ def _spent(responses: list[dict[str, Any]]) -> Outcome:
     )
 
 
-def _failure_to_start(words: str) -> Failure:
-    if re.search(r'Error: (Model ".*" (not found|is ambiguous)|Unknown provider)', words):
-        return "model"
-    return "login" if "/login" in words else "crash"
+def _unstarted(code: int | None, stderr: bytes) -> Outcome:
+    words = stderr[-4000:].decode("utf-8", "replace")
+    if found := _NO_MODEL.search(words):
+        return Outcome("model", one_line(f"{PROGRAM}: {found[1]}"))
+    if found := _NO_LOGIN.search(words):
+        return Outcome("login", one_line(f"{PROGRAM}: {found[0]}. Start Pi, and type /login."))
+    return Outcome("crash", ending(PROGRAM, code, stderr))
 
 
 def _text(content: Any) -> str:
