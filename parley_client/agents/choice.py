@@ -107,6 +107,8 @@ def for_role(
         if fits:
             model = configured.model
             _check_model(taker, model, f"A model in {FILE}", options[0])
+    if model and model.lower() == OWN_CHOICE:
+        model = OWN_CHOICE
     return Choice(taker, model or taker.one_shot.DEFAULT_MODEL, bool(chosen), bool(model))
 
 

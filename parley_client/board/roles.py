@@ -8,13 +8,13 @@ import attrs
 
 from parley_client.agents import calls
 from parley_client.agents.choice import Choice
-from parley_client.board import location, prompts, settings, verdict, workspaces
+from parley_client.board import contract, location, prompts, settings, verdict, workspaces
 from parley_client.board.ledger import ROLES, Result, Spending
 from parley_client.board.run import Run, Step, blocking
 from parley_client.board.schemas import Invalid
 from parley_client.errors import ParleyError
 from parley_client.harnesses.one_shot import OWN_CHOICE, Capability, Outcome, Question
-from parley_client.repo import differences, places
+from parley_client.repo import differences, places, preparation
 from parley_client.repo.snapshots import Snapshot, WorkTree
 
 # What happened, and what to do. A harness has already retried by the time that it reports one.
@@ -125,6 +125,7 @@ async def _call(run: Run, step: Step, seat: str, question: Question) -> Outcome:
         question,
         timeout=run.settings.role_timeout,
         records=run.process_records,
+        variables=await _variables(run, step, question.directory),
         falling_back=None if chosen.chose_model else step.entry.notes.append,
     )
     step.evidence["call"] = {
@@ -141,6 +142,14 @@ async def _call(run: Run, step: Step, seat: str, question: Question) -> Outcome:
     if limit is not None and run.settings.max_tokens is None:
         _note_if_unpriced(run, step, chosen, call.outcome)
     return call.outcome._replace(detail=_explained(run, step, seat, chosen, call))
+
+
+async def _variables(run: Run, step: Step, directory: Path) -> dict[str, str]:
+    """With these, a check that the agent runs sees the same code as at the gate."""
+    if step.name not in ("work", "review"):  # The others' worktrees are not set up.
+        return {}
+    checks = (contract.command(text, run.brief.project_file) for text in run.contract.commands)
+    return await preparation.variables(run.project, directory, [each.argv[0] for each in checks])
 
 
 def _note_if_unpriced(run: Run, step: Step, chosen: Choice, outcome: Outcome) -> None:
