@@ -98,7 +98,7 @@ class Question(NamedTuple):
     guarded: Sequence[str] = ()
     """Directories outside `directory` that it must not write, even if they are temporary ones."""
     budget: float | None = None
-    """In US dollars, above zero, for this run alone. Ignored by a harness that cannot keep to one."""
+    """In US dollars, above zero, for this run alone. Not every harness can keep to one."""
     thread: str | None = None
     """An earlier outcome's, to continue. Ignored without `Capability.RESUME`."""
     scratch: Path | None = None

@@ -28,8 +28,8 @@ def environment(model):
     return {
         "ANTHROPIC_BASE_URL": model.url,
         "ANTHROPIC_API_KEY": _KEY,
-        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": 1,
-        "CLAUDE_CODE_MAX_RETRIES": 0,
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_MAX_RETRIES": "0",
     }
 
 

@@ -15,7 +15,7 @@ from tests.real.terminal import Terminal
 from tests.support import TIMEOUT, until
 
 
-def configure(world, model):
+def configure(world, model, **of_provider):
     """Point new sessions at `model`, and keep whatever else the configuration says."""
     home = world.home / ".codex"
     (home / "app-server-daemon").mkdir(parents=True, exist_ok=True)
@@ -27,7 +27,7 @@ def configure(world, model):
     config |= {
         "model": "scripted-model",
         "model_provider": "scripted",
-        "model_providers": {"scripted": provider},
+        "model_providers": {"scripted": provider | of_provider},
         "check_for_update_on_startup": False,
         "analytics": {"enabled": False},
         "features": config.get("features", {}) | {"plugins": False, "apps": False},

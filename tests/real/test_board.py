@@ -1,6 +1,7 @@
 """The board, with the real `claude` and `codex` and a scripted model."""
 
 import json
+import os
 import threading
 import uuid
 from collections import Counter
@@ -11,9 +12,9 @@ import pytest
 from tests.board import fakes, sample
 from tests.board.fake_agent import role_of
 from tests.board.running import MODES, Board
-from tests.real import claude, codex
+from tests.real import claude, codex, install
 from tests.real.protocols import Call, Use
-from tests.support import TIMEOUT, until
+from tests.support import BIN, TIMEOUT, until
 
 BUILT = {"src/a.txt": "done\n", "src/b.txt": "done\n", "src/c.txt": "done well\n"}
 CALLS = {"coordinator": 2, "critic": 2, "reviewer": 2, "triage": 1}
@@ -48,7 +49,9 @@ class Story:
             command = f"echo {self._text(unit, prompt)} > src/{unit}.txt{self.also}"
             return Call(f"call_{uuid.uuid4().hex}", command)
         self.pause(role)
-        return Use("StructuredOutput", self._answer(name, prompt))
+        answer = self._answer(name, prompt)
+        is_codex = "input" in request.body
+        return json.dumps(answer) if is_codex else Use("StructuredOutput", answer)
 
     @staticmethod
     def _text(unit, prompt):
@@ -78,7 +81,7 @@ def story(model):
 
 @pytest.fixture
 def board(world, model):
-    codex.configure(world, model)
+    codex.configure(world, model, stream_max_retries=0)
     world.env |= claude.environment(model)
     world.run("setup", "claude", "codex", "--yes")
     return Board(world, None, sample.Project(world, world.project))
@@ -201,6 +204,33 @@ def test_a_rate_limit_stops_a_run_that_can_be_resumed(board, story, model):
     model.failure = None
     assert board.ask("resume")["result"] == "GOOD"
     assert board.project.changes() == BUILT
+
+
+@pytest.mark.parametrize(
+    ("pin", "mode"),
+    [(install.CLAUDE, "shared"), (install.CLAUDE, "worktrees"), (install.CODEX, "shared")],
+    ids=lambda each: getattr(each, "command", each),
+)
+def test_one_harness_alone_finishes_a_run_through_an_outage(board, story, model, pin, mode):
+    board.world.env["PATH"] = os.defpath
+    board.world.prefer(BIN, install.NODE.bin, pin.bin)
+    outages = ["coordinator", "triage"]  # Next come the critic and a worker, each alone.
+
+    def disconnect_after(role):
+        if role in outages:
+            outages.remove(role)
+            model.disconnect()
+
+    story.pause = disconnect_after
+    ending = board.run(*MODES[mode], code=3)
+    for code in (3, 0):
+        assert "Connection" in ending["reason"] and "{" not in ending["reason"]
+        model.reconnect()
+        ending = board.ask("resume", code=code)
+    assert ending["result"] == "GOOD" and board.project.changes() == BUILT
+    assert Counter(role for role, _ in story.calls) == CALLS
+    assert all(("input" in each.body) == (pin is install.CODEX) for each in model.requests)
+    assert [each["failures"] for each in board.ask("status")["units"]] == [0, 1, 0]  # b's gate.
 
 
 def test_started_in_codexs_sandbox_it_says_so(board, model):

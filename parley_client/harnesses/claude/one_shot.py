@@ -34,7 +34,7 @@ MODEL_WARNINGS = {"fable": "Claude Code may bill fable to usage credits, and doe
 
 _READING = ("Read", "Glob", "Grep")
 _WRITING = ("Edit", "Write", "Bash")
-# Its own ten take three minutes to give up on a dead network.
+# It then gives up on a dead network in about 40 s. Its own ten tries take minutes.
 _RETRIES = "6"
 _BY_SUBTYPE: dict[str, Failure] = {
     "error_max_budget_usd": "budget",
@@ -53,11 +53,10 @@ def confinement(writes: bool) -> str:
 
 
 def variables(question: Question) -> dict[str, str]:
-    return {
-        "CLAUDE_CODE_MAX_RETRIES": os.environ.get("CLAUDE_CODE_MAX_RETRIES", _RETRIES),
-        # The sandbox leaves its files in each directory where a command starts.
-        "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",
-    }
+    added = {"CLAUDE_CODE_MAX_RETRIES": os.environ.get("CLAUDE_CODE_MAX_RETRIES", _RETRIES)}
+    if question.writes and question.scratch:
+        added |= sandbox.variables(question.scratch)
+    return added
 
 
 def arguments(question: Question) -> list[str]:

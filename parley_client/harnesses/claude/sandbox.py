@@ -1,6 +1,8 @@
 """Claude Code's sandbox around a worker: whether it can work, its settings, and its leftovers."""
 
 import functools
+import json
+import os
 import shutil
 import stat
 import subprocess
@@ -15,7 +17,7 @@ from parley_client.harnesses.configuring.layers import Reader, at, strings
 
 # Claude Code starts wherever bubblewrap is installed, even if each command is then refused.
 _TRIAL = ("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true")
-_TRIAL_TIMEOUT = 30
+_TIMEOUT = 30
 # An administrator's settings outrank ours, and these values open the sandbox.
 _OPENINGS = {"enabled": False, "allowUnsandboxedCommands": True, "filesystem.disabled": True}
 # While a command runs, an empty read-only file stands at each of these names that was free.
@@ -36,7 +38,7 @@ def can_confine() -> bool:
     if sys.platform == "darwin":
         return shutil.which("sandbox-exec") is not None
     with suppress(OSError, subprocess.SubprocessError):
-        subprocess.run(_TRIAL, capture_output=True, check=True, timeout=_TRIAL_TIMEOUT)
+        subprocess.run(_TRIAL, capture_output=True, check=True, timeout=_TIMEOUT)
         return shutil.which("socat") is not None
     return False
 
@@ -63,6 +65,38 @@ def _git_directories(directory: Path) -> Iterator[Path]:
         own = (directory / marker.read_text().removeprefix("gitdir: ").rstrip("\n")).resolve()
         yield own
         yield (own / (own / "commondir").read_text().rstrip("\n")).resolve()
+
+
+def variables(scratch: Path) -> dict[str, str]:
+    return {
+        "GIT_CONFIG_GLOBAL": str(_git_config(scratch)),
+        # The sandbox leaves its files in each directory where a command starts.
+        "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",
+    }
+
+
+def _git_config(scratch: Path) -> Path:
+    """The user's, but with a copy of their ignore file, to which Claude Code adds a line.
+
+    The copy also hides the placeholders from the worker's `git status`.
+    """
+    personal = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
+    ignored = b""
+    with suppress(OSError, subprocess.SubprocessError):
+        asking = ("git", "config", "--global", "--includes", "--type=path", "core.excludesFile")
+        chosen = subprocess.run(asking, capture_output=True, timeout=_TIMEOUT).stdout.rstrip(b"\n")
+        ignored = Path(os.fsdecode(chosen) or personal / "ignore").read_bytes()
+    hidden = "".join(f"\n/{name}" for name in _PLACEHOLDERS)
+    (scratch / "ignore").write_bytes(ignored + f"{hidden}\n".encode())
+    named = os.environ.get("GIT_CONFIG_GLOBAL")
+    own = [named] if named else [personal / "config", Path.home() / ".gitconfig"]
+    entries = [
+        *(("[include] path", each) for each in own),
+        ("[core] excludesFile", scratch / "ignore"),
+    ]
+    lines = (f"{key} = {json.dumps(str(path), ensure_ascii=False)}\n" for key, path in entries)
+    (scratch / "gitconfig").write_bytes(os.fsencode("".join(lines)))
+    return scratch / "gitconfig"
 
 
 def remove_leftovers(directory: Path) -> None:
