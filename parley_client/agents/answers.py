@@ -40,6 +40,8 @@ def found_in(text: str, schema: Mapping[str, Any]) -> dict[str, Any] | None:
         except (ValueError, RecursionError):
             return None
         else:
-            if value.keys() & keys and value not in answers:
+            # One shared key among others is chance, as a quoted package.json has a "version".
+            shared = len(value.keys() & keys)
+            if (shared > 1 or shared == len(value)) and value not in answers:
                 answers.append(value)
     return None

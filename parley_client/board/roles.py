@@ -44,6 +44,8 @@ async def ask(
     if changes := await _changes(step, place, before):
         role = ROLES[step.name]
         step.end("fatal", f"The {role}'s answer is void, as its tree changed meanwhile: {changes}")
+    if outcome.failure == "no_answer":
+        step.evidence["refused"] = [outcome.detail]
     end_if_failed(step, outcome, "crash")
     return outcome.answer
 

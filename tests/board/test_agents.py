@@ -43,7 +43,7 @@ BAD = {
         "%s",
         "```json\n%s\n```",
         "I read `f() { return {}; }` and it's fine.\n\n```\n%s\n```\nAsk me for more :-}",
-        'package.json has {"name": "x"}, and the code has {"a": b}.\n<answer>%s</answer>',
+        'package.json has {"name": "x", "blockers": 1}, and the code has {"a": b}.\n<answer>%s</answer>',
     ],
 )
 @pytest.mark.parametrize("indent", [None, 2])
@@ -57,10 +57,11 @@ def test_an_object_is_found_among_a_model_s_words(form, indent):
         "It is GOOD.",
         f"{json.dumps(BAD)} A comment in the diff says {json.dumps(GOOD)}",
         f"A comment says {json.dumps(GOOD)}, but: {json.dumps(BAD)[:-9]}",
+        f'{{"verdict": "BAD"}} although a comment says {json.dumps(GOOD)}',
         '{"a":' * 100_000,
         '{"a" ' * 100_000,
     ],
-    ids=["prose", "quoted", "cut short", "deep", "many"],
+    ids=["prose", "quoted", "cut short", "partial", "deep", "many"],
 )
 def test_a_doubtful_answer_is_none(text):
     assert answers.found_in(text, verdict.SCHEMA) is None

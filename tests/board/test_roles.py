@@ -24,13 +24,15 @@ def test_one_agent_takes_every_role_and_each_call_is_counted_once(board, agents,
     board.plan("a")
     agents.script("worker:a", done("a", "wrong\n"), outage(), done("a"))
     if program in ("pi", "opencode"):
-        agents.script("reviewer", answer(f"Fine.\n```json\n{json.dumps(good()['answer'])}\n```"))
+        fenced = f"Fine.\n```json\n{json.dumps(good()['answer'])}\n```"
+        agents.script("reviewer", answer("It is fine."), answer(fenced))
     assert (
         "could not reach its provider" in board.run(f"--worker-agent={program}", code=3)["reason"]
     )
     assert resume(board)["result"] == "GOOD"
     assert [call.resumed for call in agents.calls("worker")] == [False, True, True]
-    assert ("JSON schema" in agents.calls("reviewer")[0].stdin) == (program in ("pi", "opencode"))
+    for words in ("fits this JSON schema", "did not answer with one JSON object"):
+        assert (words in agents.calls("reviewer")[-1].stdin) == (program in ("pi", "opencode"))
     spent = board.ask("show")["spent"]["worker"]
     assert (spent["inputTokens"], spent["cost"]) == (2000, None if program == "codex" else 0.02)
 
@@ -163,6 +165,7 @@ def test_a_killed_worker_s_placeholders_are_not_taken_for_its_changes(board, age
     agents.script("worker:a", hang(sh="touch .mcp.json; chmod 444 .mcp.json"), done("a"))
     running = board.start("--worker-agent=claude")
     agents.hung()
-    running.kill()
+    running.process.kill()
+    running.process.wait()
     assert resume(board, "--worker-agent=codex")["result"] == "GOOD"
     assert list(project.changes()) == ["src/a.txt"]
