@@ -69,13 +69,16 @@ def stand_in(worktree: Path) -> Iterator[dict[str, str]]:
     """
     real, common = pointed_to(worktree), common_dir(worktree)
     # It outlasts the set-up, which may clone submodules into it.
-    directory = real / "set-up"
+    directory = real / "set-up/.git"
     # Not otherwise: pre-commit refuses to install where this is set.
     has_hooks = users_setting(worktree, "core.hooksPath", "path")
     settings = f"hooksPath = {_quoted(directory / 'hooks')}\n" if has_hooks else ""
     head = line(git(worktree, "rev-parse", "HEAD"))
     borrow(directory, common, head, settings + "sparseCheckout = false\n")
     share_filter_data(directory, real, common)
+    if common.name == ".git":  # A script finds the checkout's files beside the common directory.
+        for name in set(os.listdir(common.parent)).difference(os.listdir(directory.parent)):
+            (directory.parent / name).symlink_to(common.parent / name)
     shutil.copy2(real / "index", directory / "index")
     personal = directory / "personal-config"
     personal.write_bytes(os.fsencode("".join(map(_include, _personal_files()))))

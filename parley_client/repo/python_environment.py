@@ -20,7 +20,7 @@ _FOREIGN = Path(__file__).with_name("foreign")
 # Starting an interpreter, on a busy machine.
 _TIMEOUT = 120
 # These would send an install elsewhere.
-_REDIRECTING = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON")
+_REDIRECTING = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON", "UV_SYSTEM_PYTHON")
 
 
 class ForSetUp:
@@ -87,6 +87,8 @@ def variables(worktree: Path, env: Mapping[str, str]) -> dict[str, str]:
     own = own_directory(worktree)
     choices = {own / "tools": worktree / ".venv", own / "python/bin": own / "python"}
     result = _project_environment(env)
+    if (worktree / ".venv").is_symlink():  # `uv run` would install into the one that it borrows.
+        result["UV_NO_SYNC"] = "1"
     if folders := [each for each in choices if each.is_dir()]:
         result["PATH"] = _before(folders, env.get("PATH", os.defpath))
         result["VIRTUAL_ENV"] = str(choices[folders[0]])

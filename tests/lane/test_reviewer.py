@@ -1,3 +1,5 @@
+import re
+
 import psutil
 import pytest
 
@@ -73,3 +75,24 @@ def test_the_next_review_clears_up_after_a_killed_one(repo, script):
     assert auto(repo)["review"]["verdict"] == "approve"
     until(lambda: not any(p.is_running() and p.status() != "zombie" for p in orphans))
     assert "\n" not in repo.git("worktree", "list")
+
+
+@pytest.mark.slow
+def test_edits_that_reach_no_branch_are_kept(repo, script):
+    script.script("reviewer", edit({"a.txt": "better"}, "reject: too much to mend"))
+    [ref] = re.findall(r"kept as (\S+)\.", repo.lane("review", "work", "--auto").err)
+    assert repo.git("show", f"{ref}:a.txt") == "better"
+
+
+@pytest.mark.slow
+def test_any_agent_reviews_but_an_unconfined_one_only_if_named(repo, script):
+    script.script("reviewer", edit({"a.txt": "final"}, "changed: a"), answer("nothing required"))
+    script.install("pi")
+    assert repo.refusal("review", "work", "--auto")["code"] == "missing_program"
+    assert repo.refusal("review", "work", "--agent", "nobody")["code"] == "usage"
+    said = repo.lane("review", "work", "--agent", "pi").err
+    assert "Reviewer: Pi" in said and "Confined by: nothing" in said and "kept" not in said
+    script.install("claude", "codex", "opencode")
+    for agent in ("claude", "codex", "opencode"):
+        repo.lane("review", "work", "--agent", agent)
+    assert [call.program for call in script.calls()] == ["pi", "claude", "codex", "opencode"]

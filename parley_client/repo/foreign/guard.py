@@ -27,34 +27,51 @@ def _refuse_if_theirs(prefix: str) -> None:
         )
 
 
-class _Pip:
+class _Watcher:
+    """Finds no module, but hears which are wanted."""
+
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> None:
         if name in _INSTALLING:
             _refuse_if_theirs(sys.prefix)
+        elif name == "uv.__main__":
+            if _uv_pip_verb(sys.argv):  # It would install into the Python that starts it.
+                _refuse_if_theirs(sys.prefix)
+            sys.argv[1:] = _for_uv(sys.argv[1:])
 
 
-def _uv(real: str, arguments: list[str]) -> None:
+def _uv_pip_verb(arguments: list[str]) -> int:
+    """Where `install` is in `uv pip install`, or the like. Otherwise 0."""
+    rest = range(arguments.index("pip") + 1, len(arguments)) if "pip" in arguments else ()
+    found = (at for at in rest if arguments[at] in ("install", "uninstall", "sync"))
+    return 0 if "run" in arguments[:1] else next(found, 0)
+
+
+def _for_uv(arguments: list[str]) -> list[str]:
     own = os.path.join(os.environ["SET_UP_OURS"].split("\n")[0], ".venv")
-    if os.path.exists(os.path.join(own, "pyvenv.cfg")):  # Made since this command began.
+    if os.path.exists(os.path.join(own, "pyvenv.cfg")):  # It may be newer than this command.
         _refuse_if_theirs(own)
         if _within(os.environ.get("VIRTUAL_ENV", ""), "SET_UP_LENDING"):
             os.environ["VIRTUAL_ENV"] = own
-    if "pip" in arguments:
-        arguments = [each for each in arguments if each != "--system"]
-        os.environ.pop("UV_SYSTEM_PYTHON", None)
-        if "/" in os.environ.get("UV_PYTHON", ""):
-            del os.environ["UV_PYTHON"]
-        words = [word for each in arguments for word in each.split("=", 1)]
-        for at, word in enumerate(words[1:]):
-            if words[at] in ("-p", "--python") and "/" in word and "compile" not in words:
-                path = os.path.abspath(word)
-                _refuse_if_theirs(path if os.path.isdir(path) else path.rsplit("/", 2)[0])
-    os.execv(real, [real, *arguments])
+    verb = _uv_pip_verb(arguments)
+    if (verb or "--active" in arguments) and os.environ.get("VIRTUAL_ENV"):
+        _refuse_if_theirs(os.environ["VIRTUAL_ENV"])
+    if not verb:
+        return arguments
+    if "/" in os.environ.get("UV_PYTHON", ""):
+        del os.environ["UV_PYTHON"]
+    words = [word for each in arguments for word in each.split("=", 1)]
+    for at, word in enumerate(words[1:]):
+        if words[at] in ("-p", "--python") and "/" in word:
+            path = os.path.abspath(word)
+            _refuse_if_theirs(path if os.path.isdir(path) else path.rsplit("/", 2)[0])
+    # uv's own settings can ask for the system's Python too.
+    rest = (each for each in arguments[verb + 1 :] if each not in ("--system", "--no-system"))
+    return [*arguments[: verb + 1], "--no-system", *rest]
 
 
 def _customize() -> None:
-    sys.meta_path.insert(0, _Pip)
+    sys.meta_path.insert(0, _Watcher)
     # Homebrew's and Debian's Pythons have a `sitecustomize` of their own.
     here, path, ours = os.path.dirname(__file__), sys.path[:], sys.modules.pop(__name__)
     sys.path[:] = [each for each in path if each != here]
@@ -66,6 +83,6 @@ def _customize() -> None:
 
 
 if __name__ == "__main__":
-    _uv(sys.argv[1], sys.argv[2:])
+    os.execv(sys.argv[1], [sys.argv[1], *_for_uv(sys.argv[2:])])
 elif __name__ == "sitecustomize":
     _customize()

@@ -1,0 +1,200 @@
+"""What a set-up may and may not do, and what a gate and a reviewer then find in their worktree."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.board.conftest import agents  # noqa: F401
+from tests.board.fakes import answer
+from tests.lane import projects
+from tests.support import until
+
+pytestmark = pytest.mark.slow
+
+
+def release(repo, gate, *setup, code=0):
+    repo.set_policy(gate=[gate], setup=setup, release_gate=[f"true {repo.tip()}"])
+    receipt = repo.lane("release", "--json", code=None).json[0]
+    receipt["text"] = Path(receipt["log"]).read_text()
+    assert receipt["status"] == ("failed" if code else "passed"), receipt
+    return receipt
+
+
+def contents(folder):
+    files = (each for each in folder.rglob("*") if "__pycache__" not in each.parts)
+    return {each: each.read_bytes() for each in files if each.is_file() and not each.is_symlink()}
+
+
+@pytest.fixture
+def python(repo):
+    """The checkout's own code is wrong, so a check passes only on the worktree's."""
+    repo.commit(projects.PYTHON)
+    home = projects.activate_editable(repo.world, repo.root)
+    (repo.root / "src/shop/__init__.py").write_text("PRICE = 0\n")
+    before = contents(home)
+    yield home
+    assert contents(home) == before
+
+
+@pytest.fixture
+def uv(repo):
+    if not (program := shutil.which("uv")):
+        pytest.skip("uv is not installed")
+    (repo.world.home / "bin").mkdir()
+    (repo.world.home / "bin/uv").symlink_to(program)
+    repo.world.env["PATH"] += f":{repo.world.home}/bin"
+
+
+INSTALLED = "python -c \"import importlib.metadata as m; m.version('shop')\""
+
+
+def test_pip_installs_into_the_worktrees_own_environment(repo, python):
+    repo.world.env["PIP_TARGET"] = str(python / "lib")
+    release(repo, f"sh -ec {json.dumps('pytest -q; ' + INSTALLED)}", "sh -c 'pip install -e .'")
+
+
+def test_a_pip_of_the_users_that_is_named_by_its_path_is_refused(repo, python):
+    receipt = release(repo, "true", f"{python}/bin/python -m pip install -e .", code=3)
+    assert f"may not install into {python}" in receipt["text"]
+
+
+@pytest.mark.parametrize("how", ["pip install --system -e .", "sync --active"])
+def test_uv_installs_into_the_worktrees_own_environment(repo, python, uv, how):
+    repo.commit({".gitignore": projects.PYTHON[".gitignore"] + "uv.lock\n"})
+    release(repo, f"sh -ec {json.dumps('pytest -q; ' + INSTALLED)}", f"uv {how}")
+
+
+def test_uv_takes_a_new_venv_and_refuses_the_users(repo, python, uv):
+    release(repo, INSTALLED, "sh -ec 'uv venv; uv pip install -e .'")
+    named = f"uv pip install --python={python}/bin/python -e ."
+    for setup in ([named], [f"ln -s {python} .venv", "uv sync"]):
+        assert "may not install" in release(repo, "true", *setup, code=3)["text"]
+
+
+def test_a_venv_that_the_set_up_makes_is_used_but_takes_no_later_programs(repo, python):
+    plant = "echo 'exit 1' > .venv/bin/ls; chmod +x .venv/bin/ls; ls"
+    prefix = "python -c 'import sys; print(sys.prefix)'"
+    repo.commit({"check.sh": f"{plant}\ntest \"$({prefix})\" = \"$PWD/.venv\"\n"})
+    release(repo, "sh -e check.sh", "python -m venv --without-pip .venv")
+
+
+def test_the_reviewer_imports_what_the_gate_will(repo, python, agents):  # noqa: F811
+    repo.deliver("work", {"src/shop/__init__.py": "PRICE = 4\n"}, approve=False)
+    seen = repo.world.home / "seen"
+    look = f"python -c 'import shop; print(shop.PRICE)' > {seen}"
+    agents.script("reviewer", answer("nothing required", sh=look))
+    repo.lane("review", "work", "--auto")
+    assert seen.read_text() == "4\n"
+
+
+def test_a_broken_package_does_not_land_on_the_users_node_modules(repo):
+    repo.commit(projects.NODE)
+    projects.link_workspace(repo.root)
+    gate = "grep -q 'tea = 3' node_modules/@shop/prices/index.js"
+    link = "sh -c 'ln -s $(git rev-parse --git-common-dir)/../node_modules'"
+    repo.set_policy(gate=[gate], setup=[link])
+    repo.deliver("work", {"packages/prices/index.js": "exports.tea = 0;\n"})
+    main = repo.tip()
+    said = repo.lane("land", code=1)
+    assert repo.tip() == main and "node_modules/@shop/" in said.out + said.err
+    release(repo, gate, f"cp -RP {repo.root}/node_modules node_modules")
+
+
+HUSKY = """\
+git config core.hooksPath .husky/_
+git config --global lefthook.installed true
+echo 'exit 1' > "$(git rev-parse --git-common-dir)/hooks/pre-commit"
+test "$(git config user.name) $(git config own.setting) $(git describe --tags --abbrev=0)" = "Test 1 v1"
+test -z "$(git status --porcelain)"
+test ! -e "$HOME/hang" || { touch "$HOME/hung"; sleep 600; }
+"""
+
+
+def test_a_set_up_never_writes_the_users_git_settings(repo):
+    home = repo.world.home
+    repo.commit({"prepare.sh": HUSKY})
+    repo.git("tag", "v1")
+    repo.git("config", "--global", "own.setting", "1")
+    repo.set_policy(setup=["sh -e prepare.sh"])
+
+    def settings():
+        return repo.git("config", "--list"), contents(repo.root / ".git/hooks")
+
+    before = settings()
+    (home / "hang").touch()
+    running = repo.world.start("lane", "release", cwd=repo.root)
+    until((home / "hung").exists)
+    assert settings() == before
+    running.process.kill()
+    running.process.wait()
+    (home / "hang").unlink()
+    release(repo, "sh -c '! git config core.hooksPath'", "sh -e prepare.sh")
+    assert settings() == before and not repo.git("for-each-ref", "refs/parley/kept")
+
+
+PROJECT_FILE = """\
+pass_variables = ["DB_PASSWORD", "DB_HOST"]
+[worktree]
+setup = ["echo \\"set-up: $DB_PASSWORD$DB_HOST$(cat .env)\\" >> \\"$HOME/seen\\""]
+copy = [".env"]
+"""
+
+
+def test_copies_and_passed_variables_reach_the_gate_but_no_review(repo, agents):  # noqa: F811
+    look = 'echo "{}: $DB_PASSWORD$DB_HOST$(cat .env)" >> "$HOME/seen"'
+    repo.commit({"parley.toml": PROJECT_FILE, ".gitignore": ".env\n"})
+    (repo.root / ".env").write_text("env")
+    repo.world.env |= {"DB_PASSWORD": "password,", "DB_HOST": "host,"}
+    repo.deliver("work", {"parley.toml": ""}, approve=False)
+    agents.script("reviewer", answer("nothing required", sh=look.format("reviewer")))
+    repo.lane("review", "work", "--auto")
+    repo.during_gate(look.format("gate"))
+    repo.lane("land")
+    assert (repo.world.home / "seen").read_text().splitlines() == [
+        *("set-up: ", "reviewer: "),
+        *("set-up: password,host,env", "gate: password,host,env"),
+    ]
+
+
+def test_work_in_the_gates_worktree_is_kept_and_its_droppings_are_not(repo):
+    gate = "sh -c 'date > report; echo >> shared.txt'"
+    for _ in range(2):
+        release(repo, gate, code=3)
+    assert not repo.git("for-each-ref", "refs/parley/kept")
+    [place] = repo.world.home.glob("**/parley/lane/*/release")
+    (place / "notes").write_text("mine")
+    [ref] = json.loads(repo.lane("release", "--json", code=3).err.splitlines()[0])["refs"]
+    assert repo.git("diff", "--name-only", "main", ref) == "notes"
+    repo.git("commit", "-am", "Mend it", cwd=place)
+    commit = repo.git("rev-parse", "HEAD", cwd=place)
+    assert f"kept as refs/parley/kept/{commit[:12]}" in repo.lane("release", code=3).err
+
+
+def test_a_branch_that_only_moves_a_submodule_lands_after_another(repo):
+    library = repo.root / "library"
+    identity = ("-c", "user.name=T", "-c", "user.email=t@example.com")
+    repo.git("init", library)
+    commits = []
+    for version in "12":
+        (library / "version").write_text(version)
+        repo.git("add", ".", cwd=library)
+        repo.git(*identity, "commit", "-m", version, cwd=library)
+        commits.append(repo.git("rev-parse", "HEAD", cwd=library))
+    repo.git("checkout", commits[0], cwd=library)
+    repo.git("submodule", "add", "./library")
+    repo.commit({"a": ""})
+    repo.during_gate('cat library/version >> "$HOME/seen" || exit 1')
+    repo.deliver("first")
+    repo.lane("land")
+    theirs = repo.world.home / "theirs"
+    for name, commit in (("move", commits[1]), ("lost", "1" * 40)):
+        repo.git("worktree", "add", "-b", name, theirs / name, "main")
+        repo.git("update-index", "--cacheinfo", f"160000,{commit},library", cwd=theirs / name)
+        repo.git("commit", "-m", "Move\n\nProvenance: test", cwd=theirs / name)
+        repo.lane("submit", name, "--as", "ann")
+        repo.lane("review", name, "--as", "bob", "--approve")
+        said = repo.lane("land", code=0 if name == "move" else 3).out
+    assert (repo.world.home / "seen").read_text().startswith("12")
+    assert "Submodule library needs commit 111111111111" in said
