@@ -395,9 +395,7 @@ def test_claude_uses_the_users_git_settings_and_leaves_them_alone(world, model, 
     (world.home / ".gitconfig").write_text(f"[user] name = Ann\n{chosen}")
     (world.home / name).parent.mkdir(parents=True, exist_ok=True)
     (world.home / name).write_text("*.swp")
-    script = model.script(
-        "touch a.swp new; git config --global --includes user.name; git status -s"
-    )
+    script = model.script("touch a.swp new; git config user.name; git status -s")
     work(world, script.cue, claude_code)
     assert script.wait()[0].split() == ["Ann", "??", "new"]
     assert (world.home / name).read_text() == "*.swp"

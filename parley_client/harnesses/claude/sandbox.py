@@ -90,10 +90,8 @@ def _git_config(scratch: Path) -> Path:
     (scratch / "ignore").write_bytes(ignored + f"{hidden}\n".encode())
     named = os.environ.get("GIT_CONFIG_GLOBAL")
     own = [named] if named else [personal / "config", Path.home() / ".gitconfig"]
-    entries = [
-        *(("[include] path", each) for each in own),
-        ("[core] excludesFile", scratch / "ignore"),
-    ]
+    entries = [("[include] path", each) for each in own]
+    entries.append(("[core] excludesFile", scratch / "ignore"))
     lines = (f"{key} = {json.dumps(str(path), ensure_ascii=False)}\n" for key, path in entries)
     (scratch / "gitconfig").write_bytes(os.fsencode("".join(lines)))
     return scratch / "gitconfig"
@@ -104,7 +102,8 @@ def remove_leftovers(directory: Path) -> None:
     for path in [path for pattern in _PLACEHOLDERS for path in directory.glob(pattern)]:
         with suppress(OSError):
             found = path.lstat()
-            if found.st_mode == stat.S_IFREG | 0o444 and not found.st_size:
+            is_placeholder = found.st_mode == stat.S_IFREG | 0o444 and not found.st_size
+            if is_placeholder and path.resolve().is_relative_to(directory.resolve()):
                 path.unlink()
     with suppress(OSError):
         (directory / ".claude/.cc-writes").rmdir()
