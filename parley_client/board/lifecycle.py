@@ -16,6 +16,7 @@ from parley_client.board import (
     next_steps,
     planning,
     preflight,
+    roles,
     settings,
     workspaces,
 )
@@ -86,6 +87,8 @@ def resume(name: str, given: Mapping[str, Any], observer: Observer) -> Summary:
         run = Run(artifacts, state, mirror, observer)
         amended = settings.amend(run.settings, given)
         resuming = _resuming(run, amended)
+        if resuming:
+            roles.tidy_after_kill(run)  # While the settings still name the agent that was killed.
         run.amend(amended)
         if resuming or state.step == "good":  # Or an old GOOD would vouch for files changed since.
             workspaces.check_unchanged(run)

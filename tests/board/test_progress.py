@@ -31,10 +31,11 @@ def test_a_terminal_has_a_live_row_for_each_unit_and_keeps_only_the_history(boar
     printed = in_terminal(board)
     assert re.search(r"  a  done\n  b  building, attempt 1 of 2, 0:\d\d\nround 1 of 3", printed)
     lines = screen(printed)
-    assert lines[:4] == [
+    assert lines[:5] == [
         "started",
         "plan ready: a, b",
         "critic: GOOD",
+        "baseline checked: Red before any work: `./check a b` exited with 1",
         r"a: assigned: Clear \x1b[2J\nit.",
     ]
     assert not [line for line in lines if line.startswith(("  ", "round")) or "\x1b" in line]

@@ -43,7 +43,7 @@ def test_killed_at_every_step_it_resumes_to_the_same_tree(board, agents, project
     assert project.changes() == {"src/a.txt": "done well\n", "src/b.txt": "done\n"}
     assert len(project.git("worktree", "list").splitlines()) == 1
     finished = [step for step in board.ask("show")["steps"] if step["event"] == "finish"]
-    assert len(finished) == {"shared": 18, "worktrees": 21}[mode]
+    assert len(finished) == {"shared": 19, "worktrees": 22}[mode]
     assert deaths == 2 * len(finished)
     assert [len(agents.calls(role)) for role in ("coordinator", "critic")] == [2, 2]
     assert [m["text"] for m in world.log("board-r")].count("b: gate green") == 1

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.board import sample
-from tests.board.fakes import answer, bad, crash, edit, good
+from tests.board.fakes import answer, bad, crash, good
 from tests.board.running import MODES, done, repair
 from tests.support import until
 
@@ -94,7 +94,7 @@ def test_an_invalid_plan_goes_back_with_its_problems_until_the_bound(board, agen
     ("steps", "calls", "reason"),
     [
         ([crash(), done("a", "1"), done("a", "2"), done("a")], 3, "all its attempts (3)"),
-        ([edit({})], 2, "same failure on the same tree"),
+        ([done("a", "wrong")], 2, "same failure on the same tree"),
     ],
 )
 def test_a_unit_that_keeps_failing_blocks_the_run(board, agents, steps, calls, reason):
@@ -140,6 +140,15 @@ def test_a_dry_run_starts_nothing_and_keeps_nothing(board, agents, world):
     assert "--max-rounds" in board.start("--dry-run").finish().out
     assert not agents.calls()
     assert not (world.home / ".local").exists() and not world.store.exists()
+
+
+def test_a_dry_run_shows_who_plays_each_role_and_what_nothing_confines(board, agents):
+    agents.install("claude", "pi")
+    shown = board.start("--dry-run", "--worker-agent", "pi").finish()
+    rows = {line.split()[0]: line for line in shown.out.splitlines() if line}
+    assert "Pi" in rows["worker"] and "NOTHING" in rows["worker"]
+    assert "fable" in rows["reviewer"] and "NOTHING" not in rows["reviewer"]
+    assert "usage credits" in shown.err
 
 
 def test_refusals_come_before_any_agent_and_leave_no_run(board, agents, project, world):
