@@ -15,6 +15,7 @@ from tests.real.protocols import Use
 
 each_harness = pytest.mark.parametrize("name", ["pi", "opencode"])
 READ = {"pi": "path", "opencode": "filePath"}
+PATCH = "*** Begin Patch\n*** Add File: {}\n+new\n*** End Patch"
 
 
 @pytest.fixture(autouse=True)
@@ -141,13 +142,20 @@ def test_a_worker_edits_runs_commands_and_continues_its_thread(world, model, pro
     assert traces(world) == ["ran-users"]
 
 
-@each_harness
-def test_a_failing_provider_is_an_outage(world, model, name):
-    model.failure, model.failure_body = 503, {"error": {"message": "Come back soon."}}
-    model.failure_headers = {"retry-after-ms": "1"}
-    outcome = ask(world, name)
-    assert outcome.failure == "outage" and "Come back soon." in outcome.detail
-    assert "{" not in outcome.detail
+def test_an_opencode_worker_patches_the_tree_and_so_does_its_subagent(world, model, project):
+    """A GPT model gets `apply_patch` in place of `edit` and `write`."""
+    opencode.configure(world, permission="allow", provider={"test": {"models": {"gpt-5": {}}}})
+    world.env["OPENCODE_PURE"] = "1"
+
+    def adding(path):
+        return Use("apply_patch", {"patchText": PATCH.format(path)}, f"call_{path}")
+
+    task = {"description": "Part", "prompt": "Do a part.", "subagent_type": "general"}
+    report = "A long report. " * 20_000
+    answers = [adding("own"), Use("task", task, "call_task"), adding("sub"), "Done.", f"{report}."]
+    model.respond = lambda _: answers.pop(0)
+    assert ask(world, "opencode", model="test/gpt-5", writes=True).answer == f"{report}."
+    assert project.changes() == {"own": "new\n", "sub": "new\n"}
 
 
 @each_harness

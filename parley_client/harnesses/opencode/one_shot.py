@@ -75,6 +75,7 @@ def variables(question: Question) -> dict[str, str]:
     return {
         _CONFIG: json.dumps(merged([theirs, _SETTINGS]) | {"plugin": plugins}),
         "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
+        "OPENCODE_PURE": "0",  # It would keep our plugin out.
         "PARLEY_ONE_SHOT": json.dumps(job),  # It also turns off the plugin that wakes OpenCode.
     }
 
