@@ -43,7 +43,7 @@ BAD = {
         "%s",
         "```json\n%s\n```",
         "I read `f() { return {}; }` and it's fine.\n\n```\n%s\n```\nAsk me for more :-}",
-        'package.json has {"name": "x", "blockers": 1}, and the code has {"a": b}.\n<answer>%s</answer>',
+        'A file has {"name": "x", "blockers": 1}, and another {"a": b}.\n<answer>%s</answer>',
     ],
 )
 @pytest.mark.parametrize("indent", [None, 2])
