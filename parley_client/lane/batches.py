@@ -11,6 +11,7 @@ from parley_client.lane.git import branches, merges
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Setback
 from parley_client.lane.records import Book
+from parley_client.repo import project_file
 from parley_client.text.lists import named
 
 
@@ -82,6 +83,10 @@ def _merge(root: Path, base: str, delivery: Delivery, rules: Policy) -> Merge | 
         after = policy.at(root, merged)
     except ParleyError as error:
         return Setback("check", f"it breaks {policy.FILE}", base, error.message)
+    try:
+        project_file.read(root, merged)
+    except ParleyError as error:
+        return Setback("check", f"it breaks {project_file.FILE}", base, error.message)
     if after is None or after.main != rules.main:
         problems.append(f"It removes {policy.FILE}, or names another main in it.")
     if problems:

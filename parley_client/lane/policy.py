@@ -11,7 +11,7 @@ import attrs
 from parley_client import handwritten
 from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.lane.git import branches
-from parley_client.repo import commands, worktrees
+from parley_client.repo import commands, commits, worktrees
 from parley_client.repo.git import git, line
 from parley_client.structuring import Mismatch, structure
 from parley_client.text.command_lines import Blank
@@ -44,9 +44,7 @@ class Policy:
 
     def message(self, subject: str, body: str, source: str) -> str:
         """For a commit that we make."""
-        parts = [subject, body, f"{self.trailer}: {source}" if self.trailer else ""]
-        text = "\n\n".join(filter(None, parts)).replace("\0", "") + "\n"
-        return text.encode(errors="backslashreplace").decode()
+        return commits.message(subject, body, f"{self.trailer}: {source}" if self.trailer else "")
 
     def merge_message(self, branch: str, body: str = "") -> str:
         return self.message(f"Merge branch '{branch}'", body, "parley lane")

@@ -17,12 +17,13 @@ from parley_client.agents import calls, choice, fences
 from parley_client.errors import ParleyError
 from parley_client.harnesses.one_shot import Question, one_line
 from parley_client.lane import gate, queue, submissions
-from parley_client.lane.git import branches, merges, moves
+from parley_client.lane.git import branches, moves
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Verdict
 from parley_client.lane.records import Records
 from parley_client.lane.recovery import recovered
 from parley_client.repo import (
+    commits,
     places,
     preparation,
     process_trees,
@@ -91,7 +92,7 @@ def review(
         tip, kept = delivery.tip, ""
         if after != before and verdict != "reject":
             message = policy.message(f"Improve {branch} in review", text, role)
-            tip = merges.commit(records.root, after, [tip], message)
+            tip = commits.commit(records.root, after, [tip], message)
             kept = f" Its edits are in commit {tip}."
         if verdict is None or (verdict == "changed") != bool(kept):
             edits = "edited files" if kept else "edited nothing"

@@ -3,9 +3,6 @@
 Each leaves its announcements in the outbox: follow it with `records.announce`.
 """
 
-import textwrap
-from pathlib import Path
-
 import attrs
 
 from parley_client.errors import Fix, Fixable, ParleyError
@@ -16,29 +13,24 @@ from parley_client.lane.queue import Delivery, Review, Setback, Verdict
 from parley_client.lane.records import ROLE, Records, now
 from parley_client.lane.recovery import recovered
 from parley_client.lane.reservations import Reservation
-from parley_client.repo.git import git, line
 from parley_client.store.names import check_name
 from parley_client.text.command_lines import Blank
 
 # Briefs, reports and reasons are quoted in prompts and messages.
 LONGEST_TEXT = 64 * 1024
-# What git's own tools expect of a subject.
-_SUBJECT = 72
 
 
 @attrs.frozen(kw_only=True)
 class ReviewedWork:
-    """A tree that was built and approved outside the lane, and is on no branch."""
+    """A commit whose tree was built and approved outside the lane."""
 
-    tree: str
+    tip: str
     head: str | None
     """The commit that it was built on."""
     baseline_tree: str
     """The files that it began from. Its reviewer saw only what changed since."""
     task: str
     report: str
-    source: str
-    """For the trailer."""
     reviewer: str
     approval: str
 
@@ -144,9 +136,8 @@ def respin(records: Records, policy: Policy, branch: str, why: str, role: str) -
 
 
 def adopt(records: Records, policy: Policy, branch: str, role: str, work: ReviewedWork) -> Adoption:
-    """Submits work as a new branch, with its approval if that covers all that would land."""
+    """Submits the branch, with its approval if that covers all that would land."""
     root = records.root
-    tip = _as_branch(root, policy, branch, work)
     delivery, reserved = submit(records, policy, branch, role, brief=work.task, report=work.report)
     review_counts = (
         work.head is not None
@@ -155,7 +146,7 @@ def adopt(records: Records, policy: Policy, branch: str, role: str, work: Review
     )
     if review_counts and delivery.state == "queued":
         text = work.approval[:LONGEST_TEXT]
-        delivery = review(records, policy, branch, work.reviewer, "approve", text, seen=tip)
+        delivery = review(records, policy, branch, work.reviewer, "approve", text, seen=work.tip)
     return Adoption(delivery, reserved, review_counts)
 
 
@@ -172,21 +163,3 @@ def _check(role: str, *texts: str) -> None:
         raise ParleyError(
             "usage", f"A text is over the limit of {LONGEST_TEXT} characters. Name a file instead."
         )
-
-
-def _as_branch(root: Path, policy: Policy, branch: str, work: ReviewedWork) -> str:
-    """One commit, touching no checkout. Safe to repeat; a branch that holds other work stays."""
-    ref, tree, task = f"refs/heads/{branch}", work.tree, work.task.strip()
-    parents = [work.head] if work.head else []
-    valid = line(git(root, "check-ref-format", "--normalize", ref, ok=(0, 1))) == ref
-    if not valid or branch.startswith("-") or branch == "HEAD":
-        raise ParleyError("usage", f"git does not allow {branch[:200]!r} as a branch's name.")
-    if tip := branches.tip(root, branch):
-        if line(git(root, "rev-parse", f"{tip}^{{tree}}", f"{tip}^@")).split() == [tree, *parents]:
-            return tip
-        raise ParleyError("branch_exists", f"There is already a branch {branch}. Name a new one.")
-    subject = textwrap.shorten(task, _SUBJECT, placeholder="...")
-    message = policy.message(subject, "" if task == subject else task, work.source)
-    tip = merges.commit(root, tree, parents, message)
-    git(root, "update-ref", ref, tip, "")
-    return tip

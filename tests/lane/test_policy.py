@@ -90,3 +90,8 @@ def test_init_writes_a_policy_to_commit_and_keeps_an_existing_one(repo):
     assert repo.refusal("init", "--gate", "true")["code"] == "policy_exists"
     repo.commit({"lane-policy.json": '{"main": "master"}'})
     assert policy.load(repo.root) == Policy(main="master", remote=None)
+
+
+def test_a_delivery_that_breaks_the_project_file_goes_back(repo):
+    repo.deliver("work", {"parley.toml": "pass_variables = 3\n"})
+    assert "parley.toml" in repo.lane("land", code=3).out

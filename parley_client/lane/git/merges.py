@@ -7,13 +7,12 @@ from pathlib import Path
 import attrs
 
 from parley_client.errors import ParleyError
+from parley_client.repo.commits import commit
 from parley_client.repo.differences import PATCH, changes
 from parley_client.repo.git import git, git_dir, line, names
 
 # Enough to see what kind of conflict it is; the producer's own merge shows the rest.
 _EVIDENCE = 4000
-# git does not convert a message. It only labels it with this.
-_UTF8 = ("-c", "i18n.commitEncoding=UTF-8")
 
 
 @attrs.frozen
@@ -62,23 +61,6 @@ def probe(root: Path, base: str, delivered: str) -> str | Conflict:
     said = "".join(field for field in rest if field.startswith("CONFLICT") and field[-1] == "\n")
     marked = git(root, *PATCH, base, tree, "--", *paths[:20]) if paths else b""
     return Conflict(paths, (os.fsencode(said) + marked).decode(errors="replace")[:_EVIDENCE])
-
-
-def commit(root: Path, tree: str, parents: list[str], text: str) -> str:
-    """In the user's name, and signed if their commits are."""
-    options = [word for parent in parents for word in ("-p", parent)]
-    if git(root, "config", "--bool", "commit.gpgSign", ok=(0, 1)) == b"true\n":
-        options.append("-S")
-    try:
-        return line(git(root, *_UTF8, "commit-tree", *options, tree, stdin=text.encode()))
-    except ParleyError as error:
-        if "user.email" not in error.message:
-            raise
-        raise ParleyError(
-            "git_failed",
-            "git does not know who you are. Run `git config user.name NAME` and "
-            "`git config user.email ADDRESS`.",
-        ) from error
 
 
 def _copy_attributes(root: Path, base: str, place: Path) -> None:
