@@ -53,19 +53,11 @@ def _agents() -> list[Agent]:
 NAMES = sorted(each.harness.name for each in _agents())
 
 
-def choose(*needs: Capability) -> Agent:
-    """The first in the table of harnesses that can do all of this."""
-    for agent in _agents():
-        if agent.can(*needs):
-            return agent
-    wanted = " and ".join(need.value for need in needs)
-    raise ParleyError("unsupported", f"Parley knows no agent that can {wanted}.")
-
-
 def usual(*, writes: bool) -> Agent:
-    if writes:
-        return choose(Capability.CONFINED_WRITES)
-    return choose(Capability.READ_ONLY, Capability.SCHEMA, Capability.COST)
+    """The first in the table of harnesses that can do all that such a role can use."""
+    reading = (Capability.READ_ONLY, Capability.SCHEMA, Capability.COST)
+    needs = (Capability.CONFINED_WRITES,) if writes else reading
+    return next(each for each in _agents() if each.can(*needs))
 
 
 def named(name: str, source: str = "The run") -> Agent:

@@ -32,7 +32,8 @@ async def review(run: Run, step: Step) -> None:
     judged = await roles.judge(run, step, prompt, *readable)
     run.artifacts.check(run.state)
     if judged.good:
-        step.end("ok", "Every gate is green, and the review found no blocker")
+        said = ("Every gate is green, and the review found no blocker", gate.caveat(evidence))
+        step.end("ok", ". ".join(filter(None, said)))
     step.entry.failure = "rejected"  # Two reviewers would never word one fault alike.
     step.end("bad", "; ".join(prompts.describe(judged.blockers)))
 
