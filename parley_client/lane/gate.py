@@ -122,12 +122,18 @@ def run(
     began = time.monotonic()
     project = project or ProjectFile()
     work = _Worktree(root, state, purpose, set_up_of(setup, project), project)
-    if kept := work.switch(commit):
-        on_kept(kept)
     try:
-        problem = work.prepare(commit) or work.gate(gate) or work.tampering(commit)
-    finally:
-        work.settle()
+        if kept := work.switch(commit):
+            on_kept(kept)
+    except ParleyError as error:
+        if error.code != "filter_failed":  # That may be the commit's fault.
+            raise
+        problem = _unprepared(error)
+    else:
+        try:
+            problem = work.prepare(commit) or work.gate(gate) or work.tampering(commit)
+        finally:
+            work.settle()
     output = work.log
     digest = hashlib.sha256(output).hexdigest()
     log = state / "logs" / f"{digest}.log"
@@ -148,8 +154,8 @@ def run(
     )
 
 
-def set_up_of(policys: Sequence[str], project: ProjectFile) -> list[Command]:
-    return [*map(Command.of, policys)] or project.setup
+def set_up_of(in_policy: Sequence[str], project: ProjectFile) -> list[Command]:
+    return [*map(Command.of, in_policy)] or project.setup
 
 
 def worktree(state: Path, purpose: str = "land") -> Path:
@@ -261,7 +267,7 @@ class _Worktree:
             )
         except ParleyError as error:
             self._stamp.unlink(missing_ok=True)
-            return f"its worktree could not be prepared: {error.message.removesuffix('.')}"
+            return _unprepared(error)
         if failed:
             return f"setup {_failure(failed)}"
         if warm:
@@ -296,6 +302,10 @@ class _Worktree:
 
     def settle(self) -> None:
         worktrees.settle(self._place)
+
+
+def _unprepared(error: ParleyError) -> str:
+    return f"its worktree could not be prepared: {error.message.removesuffix('.')}"
 
 
 def _failure(check: Check) -> str:

@@ -4,6 +4,7 @@ The board and the lane use the same steps: `worktrees.create` or `switch`, then 
 `Checks.verify` or an agent with `variables`, and at last `worktrees.remove`.
 """
 
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -59,11 +60,15 @@ async def variables(checkout: Path, worktree: Path, programs: Iterable[str] = ()
     """
     if checkout.resolve() == worktree.resolve():
         return {}
-    usual = environments.for_agent()
+    # As for a check, since the Python that is asked may run what the set-up installed.
+    plain = environments.for_command(worktrees.own_directory(worktree))
+    # One in the tree would be the tree's own code, run outside the agent's sandbox.
+    others = [each for each in programs if "/" not in each or os.path.isabs(each)]
     env = await python_imports.confined(
-        ["python3"], usual, main=checkout, worktree=worktree, setup_option="setup", others=programs
+        ["python3"], plain, main=checkout, worktree=worktree, setup_option="setup", others=others
     )
-    return dict(env.items() - usual.items())
+    without = {"PYTHONPATH": ""} if "PYTHONPATH" in os.environ else {}
+    return without | dict(env.items() - plain.items())
 
 
 async def _set_up(

@@ -10,9 +10,10 @@ import os, zipfile
 
 def build_editable(directory, *settings, **more):
     name = "shop-1-py3-none-any.whl"
+    about = "Metadata-Version: 2.1\\nName: shop\\nVersion: 1"
     with zipfile.ZipFile(os.path.join(directory, name), "w") as wheel:
         wheel.writestr("shop.pth", os.path.abspath("src"))
-        wheel.writestr("shop-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: shop\\nVersion: 1")
+        wheel.writestr("shop-1.dist-info/METADATA", about)
         wheel.writestr("shop-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true")
         wheel.writestr("shop-1.dist-info/RECORD", "")
     return name

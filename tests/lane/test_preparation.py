@@ -1,6 +1,7 @@
 """What a set-up may and may not do, and what a gate and a reviewer then find in their worktree."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -76,7 +77,7 @@ def test_uv_takes_a_new_venv_and_refuses_the_users(repo, python, uv):
 def test_a_venv_that_the_set_up_makes_is_used_but_takes_no_later_programs(repo, python):
     plant = "echo 'exit 1' > .venv/bin/ls; chmod +x .venv/bin/ls; ls"
     prefix = "python -c 'import sys; print(sys.prefix)'"
-    repo.commit({"check.sh": f"{plant}\ntest \"$({prefix})\" = \"$PWD/.venv\"\n"})
+    repo.commit({"check.sh": f'{plant}\ntest "$({prefix})" = "$PWD/.venv"\n'})
     release(repo, "sh -e check.sh", "python -m venv --without-pip .venv")
 
 
@@ -85,14 +86,42 @@ def test_the_reviewer_imports_what_the_gate_will(repo, python, agents):  # noqa:
     seen = repo.world.home / "seen"
     look = f"python -c 'import shop; print(shop.PRICE)' > {seen}"
     agents.script("reviewer", answer("nothing required", sh=look))
-    repo.lane("review", "work", "--auto")
+    repo.lane("review", "work", "--auto", env={"PYTHONPATH": repo.root / "src"})
     assert seen.read_text() == "4\n"
 
 
+def test_finding_the_imports_runs_none_of_an_unread_branch(repo, python, agents):  # noqa: F811
+    ran = repo.world.home / "ran"
+    repo.set_policy(gate=["tools/check"])
+    repo.git("switch", "-c", "work")
+    repo.commit({"src/sitecustomize.py": f"open({str(ran)!r}, 'w')"})
+    (repo.root / "tools").mkdir()
+    for name in ("check", "python3"):
+        (repo.root / "tools" / name).write_text(f"#!/bin/sh\ntouch {ran}\n")
+        (repo.root / "tools" / name).chmod(0o755)
+    repo.git("add", "tools")
+    repo.git("commit", "-m", "Add tools")
+    repo.git("switch", "main")
+    repo.lane("submit", "work", "--as", "ann")
+    agents.script("reviewer", answer("nothing required"))
+    repo.lane("review", "work", "--auto")
+    assert not ran.exists()
+
+
+def test_a_delivery_that_a_filter_cannot_check_out_goes_back(repo):
+    repo.git("config", "filter.strict.smudge", "false")
+    repo.git("config", "filter.strict.required", "true")
+    repo.deliver("bad", {".gitattributes": "x filter=strict\n", "x": ""})
+    repo.deliver("good")
+    assert "could not check the files out" in repo.lane("land", code=3).out
+    assert "good" in repo.files()
+
+
+@pytest.mark.skipif(not shutil.which("node", path=os.defpath), reason="node is not installed")
 def test_a_broken_package_does_not_land_on_the_users_node_modules(repo):
     repo.commit(projects.NODE)
     projects.link_workspace(repo.root)
-    gate = "grep -q 'tea = 3' node_modules/@shop/prices/index.js"
+    gate = "node packages/till/test.js"
     link = "sh -c 'ln -s $(git rev-parse --git-common-dir)/../node_modules'"
     repo.set_policy(gate=[gate], setup=[link])
     repo.deliver("work", {"packages/prices/index.js": "exports.tea = 0;\n"})
@@ -106,7 +135,8 @@ HUSKY = """\
 git config core.hooksPath .husky/_
 git config --global lefthook.installed true
 echo 'exit 1' > "$(git rev-parse --git-common-dir)/hooks/pre-commit"
-test "$(git config user.name) $(git config own.setting) $(git describe --tags --abbrev=0)" = "Test 1 v1"
+test "$(git config user.name) $(git config own.setting)" = "Test 1"
+test "$(git describe --tags --abbrev=0)" = v1
 test -z "$(git status --porcelain)"
 test ! -e "$HOME/hang" || { touch "$HOME/hung"; sleep 600; }
 """
