@@ -24,7 +24,7 @@ def test_killed_at_every_step_it_resumes_to_the_same_tree(board, agents, project
     """Each step dies twice: with its work done but not recorded, and just after the record."""
     board.plan("a", "b")
     agents.rule("worker:a", done("a", "done well\n"), prompt="It is sloppy.")
-    agents.rule("worker:a", done("a"), prompt="is not done")
+    agents.rule("worker:a", done("a"), prompt="`./check a` exited")
     agents.rule("worker:a", done("a", "wrong\n"))
     agents.rule("reviewer", good(), holds={"src/a.txt": "well"})
     agents.rule("reviewer", bad("a", "src/a.txt", "It is sloppy."))
