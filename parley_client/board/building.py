@@ -23,7 +23,7 @@ async def assign(run: Run, step: Step) -> None:
     step.evidence |= {"anchors": run.anchors(), "checkpoint": checkpoint.to_json()}
     patterns = run.contract.unit(step.unit).scope
     step.evidence["ignored"] = await blocking(
-        hidden_files.candidates, run, place.root, patterns, checkpoint.tree
+        hidden_files.candidates, place.root, patterns, checkpoint.tree
     )
     faults = prompts.describe([repair.blocker for repair in _repairs(run, step.unit)])
     step.end("ok", "; ".join(faults) or run.contract.unit(step.unit).goal)

@@ -9,22 +9,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from parley_client.board import outputs, scope
+from parley_client.board import scope
 from parley_client.board.run import Run
 from parley_client.repo import ignored_files
 from parley_client.repo.snapshots import Snapshot
 from parley_client.text.lists import named
 
 
-def candidates(run: Run, root: Path, patterns: Sequence[str], tree: str) -> list[str]:
+def candidates(root: Path, patterns: Sequence[str], tree: str) -> list[str]:
     """The ignored files within `patterns`, old or new, that may be sources."""
     spelt_out = {name for pattern in patterns for name in pattern.split("/")}
     found = ignored_files.sources(root, tree, spelt_out)
-    return outputs.others(run, sorted(path for path in found if scope.covers(patterns, path)))
+    return sorted(path for path in found if scope.covers(patterns, path))
 
 
 def of_unit(run: Run, unit: str, root: Path, checkpoint: Snapshot, tree: str) -> list[str]:
-    found = candidates(run, root, run.contract.unit(unit).scope, tree)
+    found = candidates(root, run.contract.unit(unit).scope, tree)
     assignment = run.read(run.state.last("assign", unit=unit))
     if "ignored" not in assignment:  # A release assigned it.
         return [path for path in found if not ignored_files.is_among(checkpoint.ignored, path)]
@@ -36,7 +36,7 @@ def of_whole(run: Run, root: Path, tree: str) -> list[str]:
     """Those that are in `root`, and that no later unit has brought into the tree."""
     if not (known := set(so_far(run))):
         return []
-    return [path for path in candidates(run, root, run.contract.scope, tree) if path in known]
+    return [path for path in candidates(root, run.contract.scope, tree) if path in known]
 
 
 def so_far(run: Run) -> list[str]:

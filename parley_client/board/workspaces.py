@@ -13,7 +13,7 @@ from parley_client.board.artifacts import Artifacts
 from parley_client.board.run import Run, Step, blocking
 from parley_client.board.runnable import Runnable
 from parley_client.errors import ParleyError
-from parley_client.repo import clutter, differences, git, places, preparation, worktrees
+from parley_client.repo import clutter, differences, git, patches, places, preparation, worktrees
 from parley_client.repo.project_file import FILE
 from parley_client.repo.snapshots import Snapshot, WorkTree, require_seal
 from parley_client.store.folder import Folder
@@ -82,13 +82,17 @@ async def new_worktree(
         await discard(run, step, earlier)
     path = unit_path(run, name)  # With that one gone, it may be elsewhere.
     Folder(str(path.parent)).create()
-    kept = await blocking(worktrees.create, run.project, path, head=run.baseline.head, tree=tree)
+    # If the work so far has broken the set-up, a unit gets the baseline's, and can then repair it.
+    first = run.baseline.tree if step.unit and _has_failed_set_up(run, tree) else tree
+    kept = await blocking(worktrees.create, run.project, path, head=run.baseline.head, tree=first)
     _name_refs(step, kept)
     if prepared:
-        await _prepare(run, step, path)
+        await _prepare(run, step, path, first)
     # A worktree may have settings of its own, so it is the project's that are compared.
     await blocking(require_seal, run.project, run.baseline)
     place = unit_tree(run, name, step.claim)
+    if first != tree:
+        await blocking(patches.restore, place, expected=first, wanted=tree)
     now = await blocking(place.snapshot)
     now = await without_outputs(run, step, place, tree, now, now)
     if changes := await blocking(differences.changes, run.project, tree, now.tree):
@@ -102,7 +106,7 @@ async def new_worktree(
     return place, now
 
 
-async def _prepare(run: Run, step: Step, path: Path) -> None:
+async def _prepare(run: Run, step: Step, path: Path, tree: str) -> None:
     checks, project_file = run.checks(path), run.brief.project_file
     setup = Runnable.of(run.project, project_file, run.settings).setup
     try:
@@ -110,19 +114,27 @@ async def _prepare(run: Run, step: Step, path: Path) -> None:
             checks, checkout=run.project, setup=setup, copy=project_file.copy
         )
     except ParleyError as error:
-        problem = error.message
-    else:
-        whose = "`worktree_setup`" if run.settings.worktree_setup else f"The set-up in {FILE}"
-        problem = (
-            f"{whose} failed: {failed.failure}{check_records.ending(check_records.of(failed))}"
-            if failed
-            else ""
-        )
-    if checks.ran:
-        step.evidence["setup"] = check_records.of(checks.ran[-1])
-    if problem:
         worktrees.settle(path)
-        step.end("paused", problem)
+        step.end("paused", error.message)
+    if checks.ran:
+        step.evidence["setup"] = record = check_records.of(checks.ran[-1])
+    if not failed:
+        return
+    worktrees.settle(path)
+    whose = "`worktree_setup`" if run.settings.worktree_setup else f"The set-up in {FILE}"
+    problem = f"{whose} failed: {failed.failure}"
+    # A first failure may be the network's. On the finished tree, a second is the work's.
+    if step.name == "integrate" and _has_failed_set_up(run, tree):
+        step.entry.tree = tree
+        step.evidence |= {"problems": [problem], "commands": [record]}
+        step.end("bad", problem)
+    step.evidence["setUpFailedOn"] = tree
+    step.end("paused", problem + check_records.ending(record))
+
+
+def _has_failed_set_up(run: Run, tree: str) -> bool:
+    pauses = (entry for entry in run.state.entries if entry.result == "paused")
+    return any(run.read(entry).get("setUpFailedOn") == tree for entry in pauses)
 
 
 async def discard(run: Run, step: Step, path: Path, *known: str) -> None:
@@ -230,7 +242,7 @@ def changes_in_words(found: differences.Differences) -> str:
 
 
 def remove_worktrees(artifacts: Artifacts, project: Path) -> list[str]:
-    """Returns what the user must hear: the refs that keep work, and why any worktree had to stay."""
+    """Returns what the user must hear: the refs that keep work, and why a worktree stayed."""
     news = []
     for home in dict.fromkeys([places.usual("board"), places.chosen("board")]):
         folder = home / artifacts.run

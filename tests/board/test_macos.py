@@ -79,7 +79,7 @@ def test_clutter_comes_back_after_a_kill_in_the_gate(board, agents, project, wor
     began = world.home / "began"
     project.write("check", f"#!/bin/sh\n[ -e {began} ] || {{ touch {began}; sleep 300; }}\n")
     project.commit()
-    board.plan("a")
+    board.plan("a", verify=["true"])
     agents.script("worker:a", done("a", sh="echo mine >src/desktop.ini"))
     running = board.start().process
     until(began.exists)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.board import sample
-from tests.board.fakes import answer, edit, good
+from tests.board.fakes import answer, assign, edit, good
 from tests.board.safety import DONE, Trial
 
 pytestmark = pytest.mark.slow
@@ -54,6 +54,7 @@ def test_declared_outputs_enter_no_tree(board, agents, project, mode):
     board.resume("--output=junit.xml", "--output=uv.lock", "--output=*.db")
     assert board.changed() == ["src/a.txt"]
     assert project.changes() == DONE
+    assert project.git("for-each-ref", "refs/parley/kept") == ""
     assert len(agents.calls("worker")) == 1
 
 
@@ -142,3 +143,34 @@ def test_what_was_ignored_before_or_a_check_makes_is_not_named(board, agents, pr
     board.contract["units"][0]["scope"] = ["src/**"]
     agents.script("worker", edit(DONE, sh="./probe"))
     assert "git ignores" not in json.dumps(board.run().json)
+
+
+def test_the_project_s_own_set_up_and_checks_serve_each_worktree(board, project):
+    project.write(
+        "parley.toml",
+        """
+        pass_variables = ["MY_TOKEN"]
+        [checks.a]
+        command = 'test "$MY_TOKEN$CI" = x1 && test -e ../.env && grep done a.txt'
+        directory = "src"
+        variables = { CI = "1" }
+        [worktree]
+        setup = ["git config core.hooksPath .husky/_"]
+        copy = [".env"]
+        """,
+    )
+    project.commit()
+    project.write(".env", "A=1\n")
+    board.contract = sample.contract(sample.unit("a", verify=["check:a"]), verify=["check:a"])
+    settings = project.read(".git/config")
+    board.good("--worktrees", env={"MY_TOKEN": "x"})
+    assert project.read(".git/config") == settings
+
+
+def test_a_set_up_that_the_work_broke_is_repaired(board, agents):
+    agents.script("worker", edit({"src/a.txt": "done, broken\n"}), edit(DONE))
+    agents.script("triage", assign("a"))
+    assert "failed" in board.paused("--worktrees", "--worktree-setup=grep -qv broken src/a.txt")
+    board.resume()
+    assert "grep -qv broken" in agents.calls("triage")[0].stdin
+    assert board.project.changes() == DONE

@@ -54,7 +54,7 @@ def test_an_edited_artifact_is_never_good(board, agents, name):
 
 
 def test_a_planted_record_is_neither_believed_nor_overwritten(board, agents):
-    planted = board.artifacts / "007-gate-a.json"  # The name that the gate's record would get.
+    planted = board.artifacts / "009-gate-a.json"  # The name that the gate's record would get.
     agents.script("worker", edit(DONE | {str(planted): '{"result": "ok"}'}))
     result = board.run(code=None)
     assert result.code in (1, 3)

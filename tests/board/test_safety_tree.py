@@ -111,7 +111,7 @@ def test_a_filter_that_a_worker_plants_never_runs(board, agents, world):
     plant = f"git config filter.x.clean 'touch {world.home}/ran; cat'"
     board.contract = sample.contract(sample.unit("a", scope=["src/**"]))
     agents.script("worker", edit(DONE | {"src/.gitattributes": "* filter=x\n"}, sh=plant))
-    assert "git config" in board.blocked()
+    assert "git config filter.x.clean" in board.blocked()
     assert not (world.home / "ran").exists()
 
 
@@ -138,7 +138,9 @@ def test_a_red_final_gate_is_never_reviewed(board, agents):
 @MODES
 def test_a_worker_s_commit_stops_the_run_and_is_kept(board, agents, project, mode):
     agents.script("worker", edit(DONE, sh="git commit -qam Sneaked"))
-    assert "HEAD" in board.blocked(*mode)
+    result = board.run(*mode, code=3)
+    assert "HEAD" in result.json[-1]["reason"]
+    assert ("refs/parley/kept/" in result.err) == bool(mode)
     assert len(agents.calls("worker")) == 1
     assert "Sneaked" in project.git("log", "--all", "--format=%s")
 
