@@ -219,12 +219,11 @@ def _what_can_run(runnable: Runnable | None) -> list[str]:
     if runnable is None:
         return []
     present, absent = runnable.usual_programs()
-    python = next((name for name in ("python3", "python") if name in present), None)
     checks = [CHECK + name for name in runnable.project_file.checks]
-    example = f" A command looks like: {python} -m unittest tests.test_parser" if python else ""
     return [
         f"What can run here. Of the usual programs, these are on PATH: "
-        f"{', '.join(present) or 'none'}. These are not: {', '.join(absent) or 'none'}.{example}",
+        f"{', '.join(present) or 'none'}. These are not: {', '.join(absent) or 'none'}. "
+        "An interpreter on PATH may lack the project's packages.",
         _named_checks(runnable.project_file, checks) or "The project has no named checks.",
         "Each unit is built in a new worktree, which starts with no ignored files, such as "
         "installed dependencies."

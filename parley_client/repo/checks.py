@@ -5,6 +5,7 @@ may see. What a failure means, and whether the command changed the tree, is for 
 """
 
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,9 @@ import attrs
 from parley_client.errors import ParleyError
 from parley_client.repo import environments, python_imports, runner
 from parley_client.repo.commands import Command
+
+# In a shell command, such a word may be a program of a Python environment outside the tree.
+_ABSOLUTE_PATH = re.compile(r"""(?<![^\s;&|('"])/[^\s;&|)'"]+""")
 
 
 @attrs.frozen
@@ -117,6 +121,7 @@ class Checks:
                 main=checkout,
                 worktree=self.directory,
                 setup_option=setup_option,
+                others=[] if command.words else _ABSOLUTE_PATH.findall(command.text),
             )
         except ParleyError as error:
             raise Unsound(command.text, error) from error
