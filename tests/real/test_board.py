@@ -182,7 +182,8 @@ def test_killed_after_every_claim_it_ends_the_same(board, story, mode):
         killed.update(claims())
         running = board.world.start("board", "resume", "r", "--json")
     assert running.finish().json[-1]["result"] == "GOOD"
-    kinds = {"plan", "critique", "assign", "work", "gate", "integrate", "review", "triage"}
+    kinds = {"plan", "critique", "baseline", "assign", "work", "gate", "integrate"}
+    kinds |= {"review", "triage"}
     assert {step for step, *_ in killed} == kinds | ({"merge"} if MODES[mode] else set())
     check_built(board)
 
