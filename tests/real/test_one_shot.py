@@ -318,7 +318,7 @@ def check_that_no_settings_load(world, model, project, module):
         assert script.done and not (world.home / "planted").exists()
     assert [each.read_text() for each in own] == before
     assert (world.home / ".claude.json").read_text().count('"hasTrustDialogAccepted": true') == 1
-    assert "AGENTS.md or a CLAUDE.md" in json.dumps(model.requests[0].body)
+    assert "AGENTS.md, read it" in json.dumps(model.requests[0].body)
 
 
 def test_claude_loads_no_settings_from_its_tree(world, model, project):

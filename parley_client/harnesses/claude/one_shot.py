@@ -91,7 +91,7 @@ def _as_worker(question: Question) -> list[str]:
     return [
         f"--tools={','.join(_READING + _WRITING)}",
         f"--settings={scratch_file(question, 'settings.json', _workers_settings(question))}",
-        f"--append-system-prompt={CONVENTIONS}",
+        f"--append-system-prompt={CONVENTIONS.format(files='CLAUDE.md or AGENTS.md')}",
         *([f"--resume={question.thread}"] if question.thread else []),
     ]
 

@@ -88,7 +88,8 @@ def _for_worker(question: Question, own: dict[str, Any]) -> Iterator[str]:
         if root and any(each.is_relative_to(Path(root).resolve()) for each in guarded):
             yield f"sandbox_workspace_write.exclude_{name}=true"
     # Codex reads no AGENTS.md in a tree that it does not trust.
-    instructions = "\n\n".join(strings([own.get("developer_instructions"), CONVENTIONS]))
+    pointer = CONVENTIONS.format(files="AGENTS.md")
+    instructions = "\n\n".join(strings([own.get("developer_instructions"), pointer]))
     yield f"developer_instructions={_quoted(instructions)}"
 
 
