@@ -4,7 +4,7 @@ pass_variables = ["DATABASE_URL"]
 outputs = ["junit.xml"]
 
 [board.worker]              # Also board.orch and board.review.
-agent = "codex"
+agent = "NAME"
 model = "default"
 
 [checks.unit]               # A contract names it as check:unit.
