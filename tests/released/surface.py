@@ -30,7 +30,7 @@ from tests.support import REPOSITORY, World, json_lines, until
 LIST = archive.HERE / "surface.txt"
 
 # The objects whose keys are data.
-_MAPS = ("unread", "spent", "evidence", "before", "forYou")
+_MAPS = ("unread", "spent", "evidence", "before", "forYou", "checks")
 
 
 def listed(area):
@@ -500,7 +500,11 @@ def board(world, facts):
         agents.script("worker:a", edit({"a.txt": "wrong\n"}))
         once = ("--max-worker-attempts", 1, "--run-id", "new")
         run("board run", "--contract", contract, "--trusted-task", *once, code=3)
-    run("board resume", "new", code=3)
+        agents.script("worker:a", edit({}, say="STOPPED: The task names no file."))
+        run("board resume", "new", code=3)
+        run("board resume", "new", "--max-worker-attempts", 2, code=3)
+    run("board show", "new")
+    run("board init")
 
 
 AREAS = {"help": help_pages} | {
