@@ -27,12 +27,13 @@ def name(request, world, model):
 
 
 def respond(request):
-    """The worker fails its first gate. An answer comes among words, as a model gives it."""
+    """The worker fails its gate until its thread goes on. Answers come among words."""
     if request.entries[-1].role == "tool":
         return "All the tests pass."
     prompt = request.entries[-1].text
     if (role := role_of(prompt)) == "worker:a":
-        text = "done" if "src/a.txt is not done" in prompt else "wrong"
+        is_resumed = any(each.role == "tool" for each in request.entries)
+        text = "done" if is_resumed else "wrong"
         return Call(f"call_{uuid.uuid4().hex}", f"echo {text} > src/a.txt")
     answer = sample.contract("a") if role == "coordinator" else fakes.good()["answer"]
     return f"Here it is.\n```json\n{json.dumps(answer)}\n```"
@@ -44,7 +45,6 @@ def test_it_takes_every_role_of_a_run(world, model, name):
     flags = ("--worktrees", "--worker-agent", name, "--worker-model", "test/priced")
     assert board.run(*flags)["result"] == "GOOD"
     assert board.project.changes() == {"src/a.txt": "done\n"}
-    assert "echo wrong" in json.dumps(model.requests[-2].body)  # It went on in its own thread.
     spent = board.ask("status")["spent"]
     assert spent["worker"]["inputTokens"] == 4000
     assert spent["worker"]["cost"] == pytest.approx(0.0044)
