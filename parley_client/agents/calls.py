@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from parley_client.agents import answers
 from parley_client.agents.choice import Agent
-from parley_client.harnesses.one_shot import OWN_CHOICE, Capability, Outcome, Question
+from parley_client.harnesses.one_shot import OWN_CHOICE, Capability, Outcome, Question, in_words
 from parley_client.repo import environments, runner
 from parley_client.store.home import Store
 
@@ -20,7 +20,7 @@ class Call(NamedTuple):
     argv: list[str]
     seconds: float
     timed_out: bool
-    """Then the outcome is a crash, whatever the agent had printed."""
+    """Then it failed: by a crash, unless it had told of trouble with its provider."""
     outcome: Outcome
     refused: Outcome | None = None
     """The first try's, if the call fell back to the harness's own choice of model."""
@@ -80,7 +80,9 @@ async def _once(
         finally:
             tidy(agent, question)
     outcome = agent.one_shot.outcome(done.code, done.stdout, done.stderr)
-    if done.timed_out:
+    if outcome.failure:  # Also a program that dies without a result may print a provider's body.
+        outcome = outcome._replace(detail=in_words(outcome.detail))
+    if done.timed_out and outcome.failure not in ("outage", "rate_limit"):
         detail = f"it took more than {timeout} s."
         outcome = outcome._replace(failure="crash", answer=None, detail=detail)
     elif outcome.failure == "crash" and done.code in (runner.NOT_FOUND, runner.NOT_RUNNABLE):

@@ -53,10 +53,19 @@ async def work(run: Run, step: Step) -> None:
     step.entry.left = "" if run.settings.worktrees else now.tree
     if (now.head, now.branch) != (checkpoint.head, checkpoint.branch):
         step.end("fatal", f"HEAD moved while unit {step.unit} was built, to {now.head}")
+    # Not every agent says that it waits for its provider, but one that waits changes nothing.
+    is_overdue = outcome.failure == "crash" and step.evidence["call"]["timedOut"]
+    if is_overdue and now.tree == _latest_tree(run, step.unit):
+        advice = "It changed nothing. Check that its provider answers, or raise that limit"
+        step.end("paused", f"{outcome.detail} {advice}")
     roles.end_if_failed(step, outcome, "bad")
     if words := prompts.stop_reason(outcome.answer):
         step.stop(words)
     step.end("ok")
+
+
+def _latest_tree(run: Run, unit: str) -> str:
+    return next(e.tree for e in reversed(run.state.entries) if e.unit == unit and e.tree)
 
 
 def _is_resumed_since(run: Run, entry: Entry) -> bool:
@@ -82,7 +91,8 @@ async def merge(run: Run, step: Step) -> None:
         kept = await workspaces.keep(run, merged)
         step.entry.tree = step.entry.left = step.evidence["tree"] = kept
         with suppress(ParleyError):  # The end of the run tries again, and reports it.
-            await workspaces.discard(run, step, workspaces.unit_path(run, step.unit), green.tree)
+            path = workspaces.unit_path(run.artifacts, step.unit)
+            await workspaces.discard(run, step, path, green.tree)
     step.end("ok")
 
 

@@ -1,4 +1,4 @@
-"""Starts or resumes a run under its locks, and sees it to an end, a pause or an interruption."""
+"""Starts, resumes or undoes a run under its locks, and sees it to an end or a pause."""
 
 import shutil
 from collections.abc import Mapping
@@ -11,7 +11,6 @@ import attrs
 import trio
 
 from parley_client.board import (
-    bounds,
     loop,
     next_steps,
     planning,
@@ -29,8 +28,10 @@ from parley_client.board.summary import Summary, summarise
 from parley_client.board.wording import amendment
 from parley_client.errors import ParleyError
 from parley_client.record_formats import BOARD_VERSION
-from parley_client.repo import git, places, signals
+from parley_client.repo import differences, git, patches, places, signals
+from parley_client.repo.snapshots import Snapshot
 from parley_client.text.command_lines import command, flag
+from parley_client.text.lists import named
 
 
 def start(request: preflight.Request, observer: Observer) -> Summary:
@@ -67,7 +68,7 @@ def _beginning(request: preflight.Request, artifacts: Artifacts) -> Entry:
     evidence |= artifacts.write("baseline.json", encode(baseline.to_json()))
     if request.contract:
         evidence |= artifacts.write("contract.json", request.contract.dump())
-    terms = bounds.terms(chosen, BOARD_VERSION)
+    terms = settings.terms(chosen, BOARD_VERSION)
     units = planning.graph(request.contract) if request.contract else {}
     return Entry(event="begin", evidence=evidence, tree=baseline.tree, terms=terms, units=units)
 
@@ -88,7 +89,7 @@ def resume(name: str, given: Mapping[str, Any], observer: Observer) -> Summary:
         amended = settings.amend(run.settings, given)
         resuming = _resuming(run, amended)
         if resuming:
-            roles.tidy_after_kill(run)  # While the settings still name the agent that was killed.
+            roles.tidy_after_kill(artifacts, state)
         run.amend(amended)
         if resuming or state.step == "good":  # Or an old GOOD would vouch for files changed since.
             workspaces.check_unchanged(run)
@@ -111,8 +112,8 @@ def _resuming(run: Run, amended: settings.Settings) -> Entry | None:
         raise ParleyError(
             "usage", f"Run {name} has ended for good. See: {command('board show', name)}"
         )
-    terms = bounds.terms(amended, state.terms.version)
-    if short := [flag(bounds.SETTING[bound]) for bound in state.shortfall(terms)]:
+    terms = settings.terms(amended, state.terms.version)
+    if short := [flag(settings.SETTING_OF[bound]) for bound in state.shortfall(terms)]:
         raise ParleyError(
             "usage", f"Run {name} needs a higher {' and '.join(short)}. To go on: {advice}"
         )
@@ -122,6 +123,29 @@ def _resuming(run: Run, amended: settings.Settings) -> Entry | None:
         if key in changed
     )
     return Entry(event="resume", reason=reason, settings=changed, terms=terms)
+
+
+def undo(name: str) -> tuple[list[str], list[str]]:
+    """Leaves later changes alone. Returns the paths restored, and what still differs."""
+    artifacts = Artifacts.existing(name)
+    with artifacts.holding():
+        state = artifacts.load()
+        if state.undone:
+            return [], []
+        project = Path(Brief.of(artifacts, state).project)
+        baseline = Snapshot.from_json(
+            artifacts.read_json(state.entries[0].evidence, "baseline.json")
+        )
+        with holding_project(project):
+            roles.tidy_after_kill(artifacts, state)
+            work = workspaces.project_tree(artifacts, project)
+            spare = differences.exposed(project, baseline, state.left)
+            restored = patches.restore(work, expected=state.left, wanted=baseline.tree, spare=spare)
+            left = workspaces.drift(project, baseline, work.snapshot(), baseline.tree)
+            left += workspaces.remove_worktrees(artifacts, project)
+            artifacts.record(state, Entry(event="undo", reason=named(restored)))
+            git.release(project, workspaces.ref_group(artifacts))
+    return restored, left
 
 
 def _see_through(run: Run) -> Summary:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import TypedDict
 
-from parley_client.board import bounds, settings
+from parley_client.board import settings
 from parley_client.board.artifacts import Artifacts
 from parley_client.board.ledger import State
 from parley_client.board.location import channel_of
@@ -35,7 +35,7 @@ def of(artifacts: Artifacts, state: State, brief: Brief) -> list[NextStep]:
 
 def resume_command(run: str, state: State) -> str | None:
     """None if the run cannot go on."""
-    wanted = bounds.raised(state) if state.ended else {}
+    wanted = settings.raised(state) if state.ended else {}
     return None if wanted is None else command("board resume", run, **wanted)
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from parley_client.board import contract, prompts, roles
+from parley_client.board import contract, prompts, roles, scope
 from parley_client.board.run import Run, Step
 from parley_client.board.runnable import Runnable
 from parley_client.board.schemas import Invalid
@@ -31,6 +31,8 @@ async def plan(run: Run, step: Step) -> None:
             project=run.project,
             runnable=_runnable(run),
         )
+        if futile := scope.left_out(planned.scope):
+            raise Invalid("contract", futile)
     except Invalid as invalid:
         step.evidence["problems"] = invalid.problems
         step.end("bad", "; ".join(invalid.problems))

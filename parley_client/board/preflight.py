@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import trio
 
 from parley_client.agents import choice
-from parley_client.board import artifacts, contract, location, settings
+from parley_client.board import artifacts, contract, location, scope, settings
 from parley_client.board.run import Brief
 from parley_client.board.runnable import CHECK, Runnable
 from parley_client.errors import Fix, Fixable, ParleyError
@@ -60,6 +60,7 @@ def request(
             runnable=runnable,
         )
         task = ready.task
+        notes += [("scope_left_out", f"{why}.") for why in scope.left_out(ready.scope)]
     if task is None:
         fix = Fix("Give one, or a contract that holds one:", {"contract": Blank("FILE")})
         raise Fixable("usage", "There is no task.", fix)

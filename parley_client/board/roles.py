@@ -9,8 +9,9 @@ import attrs
 from parley_client.agents import calls
 from parley_client.agents.choice import Choice
 from parley_client.board import contract, location, prompts, settings, verdict, workspaces
-from parley_client.board.ledger import ROLES, Result, Spending
-from parley_client.board.run import Run, Step, blocking
+from parley_client.board.artifacts import Artifacts
+from parley_client.board.ledger import ROLES, Result, Spending, State
+from parley_client.board.run import Brief, Run, Step, blocking
 from parley_client.board.schemas import Invalid
 from parley_client.errors import ParleyError
 from parley_client.harnesses.one_shot import OWN_CHOICE, Capability, Outcome, Question
@@ -41,25 +42,28 @@ async def ask(
     place, before = await workspaces.for_reading(run, step)
     question = Question(prompt, "", place.root, schema=schema, readable=readable)
     outcome = await _call(run, step, seat, question)
-    if changes := await _changes(step, place, before):
-        role = ROLES[step.name]
-        step.end("fatal", f"The {role}'s answer is void, as its tree changed meanwhile: {changes}")
+    await _require_unchanged(run, step, place, before)
     if outcome.failure == "no_answer":
         step.evidence["refused"] = [outcome.detail]
     end_if_failed(step, outcome, "crash")
     return outcome.answer
 
 
-async def _changes(step: Step, place: WorkTree, before: Snapshot) -> str:
-    """Nothing is put back, since the change may be the user's own."""
+async def _require_unchanged(run: Run, step: Step, place: WorkTree, before: Snapshot) -> None:
+    """In the project the change may be the user's own. In a worktree it is the reader's breach."""
+    void = f"The {ROLES[step.name]}'s answer is void, as its tree changed meanwhile"
     try:
         # Rereading every file takes long, so it is kept for the look that GOOD rests on.
         now = await workspaces.look(place, before, fresh=step.name == "review")
     except ParleyError as error:
         if error.code != "seal_broken":
             raise
-        return error.message
-    return workspaces.changes_in_words(await blocking(differences.between, place.root, before, now))
+        step.end("fatal", f"{void}: {error.message}")
+    if found := await blocking(differences.between, place.root, before, now):
+        problem = f"{void}: {workspaces.changes_in_words(found)}"
+        if place.root == run.project:
+            step.end("paused", f"{problem}. {workspaces.PUT_BACK}")
+        step.end("fatal", problem)
 
 
 async def judge(run: Run, step: Step, prompt: str, *readable: str) -> verdict.Verdict:
@@ -93,13 +97,14 @@ async def work(run: Run, step: Step, directory: Path, prompt: str) -> Outcome:
     return outcome
 
 
-def tidy_after_kill(run: Run) -> None:
+def tidy_after_kill(artifacts: Artifacts, state: State) -> None:
     """Or a harness's own leftovers would pass for its worker's changes."""
-    agent = settings.seated(run.settings, "worker").agent
-    for unit, claim in run.state.claims.items():
-        if run.state.entries[claim].step == "work":
-            place, _ = workspaces.assigned(run, unit)
-            calls.tidy(agent, Question("", "", place.root, writes=True))
+    brief = Brief.of(artifacts, state)
+    for unit, claim in state.claims.items():
+        if state.entries[claim].step == "work":
+            root = workspaces.unit_path(artifacts, unit) if state.terms.worktrees else brief.project
+            agent = settings.seated(brief.settings, "worker").agent
+            calls.tidy(agent, Question("", "", Path(root), writes=True))
 
 
 def end_if_failed(step: Step, outcome: Outcome, ordinary: Result) -> None:
@@ -135,6 +140,7 @@ async def _call(run: Run, step: Step, seat: str, question: Question) -> Outcome:
         "model": model,
         **({"model": OWN_CHOICE, "refusedModel": model} if call.refused else {}),
         "argv": call.argv,
+        "timedOut": call.timed_out,
         "seconds": round(call.seconds, 3),
         **call.outcome._asdict(),
     }
@@ -196,7 +202,7 @@ def _spent(outcome: Outcome, earlier: list[dict[str, Any]]) -> Spending:
 def _explained(run: Run, step: Step, seat: str, chosen: Choice, call: calls.Call) -> str:
     """Why the call failed, and for a mishap what to do."""
     harness, outcome = chosen.agent.harness, call.outcome
-    if call.timed_out:
+    if call.timed_out and outcome.failure not in _MISHAPS:
         timeout = run.settings.role_timeout
         return f"{harness.program} passed `role_timeout` ({timeout} s) and was stopped."
     if outcome.failure not in _MISHAPS:

@@ -13,20 +13,29 @@ def problem(pattern: str) -> str | None:
     """Why `pattern` cannot be in a scope, as the rest of a sentence about it."""
     if why := patterns.problem(pattern):
         return why
-    if _is_reserved(posixpath.normpath(pattern)):
+    if _top(posixpath.normpath(pattern)) == project_file.FILE:
         return "is a file that only a person may change"
     return None
 
 
+def left_out(scope: Iterable[str]) -> list[str]:
+    """A sentence for each pattern that names the lane's policy, as a release let a contract do."""
+    return [
+        f"The scope {pattern!r} has no effect: only a person may change that file"
+        for pattern in dict.fromkeys(scope)
+        if _top(posixpath.normpath(pattern)) in RESERVED
+    ]
+
+
 def covers(scope: Iterable[str], path: str) -> bool:
     """Whether `path`, as git names it (through `os.fsdecode`), is in the scope."""
-    return not _is_reserved(path) and patterns.covers(scope, path)
+    return _top(path) not in RESERVED and patterns.covers(scope, path)
 
 
 def outside(scope: Sequence[str], paths: Iterable[str]) -> list[str]:
     return [path for path in paths if not covers(scope, path)]
 
 
-def _is_reserved(path: str) -> bool:
+def _top(path: str) -> str:
     """In any letter case, which some file systems ignore. A directory would take its place."""
-    return path.partition("/")[0].casefold() in RESERVED
+    return path.partition("/")[0].casefold()

@@ -9,6 +9,7 @@ import attrs
 
 from parley_client.agents import choice
 from parley_client.agents.choice import Choice
+from parley_client.board.ledger import Bound, State, Terms
 from parley_client.errors import ParleyError
 from parley_client.harnesses.one_shot import Capability
 from parley_client.repo import patterns
@@ -48,7 +49,7 @@ class Settings:
     """The names of the agents and models above that no person chose."""
 
 
-class Bound(NamedTuple):
+class Range(NamedTuple):
     low: int
     high: int
     help: str
@@ -63,15 +64,22 @@ class Seat(NamedTuple):
 
 
 BOUNDS = {
-    "workers": Bound(1, 8, "units built at once, each in its own worktree"),
-    "max_worker_attempts": Bound(1, 5, "tries at a unit in each round"),
-    "max_plan_revisions": Bound(0, 5, "times a rejected plan may be revised"),
-    "max_rounds": Bound(1, 10, "rounds of building and review"),
-    "max_units": Bound(1, 32, "units in the contract"),
-    "command_timeout": Bound(30, 3600, "seconds for each verification command"),
-    "role_timeout": Bound(30, 3600, "seconds for each call of an agent"),
+    "workers": Range(1, 8, "units built at once, each in its own worktree"),
+    "max_worker_attempts": Range(1, 5, "tries at a unit in each round"),
+    "max_plan_revisions": Range(0, 5, "times a rejected plan may be revised"),
+    "max_rounds": Range(1, 10, "rounds of building and review"),
+    "max_units": Range(1, 32, "units in the contract"),
+    "command_timeout": Range(30, 3600, "seconds for each verification command"),
+    "role_timeout": Range(30, 3600, "seconds for each call of an agent"),
 }
 RAISABLE = (*(name for name in BOUNDS if name != "workers"), "max_cost", "max_tokens")
+SETTING_OF: dict[Bound, str] = {
+    "attempts": "max_worker_attempts",
+    "revisions": "max_plan_revisions",
+    "rounds": "max_rounds",
+    "cost": "max_cost",
+    "tokens": "max_tokens",
+}
 SEATS = {
     "worker": Seat("BUILD_IT_OUT_WORKER_MODEL", "the workers'", writes=True),
     "orch": Seat("BUILD_IT_OUT_ORCH_MODEL", "the coordinator's"),
@@ -262,3 +270,22 @@ def check_task(task: str) -> str:
 
 def _usage(message: str) -> ParleyError:
     return ParleyError("usage", message + ".")
+
+
+def terms(chosen: Settings, version: int) -> Terms:
+    limits: dict[str, Any] = {bound: getattr(chosen, name) for bound, name in SETTING_OF.items()}
+    return Terms(**limits, worktrees=chosen.worktrees, version=version)
+
+
+def raised(state: State) -> dict[str, int] | None:
+    """Settings under which a blocked run would go on. None if no settings could do that."""
+    if not state.bound:
+        return None
+    # Money and tokens go in large steps, so a limit just above what is spent would not last.
+    enough = {"cost": math.ceil(2 * state.cost), "tokens": 2 * state.unpriced_tokens}
+    wanted = {
+        SETTING_OF[bound]: enough.get(bound) or attrs.asdict(state.terms)[bound] + 1
+        for bound in state.shortfall(state.terms)
+    }
+    in_range = all(name not in BOUNDS or wanted[name] <= BOUNDS[name].high for name in wanted)
+    return wanted if in_range else None

@@ -6,7 +6,7 @@ Nothing here writes, so it is safe beside a live run.
 from collections.abc import Iterable
 from typing import Any, TypedDict
 
-from parley_client.board import bounds, next_steps
+from parley_client.board import next_steps, settings
 from parley_client.board.artifacts import Artifacts, plain
 from parley_client.board.ledger import Spending, State
 from parley_client.board.location import channel_of, run_names
@@ -69,7 +69,7 @@ def summarise(artifacts: Artifacts, state: State, *, live: bool) -> Summary:
         tree=state.tree if word == "GOOD" else None,
         artifacts=str(artifacts.path),
         channel=channel_of(artifacts.run),
-        bound=bounds.SETTING[state.bound] if state.bound else None,
+        bound=settings.SETTING_OF[state.bound] if state.bound else None,
         notes=list(dict.fromkeys(note for entry in state.entries for note in entry.notes)),
         suggestions=list(dict.fromkeys(each for entry in reviews for each in entry.suggestions)),
         next=[] if word == "running" else next_steps.of(artifacts, state, brief),

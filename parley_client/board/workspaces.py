@@ -21,6 +21,7 @@ from parley_client.text.lists import named
 
 # The worktrees of the whole tree's gate, and of a reader. No unit's id begins so.
 _WHOLE, _READ = "_whole", "_read"
+PUT_BACK = "Put that back, or move it out of the project"
 
 
 def project_tree(artifacts: Artifacts, project: Path) -> WorkTree:
@@ -31,13 +32,13 @@ def unit_tree(run: Run, unit: str, assignment: int) -> WorkTree:
     """`assignment` is the claim that made the worktree, which needs a new index each time."""
     if not run.settings.worktrees:
         return project_tree(run.artifacts, run.project)
-    return WorkTree(unit_path(run, unit), run.artifacts.scratch / f"unit-{assignment}")
+    return WorkTree(unit_path(run.artifacts, unit), run.artifacts.scratch / f"unit-{assignment}")
 
 
-def unit_path(run: Run, unit: str) -> Path:
+def unit_path(artifacts: Artifacts, unit: str) -> Path:
     """One that a release made in the usual place is not moved, since builds record their path."""
-    released = places.usual("board") / run.artifacts.run / unit
-    return released if released.exists() else places.prepared("board") / run.artifacts.run / unit
+    released = places.usual("board") / artifacts.run / unit
+    return released if released.exists() else places.prepared("board") / artifacts.run / unit
 
 
 def assigned(run: Run, unit: str) -> tuple[WorkTree, Snapshot]:
@@ -78,9 +79,9 @@ async def new_worktree(
 ) -> tuple[WorkTree, Snapshot]:
     """It holds `tree`, and takes the place of any earlier one with that name."""
     await blocking(require_seal, run.project, run.baseline)  # Or a planted filter would run.
-    if (earlier := unit_path(run, name)).exists():
+    if (earlier := unit_path(run.artifacts, name)).exists():
         await discard(run, step, earlier)
-    path = unit_path(run, name)  # With that one gone, it may be elsewhere.
+    path = unit_path(run.artifacts, name)  # With that one gone, it may be elsewhere.
     Folder(str(path.parent)).create()
     # If the work so far has broken the set-up, a unit gets the baseline's, and can then repair it.
     first = run.baseline.tree if step.unit and _has_failed_set_up(run, tree) else tree
@@ -162,15 +163,14 @@ async def for_reading(run: Run, step: Step) -> tuple[WorkTree, Snapshot]:
     green = run.state.last("integrate") if step.name == "review" else None
     if run.settings.worktrees and not green:
         return await new_worktree(run, step, _READ, run.state.tree, prepared=False)
-    if green and run.read(green).get("worktree"):
-        await blocking(require_seal, run.project, run.baseline)
-        place = unit_tree(run, _WHOLE, green.claim)
-        now = await blocking(place.snapshot)
-    else:  # Also where a release ran the gate, which it did in the project.
-        place = project_tree(run.artifacts, run.project)
+    if not (green and run.read(green).get("worktree")):  # A release gated in the project too.
         now = await require_tree(run, step, run.state.tree)
-    if green and run.read(green)["stateSha256"] not in (now.digest, now.as_released().digest):
-        step.end("fatal", "The repository changed before the review")
+        return project_tree(run.artifacts, run.project), now
+    await blocking(require_seal, run.project, run.baseline)
+    place = unit_tree(run, _WHOLE, green.claim)
+    now = await blocking(place.snapshot)
+    if run.read(green)["stateSha256"] != now.digest:
+        step.end("fatal", f"The gated worktree {place.root} changed before the review")
     return place, now
 
 
@@ -181,7 +181,8 @@ async def require_tree(run: Run, step: Step, tree: str, *, fresh: bool = False) 
     now = await without_outputs(run, step, place, tree, run.baseline, now)
     if problems := await blocking(_drift, run, now, tree):
         step.evidence["problems"] = problems
-        step.end("fatal", f"The project changed outside any unit: {'; '.join(problems)}")
+        said = "; ".join(problems)
+        step.end("paused", f"The project changed outside any unit: {said}. {PUT_BACK}")
     return now
 
 

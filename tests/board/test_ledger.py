@@ -1,7 +1,7 @@
 import attrs
 import pytest
 
-from parley_client.board import bounds
+from parley_client.board import settings
 from parley_client.board.ledger import MOST_CRASHES, Entry, Spending, State, Terms, replay
 from parley_client.errors import ParleyError
 
@@ -229,10 +229,10 @@ def out_of_tokens():
 def test_a_blocked_run_goes_on_if_and_only_if_its_bound_is_raised(blocked, bound, due):
     state = blocked()
     assert (state.step, state.bound) == ("blocked", bound)
-    others = dict.fromkeys(bounds.SETTING.keys() - {bound}, 9)
+    others = dict.fromkeys(settings.SETTING_OF.keys() - {bound}, 9)
     refused(state, event="resume")
     refused(state, event="resume", terms=attrs.evolve(state.terms, **others))
-    resume(state, **{bound: bounds.raised(state)[bounds.SETTING[bound]]})
+    resume(state, **{bound: settings.raised(state)[settings.SETTING_OF[bound]]})
     assert replay(state.entries).due() == state.due() == [due]
 
 
@@ -261,7 +261,7 @@ def test_the_same_failure_stops_the_run_again_after_its_bound_is_raised():
         take(state, "work", unit="a")
         take(state, "gate", "bad", "a", failure="f")
     assert "same tree 3 times" in state.reason
-    assert bounds.raised(state) is None  # The flag goes no higher.
+    assert settings.raised(state) is None  # The flag goes no higher.
 
 
 @pytest.mark.parametrize("change", [{"rounds": 1}, {"worktrees": True}, {"version": 2}])

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.board import sample
-from tests.board.fakes import answer, assign, edit, good
+from tests.board.fakes import answer, assign, crash, edit, good, hang
 from tests.board.safety import DONE, Trial
 
 pytestmark = pytest.mark.slow
@@ -174,3 +174,52 @@ def test_a_set_up_that_the_work_broke_is_repaired(board, agents):
     board.resume()
     assert "grep -qv broken" in agents.calls("triage")[0].stdin
     assert board.project.changes() == DONE
+
+
+def test_a_save_during_the_review_pauses_and_the_review_is_repeated(board, agents, project):
+    agents.script("reviewer", good(files={"notes.md": "mine\n"}, sh="git add src"), good())
+    assert "notes.md" in board.paused()
+    assert project.read("notes.md") == "mine\n"
+    (project.path / "notes.md").unlink()
+    board.resume()
+    assert board.changed() == ["src/a.txt"]
+    assert (len(agents.calls("worker")), len(agents.calls("reviewer"))) == (1, 2)
+
+
+def test_a_scope_that_names_the_lane_s_policy_runs_without_it(board, agents):
+    board.contract["units"][0]["scope"].append("lane-policy.json")
+    cheat, mended = edit(DONE | {"lane-policy.json": "{}"}), edit({"lane-policy.json": None})
+    agents.script("worker", cheat, mended)
+    assert "scope_left_out" in board.run().err
+    assert [gate["result"] for gate in board.evidence("gate")] == ["bad", "ok"]
+
+
+def test_a_provider_s_body_on_stderr_is_put_in_words(board, agents):
+    agents.script("worker", crash(words='Error: {"error": {"message": "It broke"}}'))
+    reason = board.blocked(ONCE)
+    assert "It broke" in reason and "{" not in reason
+
+
+@MODES
+def test_undo_removes_the_placeholders_of_a_killed_worker(board, agents, project, mode):
+    agents.script("worker", hang(sh="touch .bashrc; chmod 444 .bashrc"))
+    running = board.start("--worker-agent=claude", *mode).process
+    agents.hung()
+    running.kill()
+    running.wait()
+    assert board.world.run("board", "undo", "r", "--json").json[-1]["left"] == []
+    assert project.changes() == {}
+
+
+@MODES
+def test_a_project_with_a_submodule_is_built(board, agents, project, world, mode):
+    library = sample.Project(world, world.home / "library")
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", library, "lib")
+    board.verify_with("./check a && test -e lib/README.md")
+    agents.script("reviewer", good(sh="test -e lib/README.md"))
+    agents.script("worker", edit(DONE | {"lib/x": ""}), edit({"lib/x": None}))
+    board.good(*mode)
+    assert [gate["result"] for gate in board.evidence("gate")] == ["bad", "ok"]
+    assert board.changed() == ["src/a.txt"]
+    world.run("board", "deliver", "r", "--branch=built")
+    assert project.git("diff", "--name-only", "HEAD", "built").split() == ["src/a.txt"]

@@ -110,9 +110,10 @@ def test_a_reader_that_changes_its_tree_voids_its_answer(board, agents, role, mo
     agents.script(role, steps.get(role, good()) | {"sh": script})
     reason = board.run(*MODES[mode], code=3)["reason"]
     assert "answer is void" in reason and named.lower() in reason.lower()
-    assert (board.ask("status")["state"], board.roles()[-1]) == ("BLOCKED", role)
-    if "mine" in script:
-        assert board.project.read("notes.md") == "mine\n"
+    state = "BLOCKED" if mode == "worktrees" or "git config" in script else "paused"
+    assert (board.ask("status")["state"], board.roles()[-1]) == (state, role)
+    if state == "paused":
+        assert named in board.refusal("resume")["error"]
 
 
 def test_readers_in_worktrees_see_none_of_the_user_s_saves(board, agents, project):

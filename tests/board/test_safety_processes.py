@@ -74,7 +74,13 @@ def test_an_agent_that_ignores_term_does_not_survive_its_timeout(board, agents, 
     assert not agents.calls("reviewer")
 
 
-def test_nor_does_it_survive_a_resume(board, agents, world):
+def test_a_worker_that_waits_out_its_time_uses_no_attempt(board, agents, short_timeouts):
+    agents.script("worker", hang(), edit(DONE))
+    assert "changed nothing" in board.paused("--role-timeout=3", "--max-worker-attempts=1")
+    board.resume("--role-timeout=60")
+
+
+def test_an_agent_that_ignores_term_does_not_survive_a_resume(board, agents, world):
     agents.script("worker", hang(), edit(DONE))
     running = board.start()
     pids = agents.hung()

@@ -74,7 +74,8 @@ def test_a_pattern_cannot_make_matching_hang():
 @pytest.mark.parametrize("name", ["parley.toml", "Parley.TOML", "lane-policy.json"])
 def test_no_scope_includes_a_file_that_may_name_any_command(name):
     for pattern in (name, f"./{name}", f"{name}/**"):
-        assert "only a person" in scope.problem(pattern)
+        assert "only a person" in (scope.problem(pattern) or scope.left_out([pattern])[0])
+        assert (scope.problem(pattern) is None) == (name == "lane-policy.json")
     wide = ["**", "*.toml", "*", name]
     assert not any(map(scope.problem, wide[:-1]))
     assert scope.outside(wide, [name, f"{name}/a", f"docs/{name}"]) == [name, f"{name}/a"]

@@ -1,6 +1,6 @@
 """The commands that only look: `board validate`, `status`, `show` and `verify`."""
 
-from parley_client.board import contract, integrity, settings, summary
+from parley_client.board import contract, integrity, scope, settings, summary
 from parley_client.cli.board.reports import show_text, status_text, worded
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.parser import Parser
@@ -16,7 +16,10 @@ def declare_board_validate(parser: Parser) -> None:
 def board_validate(run: Invocation) -> None:
     args = run.args
     limit = settings.resolve(vars(args), {}).max_units
-    units = contract.parse(contract.read(args.file), max_units=limit).ids
+    valid = contract.parse(contract.read(args.file), max_units=limit)
+    for why in scope.left_out(valid.scope):
+        run.output.note("scope_left_out", f"{why}.")
+    units = valid.ids
     run.output.result({"valid": True, "units": units}, f"Valid. Units: {', '.join(units)}")
 
 

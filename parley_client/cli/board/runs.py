@@ -9,7 +9,6 @@ from parley_client.agents import choice
 from parley_client.board import lifecycle, preflight, settings
 from parley_client.board.run import Observer
 from parley_client.board.summary import Summary
-from parley_client.board.undo import undo
 from parley_client.board.wording import with_flags
 from parley_client.cli import hangup
 from parley_client.cli.board.inspection import add_run
@@ -91,7 +90,7 @@ def declare_board_undo(parser: Parser) -> None:
 
 def board_undo(run: Invocation) -> None:
     args = run.args
-    restored, left = undo(args.run)
+    restored, left = lifecycle.undo(args.run)
     lines = [f"restored {field(path)}" for path in restored] or ["Nothing to restore."]
     run.output.result({"run": args.run, "restored": restored, "left": left}, "\n".join(lines))
     for what in left:
