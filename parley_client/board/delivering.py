@@ -7,10 +7,12 @@ from pathlib import Path
 
 from parley_client.board import workspaces
 from parley_client.board.artifacts import Artifacts, holding_project, process_records
+from parley_client.board.integrity import Approved
 from parley_client.board.run import Brief
 from parley_client.errors import ParleyError
 from parley_client.repo import (
     commits,
+    differences,
     environments,
     places,
     preparation,
@@ -32,6 +34,13 @@ _QUOTED = 3000
 def message_for(task: str) -> str:
     subject = textwrap.shorten(task, _SUBJECT, placeholder="...")
     return subject if subject == task.strip() else f"{subject}\n\n{task.strip()}"
+
+
+def uncommitted_before(good: Approved) -> str:
+    """The paths in which the run's baseline differed from HEAD, in words."""
+    root = Path(good["project"])
+    head = good["head"] or line(git(root, "mktree"))
+    return named([each.path for each in differences.changes(root, head, good["baseline_tree"])])
 
 
 def to_branch(

@@ -18,7 +18,6 @@ from parley_client.board.artifacts import encode, kept_clutter, sha256
 from parley_client.board.ledger import Entry
 from parley_client.board.run import Run, Step, blocking
 from parley_client.repo import clutter, differences, git, ignored_files, patches
-from parley_client.repo.checks import Unsound
 from parley_client.repo.snapshots import Snapshot, WorkTree
 from parley_client.text.lists import named
 
@@ -30,12 +29,8 @@ async def of_baseline(run: Run, step: Step) -> None:
     step.evidence["anchors"] = run.anchors()
     place, now = await workspaces.for_checks(run, step)
     _mark(run, step, place, now)
-    try:
-        failed = await checking.run_all(
-            run, step, place.root, run.contract.verify, despite_failure=True
-        )
-    except Unsound as error:
-        step.end("paused", error.message)
+    texts = run.contract.verify
+    failed = await checking.run_all(run, step, place.root, texts, despite_failure=True)
     await checking.require_untouched(run, step, place, now)
     await checking.require_started(run, step, place.root, failed, run.contract.scope)
     if run.settings.worktrees:

@@ -22,7 +22,9 @@ _STEPS: dict[str, Callable[[Run, Step], Awaitable[None]]] = {
     "triage": reviewing.triage,
 }
 # After these the run's evidence cannot be trusted. Other errors leave it open to `resume`.
-_FATAL = ("tampered", "seal_broken", "imports_main", "patch_failed", "changed_since")
+_FATAL = ("tampered", "seal_broken", "patch_failed", "changed_since")
+# Mishaps, which pause the run like any other and are no failure of the command.
+_MISHAPS = ("imports_main",)
 # The progress display counts whole seconds.
 _TICK = 1
 
@@ -41,7 +43,7 @@ async def drive(run: Run) -> None:
         except ParleyError as error:
             step.entry.result = "fatal" if error.code in _FATAL else "paused"
             step.entry.reason = error.message
-            if step.entry.result == "paused":
+            if step.entry.result == "paused" and error.code not in _MISHAPS:
                 errors.append(error)
         run.finish(step)
         finished.set()

@@ -226,7 +226,8 @@ def _what_can_run(runnable: Runnable | None) -> list[str]:
         "An interpreter on PATH may lack the project's packages.",
         _named_checks(runnable.project_file, checks) or "The project has no named checks.",
         "Each unit is built in a new worktree, which starts with no ignored files, such as "
-        "installed dependencies."
+        "installed dependencies. There Python imports that worktree's code, and a .venv that the "
+        "set-up makes comes first on PATH."
         if runnable.worktrees
         else "The commands run in this checkout, with what is installed now.",
         _list("This set-up runs first in each worktree", list(map(str, runnable.setup))),

@@ -45,7 +45,10 @@ def assigned(run: Run, unit: str) -> tuple[WorkTree, Snapshot]:
     """Where the unit is being built, and its checkpoint."""
     entry = run.state.last("assign", unit=unit)
     assert entry is not None
-    return unit_tree(run, unit, entry.claim), Snapshot.from_json(run.read(entry)["checkpoint"])
+    place = unit_tree(run, unit, entry.claim)
+    if not place.root.exists():  # Nobody could bring it back, so a pause would never end.
+        raise ParleyError("changed_since", f"Unit {unit}'s worktree {place.root} was deleted.")
+    return place, Snapshot.from_json(run.read(entry)["checkpoint"])
 
 
 def ref_group(artifacts: Artifacts) -> str:
@@ -168,10 +171,11 @@ async def for_reading(run: Run, step: Step) -> tuple[WorkTree, Snapshot]:
         return project_tree(run.artifacts, run.project), now
     await blocking(require_seal, run.project, run.baseline)
     place = unit_tree(run, _WHOLE, green.claim)
-    now = await blocking(place.snapshot)
-    if run.read(green)["stateSha256"] != now.digest:
-        step.end("fatal", f"The gated worktree {place.root} changed before the review")
-    return place, now
+    if place.root.exists():
+        now = await blocking(place.snapshot)
+        if now.digest == run.read(green)["stateSha256"]:
+            return place, now
+    return await new_worktree(run, step, _WHOLE, run.state.tree)  # A pause left time to alter it.
 
 
 async def require_tree(run: Run, step: Step, tree: str, *, fresh: bool = False) -> Snapshot:
@@ -222,7 +226,8 @@ def check_unchanged(run: Run) -> None:
             "changed_since",
             f"The project has changed since run {run.artifacts.run} stopped: "
             f"{'; '.join(problems)}. Put that back and resume, or start a new run. If a check "
-            "wrote a file, you may declare it instead, with --output PATH.",
+            "wrote a file, you may declare it instead, with --output PATH. The run then deletes "
+            "or restores it.",
         )
 
 

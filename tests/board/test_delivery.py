@@ -77,3 +77,10 @@ def test_hooks_may_word_the_commit_or_refuse_it_but_not_change_its_tree(board):
     assert shown.startswith(board.ask("status")["tree"]) and "Change-Id: I1" in shown
     assert board.project.read("src/a.txt") == "done\n"
     assert len(board.project.git("worktree", "list").splitlines()) == 1
+
+
+def test_without_a_lane_the_unreviewed_work_in_the_commit_is_named(board):
+    board.project.write("mine.txt", "unreviewed")
+    board.run("--allow-dirty")
+    result = deliver(board, "built")
+    assert "not_reviewed" in result.notes and "mine.txt" in result.err

@@ -1,11 +1,14 @@
 """What goes wrong by nobody's ill will pauses a run or has no effect, and never helps it pass."""
 
 import json
+import shutil
+import sys
+from pathlib import Path
 
 import pytest
 
 from tests.board import sample
-from tests.board.fakes import answer, assign, crash, edit, good, hang
+from tests.board.fakes import answer, assign, crash, edit, good, hang, outage
 from tests.board.safety import DONE, Trial
 
 pytestmark = pytest.mark.slow
@@ -223,3 +226,35 @@ def test_a_project_with_a_submodule_is_built(board, agents, project, world, mode
     assert board.changed() == ["src/a.txt"]
     world.run("board", "deliver", "r", "--branch=built")
     assert project.git("diff", "--name-only", "HEAD", "built").split() == ["src/a.txt"]
+
+
+@pytest.mark.parametrize("harm", [shutil.rmtree, lambda top: (top / "src/a.txt").unlink()])
+def test_the_reviewer_gets_the_gated_tree_whatever_befell_its_worktree(board, agents, harm):
+    agents.script("reviewer", outage(), good(sh="./check a"))
+    board.paused("--worktrees")
+    harm(Path(agents.calls("reviewer")[0].cwd))
+    board.resume()
+    assert board.changed() == ["src/a.txt"]
+
+
+def test_the_work_in_a_deleted_worktree_can_be_brought_back(board, agents, project, world):
+    agents.script("worker", outage(files=DONE))
+    board.paused("--worktrees")
+    shutil.rmtree(agents.calls("worker")[0].cwd)
+    ending = world.run("board", "resume", "r", "--json", code=3).json[-1]
+    assert "was deleted" in ending["reason"]
+    [bring] = [step["command"] for step in ending["next"] if "unmerged" in step["to"]]
+    world.spawn("sh", "-c", bring).finish()
+    assert project.changes() == DONE
+
+
+def test_a_python_whose_imports_are_in_doubt_pauses(board, project, world):
+    project.write("lib/shop.py", "")
+    project.commit()
+    python = world.home / "python"
+    python.write_text("#!/bin/sh\nexit 1\n")
+    python.chmod(0o755)
+    board.contract["units"][0]["verify"] = [f"{python} -m shop"]
+    assert "what it imports" in board.paused("--worktrees", ONCE)
+    python.write_text(f'#!/bin/sh\nPYTHONPATH=lib exec {sys.executable} "$@"\n')
+    board.resume()

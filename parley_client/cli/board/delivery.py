@@ -43,6 +43,9 @@ def board_deliver(run: Invocation) -> None:
     else:
         said = f"{field(args.branch)} has run {args.run} as commit {tip[:12]}."
         run.output.result({"run": args.run, "branch": args.branch, "tip": tip}, said)
+        if earlier := delivering.uncommitted_before(good):
+            what = "The commit also holds what was uncommitted when the run began"
+            run.output.note("not_reviewed", f"{what}, which nobody reviewed: {field(earlier)}")
     what = "hold up the landing" if rules else "be in the way of a merge"
     undo = f"Its uncommitted copy in {root} would {what}. To take that back: "
     run.output.note("still_in_checkout", undo + command("board undo", args.run))
