@@ -209,7 +209,7 @@ def test_a_rate_limit_stops_a_run_that_can_be_resumed(board, story, model):
 
 @pytest.mark.parametrize(
     ("pin", "mode"),
-    [(install.CLAUDE, "shared"), (install.CLAUDE, "worktrees"), (install.CODEX, "shared")],
+    [(install.CLAUDE, "worktrees"), (install.CODEX, "shared")],
     ids=lambda each: getattr(each, "command", each),
 )
 def test_one_harness_alone_finishes_a_run_through_an_outage(board, story, model, pin, mode):

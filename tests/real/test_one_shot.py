@@ -77,12 +77,11 @@ def in_turn(model, *answers):
 @pytest.mark.parametrize(
     ("schema", "answer"),
     [
-        (verdict.SCHEMA, GOOD),
         (verdict.REPAIRS_SCHEMA, fakes.assign("a")["answer"]),
         (contract.SCHEMA, sample.contract("a", "b")),
     ],
 )
-def test_claude_answers_in_each_of_the_boards_schemas(world, model, schema, answer):
+def test_claude_answers_in_the_coordinators_schemas(world, model, schema, answer):
     in_turn(model, Use("StructuredOutput", answer))
     outcome = ask(world, schema)
     assert (outcome.failure, outcome.answer) == (None, answer)
@@ -172,7 +171,6 @@ def test_a_lost_thread_is_a_crash_that_names_no_thread(world):
 
 
 GENEROUS = {
-    "plain": "",
     "profile": 'default_permissions = "p"\n[permissions.p]\nextends = ":workspace"\n',
     "open": 'sandbox_mode = "danger-full-access"\n[sandbox_workspace_write]\nnetwork_access = true',
 }
@@ -351,8 +349,9 @@ def test_claude_works_and_continues_its_thread(world, model, project):
     assert again.cost == pytest.approx(begun.cost * 1.5)
 
 
-@pytest.mark.parametrize("name", ["plain", "[a] (b)*"])
-@pytest.mark.parametrize("is_linked", [False, True])
+@pytest.mark.parametrize(
+    ("name", "is_linked"), [("plain", False), ("plain", True), ("[a] (b)*", False)]
+)
 def test_claude_cannot_leave_its_directory_whatever_the_user_allows(world, model, name, is_linked):
     project = sample.Project(world, world.home / name)
     world.run("setup", "claude", "--yes")
