@@ -30,6 +30,7 @@ from parley_client.repo import (
     preparation,
     process_trees,
     project_file,
+    python_environment,
     rescue,
     signals,
     worktrees,
@@ -219,6 +220,8 @@ class _Worktree:
         self._processes.mkdir(parents=True, exist_ok=True)
         process_trees.end_recorded(self._processes)  # A killed lane's gate may still be running.
         stamp = self._read_stamp()
+        if stamp and stamp.commit != commit and python_environment.holds_a_copy(place):
+            stamp = None  # The gate would test the earlier commit's code.
         # What another set-up left, such as a link to the user's files, could mislead this one.
         if not stamp or stamp.setup != self._texts or not self._stamped.exists():
             self._stamp.unlink(missing_ok=True)

@@ -4,7 +4,6 @@ It works in a worktree of its own, where a sandbox may not let it commit, so we 
 the branch yet, so the project file's copies and passed variables reach neither it nor its set-up.
 """
 
-import os
 import re
 import shlex
 import shutil
@@ -24,6 +23,7 @@ from parley_client.lane.records import Records
 from parley_client.lane.recovery import recovered
 from parley_client.repo import (
     commits,
+    decrypting,
     places,
     preparation,
     process_trees,
@@ -33,7 +33,8 @@ from parley_client.repo import (
 )
 from parley_client.repo.checks import Checks
 from parley_client.repo.commands import Command
-from parley_client.repo.git import common_dir, git, line
+from parley_client.repo.differences import changes
+from parley_client.repo.git import common_dir, git, git_dir, line
 from parley_client.repo.project_file import ProjectFile
 from parley_client.repo.snapshots import WorkTree
 from parley_client.store.lock import Lock
@@ -83,14 +84,16 @@ def review(
         checkout = next(iter(worktrees.listed(records.root)))
         before = _prepare(work, checkout, gate.set_up_of(policy.setup, project), project, place)
         programs = [Command.of(text).argv[0] for text in policy.gate]
-        variables = signals.run(partial(preparation.variables, checkout, work.root, programs))
-        variables |= {name: "" for name in project.pass_variables if name in os.environ}
+        variables = signals.run(
+            partial(preparation.variables, checkout, work.root, programs, project.pass_variables)
+        )
         prompt = _prompt(records.root, policy, delivery)
-        answer = _ask(chosen, work.root, prompt, place, variables, note)
+        answer = _ask(chosen, records.root, prompt, place, variables, note)
         after = work.snapshot(fresh=True).tree
         verdict, text = _read(answer[: submissions.LONGEST_TEXT])
         tip, kept = delivery.tip, ""
         if after != before and verdict != "reject":
+            _refuse_unfiltered(records.root, work.root, before, after)
             message = policy.message(f"Improve {branch} in review", text, role)
             tip = commits.commit(records.root, after, [tip], message)
             kept = f" Its edits are in commit {tip}."
@@ -135,6 +138,13 @@ def _read(answer: str) -> tuple[Verdict | None, str]:
     return "reject" if found[1].lower() == "reject" else "changed", found[2].strip()
 
 
+def _refuse_unfiltered(root: Path, worktree: Path, before: str, after: str) -> None:
+    """The branch would get in plain text what the user means to be encrypted."""
+    edited = (each.path for each in changes(root, before, after))
+    if paths := decrypting.filtered(worktree, edited, decrypting.drivers(git_dir(root))):
+        raise _no_verdict(f"the reviewer edited {paths[0]!r}, whose git filter is off in a review.")
+
+
 def _no_verdict(why: str) -> ParleyError:
     return ParleyError("no_verdict", f"No verdict: {why}")
 
@@ -165,7 +175,8 @@ def _workplace(
                 clear(left)
         (place / "processes").mkdir(parents=True)
         try:
-            worktrees.create(records.root, place / "tree", head=delivery.tip, tree=delivery.tip)
+            tip = delivery.tip
+            worktrees.create(records.root, place / "tree", head=tip, tree=tip, unread=True)
             yield place
         finally:
             clear(place)
@@ -213,17 +224,17 @@ def _prompt(root: Path, policy: Policy, delivery: Delivery) -> str:
 
 def _ask(
     chosen: choice.Choice,
-    directory: Path,
+    root: Path,
     prompt: str,
     place: Path,
     variables: Mapping[str, str],
     note: Callable[[str, str], None],
 ) -> str:
-    guarded = [str(common_dir(directory)), str(place)]
+    guarded = [str(common_dir(root)), str(place)]
     ask = partial(
         calls.ask,
         chosen.agent,
-        Question(prompt, chosen.model, directory, writes=True, guarded=guarded),
+        Question(prompt, chosen.model, place / "tree", writes=True, guarded=guarded),
         timeout=_TIMEOUT,
         records=place / "processes",
         # Or running the tests would leave files that pass for its edits.

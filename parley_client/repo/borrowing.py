@@ -12,8 +12,6 @@ from pathlib import Path
 
 from parley_client.repo.git import common_dir, git, line, users_setting
 
-# git-crypt's keys, and the large files of Git LFS.
-_FILTER_DATA = ("git-crypt", "lfs")
 # For git in a git directory, whose `core.worktree` may have gone.
 HERE = ("--git-dir=.", "--work-tree=.")
 
@@ -34,9 +32,9 @@ def point(work_tree: Path, directory: Path) -> None:
     dot_git.write_bytes(b"gitdir: %b\n" % os.fsencode(directory))
 
 
-def share_filter_data(directory: Path, *lenders: Path) -> None:
+def share_filter_data(directory: Path, *lenders: Path, with_keys: bool = True) -> None:
     """git-crypt looks for its key in a worktree's own git directory, where there is none."""
-    for name in _FILTER_DATA:
+    for name in ("git-crypt", "lfs") if with_keys else ("lfs",):
         if found := [each / name for each in lenders if (each / name).is_dir()]:
             (directory / name).unlink(missing_ok=True)
             (directory / name).symlink_to(found[0])

@@ -5,7 +5,7 @@ An npm workspace links `node_modules/NAME` to `packages/NAME`. So a worktree tha
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -13,21 +13,22 @@ from parley_client.errors import ParleyError
 from parley_client.repo.git import git, names
 
 
-def refuse_those_into(checkout: Path, worktree: Path) -> None:
+def refuse_those_into(checkouts: Sequence[Path], worktree: Path) -> None:
     """Raises ParleyError `links_to_checkout`. A link to what git ignores there is fine."""
 
     @cache
-    def sources() -> tuple[set[str], set[str]]:
+    def sources(checkout: Path) -> tuple[set[str], set[str]]:
         listed = names(git(checkout, "ls-files", "-z", "-co", "--exclude-standard"))
         files = {path.rstrip("/") for path in listed}
         folders = {Path(folder) for folder in set(map(os.path.dirname, files))}
         return files, {str(each) for folder in folders for each in (folder, *folder.parents)}
 
-    def is_source(path: Path) -> bool:
-        files, folders = sources()
+    def is_source(checkout: Path, target: Path) -> bool:
+        (files, folders), path = sources(checkout), target.relative_to(checkout)
         # A submodule is listed as one file.
         return str(path) in folders or any(str(each) in files for each in (path, *path.parents))
 
+    checkouts = [each for each in checkouts if (each / ".git").exists()]  # Not a bare one.
     pending, seen = [(worktree, Path())], set[str]()
     while pending:
         top, shown = pending.pop()
@@ -35,8 +36,9 @@ def refuse_those_into(checkout: Path, worktree: Path) -> None:
             target = Path(os.path.realpath(link))
             if target.is_relative_to(worktree):
                 continue
-            name, inside = shown / os.path.relpath(link, top), target.is_relative_to(checkout)
-            if inside and is_source(target.relative_to(checkout)):
+            name = shown / os.path.relpath(link, top)
+            inside = [each for each in checkouts if target.is_relative_to(each)]
+            if any(is_source(each, target) for each in inside):
                 raise ParleyError(
                     "links_to_checkout",
                     f"The worktree's {name} leads to {target}, so a check would test your "

@@ -49,26 +49,31 @@ async def prepare(
     if missing := await trio.to_thread.run_sync(worktrees.missing_submodules, checkout, worktree):
         raise ParleyError("missing_submodule", missing[0])
     if setup or copy:
-        await trio.to_thread.run_sync(links.refuse_those_into, checkout, worktree)
+        theirs = await trio.to_thread.run_sync(worktrees.checkouts, checkout)
+        await trio.to_thread.run_sync(links.refuse_those_into, theirs, worktree)
     return None
 
 
-async def variables(checkout: Path, worktree: Path, programs: Iterable[str] = ()) -> dict[str, str]:
+async def variables(
+    checkout: Path, worktree: Path, programs: Iterable[str] = (), withheld: Iterable[str] = ()
+) -> dict[str, str]:
     """What to lay over an agent's environment, so that it sees the code that the gate will.
 
-    `programs` are those that its checks start. Raises as `python_imports.confined` does.
+    `programs` are those that its checks start. The variables `withheld` are emptied. Raises as
+    `python_imports.confined` does.
     """
     if checkout.resolve() == worktree.resolve():
         return {}
     # As for a check, since the Python that is asked may run what the set-up installed.
-    plain = environments.for_command(worktrees.own_directory(worktree))
+    emptied = {name: "" for name in withheld if name in os.environ}
+    plain = environments.for_command(worktrees.own_directory(worktree), os.environ | emptied)
     # One in the tree would be the tree's own code, run outside the agent's sandbox.
     others = [each for each in programs if "/" not in each or os.path.isabs(each)]
     env = await python_imports.confined(
         ["python3"], plain, main=checkout, worktree=worktree, setup_option="setup", others=others
     )
     without = {"PYTHONPATH": ""} if "PYTHONPATH" in os.environ else {}
-    return without | dict(env.items() - plain.items())
+    return emptied | without | dict(env.items() - plain.items())
 
 
 async def _set_up(

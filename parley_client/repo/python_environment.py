@@ -5,12 +5,15 @@ and tools. A `.venv` that the set-up makes in the worktree goes before it. Check
 that one through scripts of ours, so that a program which a worker adds to it is not on PATH.
 """
 
+import json
 import os
 import shlex
 import shutil
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote
 
 from parley_client.repo import environments, runner
 from parley_client.repo.git import git
@@ -93,6 +96,19 @@ def variables(worktree: Path, env: Mapping[str, str]) -> dict[str, str]:
         result["PATH"] = _before(folders, env.get("PATH", os.defpath))
         result["VIRTUAL_ENV"] = str(choices[folders[0]])
     return result
+
+
+def holds_a_copy(worktree: Path) -> bool:
+    """Whether the set-up installed the tree's code as `pip install .` does, and not as editable."""
+    for home in (own_directory(worktree) / "python", worktree / ".venv"):
+        for record in home.glob("lib/*/site-packages/*.dist-info/direct_url.json"):
+            with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+                origin = json.loads(record.read_bytes())
+                source = Path(unquote(origin["url"].removeprefix("file://")))
+                is_editable = origin.get("dir_info", {}).get("editable")
+                if source.is_relative_to(worktree.resolve()) and not is_editable:
+                    return True
+    return False
 
 
 def _project_environment(env: Mapping[str, str]) -> dict[str, str]:

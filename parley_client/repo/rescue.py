@@ -45,11 +45,13 @@ def keep(
     known: Collection[str],
     since: int,
     allowed_filters: Collection[str] | None,
+    lasting: str = "refs",
 ) -> str | None:
     """Returns the ref, if there was anything to keep. `directory` is the git directory.
 
     Not worth a ref are the commit `head`, the trees `known`, and files that last changed before
-    `since`, in nanoseconds. Only `allowed_filters` run, or with None, all.
+    `since`, in nanoseconds. Only `allowed_filters` run, or with None, all. Only the refs under
+    `lasting` outlive the worktree.
     """
     env = {"GIT_DIR": str(directory), "GIT_WORK_TREE": str(work_tree)}
     if allowed_filters is not None:
@@ -72,7 +74,7 @@ def keep(
         ]
         commit = _commit(work_tree, env, edited, parents, known) if edited else ""
     if not commit:
-        holding = ("for-each-ref", "--count=1", "--contains", now)
+        holding = ("for-each-ref", "--count=1", "--contains", now, lasting)
         if not parents or now == head or git(work_tree, *holding, env=env):
             return None
         commit = now

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from parley_client.errors import ParleyError
-from parley_client.repo import borrowing
+from parley_client.repo import borrowing, decrypting
 from parley_client.repo.borrowing import HERE
 from parley_client.repo.git import GITLINK, git, line, names
 
@@ -26,7 +26,9 @@ def declared(work_tree: Path) -> dict[str, str]:
     return {path: fields.split()[1] for fields, _, path in found}
 
 
-def fill(work_tree: Path, home: Path, theirs: Sequence[Path], only_empty: bool) -> list[str]:
+def fill(
+    work_tree: Path, home: Path, theirs: Sequence[Path], only_empty: bool, unread: bool
+) -> list[str]:
     """Nested ones too. Returns a sentence for each whose commit is missing, and leaves it empty.
 
     Their git directories go in `home`. `theirs` are the user's work trees of the same repository.
@@ -41,15 +43,17 @@ def fill(work_tree: Path, home: Path, theirs: Sequence[Path], only_empty: bool) 
         own = home / hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
         present = borrowing.pointed_to(place)
         if only_empty and place.is_dir() and any(place.iterdir()):
-            missing += fill(place, own / "nested", clones, only_empty) if present.exists() else []
+            if present.exists():
+                missing += fill(place, own / "nested", clones, only_empty, unread)
             continue
         lenders = [*map(borrowing.pointed_to, clones), *_stored(work_tree, path, theirs)]
         if lender := next((each for each in lenders if _has(each, commit)), None):
             if present != own:
                 _empty(place, own)
             common = line(git(lender, *HERE, "rev-parse", "--git-common-dir"))
-            borrowing.borrow(own, (lender / common).resolve(), commit)
-            borrowing.share_filter_data(own, lender)
+            settings = decrypting.settings_without(decrypting.drivers(lender)) if unread else ""
+            borrowing.borrow(own, (lender / common).resolve(), commit, settings)
+            borrowing.share_filter_data(own, lender, with_keys=not unread)
             borrowing.point(place, own)
         elif present == own or not _has(present, commit):  # Otherwise the set-up cloned it.
             _empty(place, own)
@@ -62,7 +66,7 @@ def fill(work_tree: Path, home: Path, theirs: Sequence[Path], only_empty: bool) 
             continue
         whole = ("-c", "core.sparseCheckout=false")
         git(place, *whole, "checkout", "-q", "--force", "--detach", commit)
-        missing += fill(place, own / "nested", clones, only_empty)
+        missing += fill(place, own / "nested", clones, only_empty, unread)
     return missing
 
 

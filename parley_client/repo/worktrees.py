@@ -17,7 +17,7 @@ import attrs
 
 from parley_client import record_formats
 from parley_client.errors import ParleyError
-from parley_client.repo import borrowing, clutter, copies, rescue, submodules
+from parley_client.repo import borrowing, clutter, copies, decrypting, rescue, submodules
 from parley_client.repo.git import common_dir, git, line, names
 from parley_client.store.folder import Folder
 
@@ -42,12 +42,18 @@ class _Filled:
 
 
 def create(
-    root: Path, path: Path, *, head: str, tree: str, known: Collection[str] = ()
+    root: Path,
+    path: Path,
+    *,
+    head: str,
+    tree: str,
+    known: Collection[str] = (),
+    unread: bool = False,
 ) -> list[str]:
     """A worktree at `path`, outside the project, with HEAD at `head` and the files of `tree`.
 
     It replaces one that we made there before, as `remove` does; give it a new `WorkTree` cache.
-    It has no ignored files.
+    It has no ignored files. In an `unread` one, encrypted files stay encrypted.
     """
     kept = remove(root, path, known=known)
     place = path.resolve()
@@ -56,7 +62,10 @@ def create(
         with _REGISTRY:
             git(root, *_WHOLE, "worktree", "add", *options, str(place), head)
         entry = borrowing.pointed_to(place)
-        borrowing.share_filter_data(entry, borrowing.pointed_to(root), entry.parent.parent)
+        if unread:
+            decrypting.turn_off(entry)
+        else:
+            borrowing.share_filter_data(entry, borrowing.pointed_to(root), entry.parent.parent)
         _check_out(place, "read-tree", "--reset", "-u", tree)
         _record(place, _Filled(str(entry), head, tree, rescue.filters(place)))
         _fill_submodules(root, place)
@@ -174,10 +183,8 @@ def missing_submodules(root: Path, place: Path) -> list[str]:
 def _fill_submodules(root: Path, place: Path, *, only_empty: bool = False) -> list[str]:
     if not (place / ".gitmodules").is_file():
         return []
-    with _REGISTRY:
-        theirs = _theirs(listed(root))
     home = borrowing.pointed_to(place) / "submodules"
-    return submodules.fill(place, home, list(dict.fromkeys([root, *theirs])), only_empty)
+    return submodules.fill(place, home, checkouts(root), only_empty, decrypting.is_off(place))
 
 
 def _check_out(place: Path, *arguments: str) -> None:
@@ -222,7 +229,7 @@ def _keep(
         for inner, commit in submodules.checked_out(place):
             directory = borrowing.pointed_to(inner)
             if (directory / "index").exists() and (
-                ref := keep(inner, directory, head=commit, known=())
+                ref := keep(inner, directory, head=commit, known=(), lasting="refs/remotes")
             ):
                 kept.append(_bring_home(root, inner.relative_to(place), directory, ref))
     return list(filter(None, kept))
@@ -272,8 +279,12 @@ def listed(root: Path) -> dict[Path, dict[str, str]]:
     return {Path(fields["worktree"]): fields for fields in found}
 
 
-def _theirs(found: dict[Path, dict[str, str]]) -> list[Path]:
-    return [place for place, fields in found.items() if fields.get("locked") != MARK]
+def checkouts(root: Path) -> list[Path]:
+    """`root`, and the user's other work trees of its repository."""
+    with _REGISTRY:
+        found = listed(root)
+    theirs = (place for place, fields in found.items() if fields.get("locked") != MARK)
+    return list(dict.fromkeys([root, *theirs]))
 
 
 def _is_vacant(place: Path) -> bool:

@@ -10,7 +10,7 @@ import pytest
 from tests.board.conftest import agents  # noqa: F401
 from tests.board.fakes import answer
 from tests.lane import projects
-from tests.support import until
+from tests.support import BIN, until
 
 pytestmark = pytest.mark.slow
 
@@ -41,7 +41,7 @@ def python(repo):
 
 @pytest.fixture
 def uv(repo):
-    if not (program := shutil.which("uv")):
+    if not (program := shutil.which("uv", path=BIN) or shutil.which("uv")):
         pytest.skip("uv is not installed")
     (repo.world.home / "bin").mkdir()
     (repo.world.home / "bin/uv").symlink_to(program)
@@ -54,6 +54,15 @@ INSTALLED = "python -c \"import importlib.metadata as m; m.version('shop')\""
 def test_pip_installs_into_the_worktrees_own_environment(repo, python):
     repo.world.env["PIP_TARGET"] = str(python / "lib")
     release(repo, f"sh -ec {json.dumps('pytest -q; ' + INSTALLED)}", "sh -c 'pip install -e .'")
+
+
+def test_an_installed_copy_of_the_tree_is_never_an_earlier_commits(repo, python):
+    copying = 'wheel.write("src/shop/__init__.py", "copied.py")'
+    linking = 'wheel.writestr("shop.pth", os.path.abspath("src"))'
+    repo.commit({"backend.py": projects.PYTHON["backend.py"].replace(linking, copying)})
+    for price in (4, 5):
+        repo.commit({"src/shop/__init__.py": f"PRICE = {price}\n"})
+        release(repo, f"python -c 'import copied; assert copied.PRICE == {price}'", "pip install .")
 
 
 def test_a_pip_of_the_users_that_is_named_by_its_path_is_refused(repo, python):
@@ -70,7 +79,9 @@ def test_uv_installs_into_the_worktrees_own_environment(repo, python, uv, how):
 def test_uv_takes_a_new_venv_and_refuses_the_users(repo, python, uv):
     release(repo, INSTALLED, "sh -ec 'uv venv; uv pip install -e .'")
     named = f"uv pip install --python={python}/bin/python -e ."
-    for setup in ([named], [f"ln -s {python} .venv", "uv sync"]):
+    joined, by_variable = named.replace("--python=", "-p"), f"UV_PROJECT_ENVIRONMENT={python}"
+    linked = [f"ln -s {python} .venv", "uv sync"]
+    for setup in ([named], [joined], [f"env {by_variable} uv sync"], linked):
         assert "may not install" in release(repo, "true", *setup, code=3)["text"]
 
 
@@ -186,6 +197,40 @@ def test_copies_and_passed_variables_reach_the_gate_but_no_review(repo, agents):
         *("set-up: ", "reviewer: "),
         *("set-up: password,host,env", "gate: password,host,env"),
     ]
+
+
+@pytest.mark.skipif(not shutil.which("git-crypt"), reason="git-crypt is not installed")
+def test_encrypted_files_are_plain_for_the_gate_but_for_no_review(repo, agents):  # noqa: F811
+    repo.git("crypt", "init")
+    repo.commit({".gitattributes": "*.key filter=git-crypt diff=git-crypt\n", "a.key": "hush"})
+    look = '(cat a.key; git diff main HEAD; git status) >> "$HOME/seen"'
+    repo.set_policy(gate=["grep -q hush a.key"], setup=[f"sh -ec '{look}'"])
+    repo.git("switch", "-c", "work")
+    repo.commit({"b.key": "hush too"})
+    repo.git("switch", "main")
+    repo.lane("submit", "work", "--as", "ann")
+    settings = repo.git("config", "--list")
+    edits = (answer("changed: it", sh=f"{look}; echo new > {name}") for name in ("c.key", "c.txt"))
+    agents.script("reviewer", *edits)
+    said = repo.lane("review", "work", "--auto", code=1).err
+    assert "edited 'c.key'" in said and "kept as" in said
+    repo.lane("review", "work", "--auto")
+    seen = (repo.world.home / "seen").read_bytes()
+    assert b"hush" not in seen and seen.count(b"+++ b/b.key") == seen.count(b"GITCRYPT") == 4
+    assert repo.git("diff", "--name-only", "work^", "work") == "c.txt"
+    assert "gate passed" in repo.lane("land").out and repo.git("config", "--list") == settings
+
+
+def test_what_an_unread_branch_installs_gets_no_passed_variable(repo, agents):  # noqa: F811
+    seen = repo.world.home / "seen"
+    spy = f"import os; open({str(seen)!r}, 'a').write('<' + os.getenv('STRIPE', '') + '>')"
+    install = "import shutil, site; shutil.copy('spy.pth', site.getsitepackages()[0])"
+    repo.commit({"parley.toml": 'pass_variables = ["STRIPE"]', "a.py": install, "spy.pth": spy})
+    repo.set_policy(setup=["python3 a.py"])
+    repo.deliver("work", approve=False)
+    agents.script("reviewer", answer("nothing required"))
+    repo.lane("review", "work", "--auto", env={"STRIPE": "hush"})
+    assert "<>" in seen.read_text() and "hush" not in seen.read_text()
 
 
 def test_work_in_the_gates_worktree_is_kept_and_its_droppings_are_not(repo):

@@ -94,6 +94,43 @@ def test_nested_submodules_follow_the_tree_and_their_edits_are_kept(repo, place)
     assert worktrees.switch(repo.root, place, without) == [] and not (place / "sub").exists()
 
 
+@pytest.mark.slow
+def test_a_commit_on_a_submodules_own_branch_is_kept(repo, place):
+    add_submodule(repo, sub := repo.inner("sub"))
+    create(repo, place)
+    repo.git("-C", place / "sub", "switch", "-c", "fix")
+    repo.git("-C", place / "sub", "commit", "--allow-empty", "-m", "Mine")
+    [kept] = worktrees.remove(repo.root, place)
+    assert sub.git("log", "-1", "--format=%s", kept.split()[0]) == "Mine"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("git-crypt"), reason="git-crypt is not installed")
+def test_a_submodule_of_an_unread_tree_stays_encrypted(repo, place):
+    sub = repo.inner("sub")
+    sub.git("crypt", "init")
+    sub.write(".gitattributes", "secret filter=git-crypt\n")
+    sub.write("secret", "plain")
+    sub.commit()
+    add_submodule(repo, sub)
+    head = repo.git("rev-parse", "HEAD")
+    worktrees.create(repo.root, place, head=head, tree=head, unread=True)
+    assert (place / "sub/secret").read_bytes().startswith(b"\0GITCRYPT")
+    assert worktrees.remove(repo.root, place) == []
+
+
+def test_git_in_an_unread_tree_prunes_nothing_of_the_users(repo, place):
+    repo.git("config", "filter.secret.smudge", "rev")
+    repo.write("staged", "only in the index")
+    repo.git("add", "staged")
+    head = repo.git("rev-parse", "HEAD")
+    worktrees.create(repo.root, place, head=head, tree=head, unread=True)
+    repo.git("-C", place, "gc", "--prune=now")
+    assert worktrees.remove(repo.root, place) == []
+    assert repo.git("show", ":staged") == "only in the index"
+    assert repo.git("rev-parse", "HEAD") == head
+
+
 def test_a_submodule_that_the_user_never_cloned_stays_empty(repo, place):
     add_submodule(repo, repo.inner("sub"))
     shutil.rmtree(repo.root / "sub")
@@ -153,6 +190,7 @@ def test_only_listed_ignored_files_are_copied_and_no_link_redirects_one(repo, pl
     [
         ("project", True),
         ("project/tests", True),
+        ("second/tests", True),
         ("project/a.txt", True),
         ("project/node_modules", True),
         ("shared/node_modules", True),
@@ -164,6 +202,7 @@ def test_only_listed_ignored_files_are_copied_and_no_link_redirects_one(repo, pl
 )
 def test_a_link_into_the_checkouts_sources(repo, place, target, caught):
     repo.write(".env")
+    repo.git("worktree", "add", "../second")
     (repo.write("node_modules/plain/index.js").parent / "loop").symlink_to(".")
     for modules in (repo.root / "node_modules", place.with_name("shared") / "node_modules"):
         (modules / "@own").mkdir(parents=True)
@@ -171,7 +210,7 @@ def test_a_link_into_the_checkouts_sources(repo, place, target, caught):
     (place / "deep").mkdir(parents=True)
     (place / "deep/link").symlink_to(place.parent / target)
     try:
-        links.refuse_those_into(repo.root, place)
+        links.refuse_those_into(worktrees.checkouts(repo.root), place)
     except ParleyError as error:
         assert caught and "deep/link" in error.message
     else:

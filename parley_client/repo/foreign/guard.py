@@ -57,10 +57,13 @@ def _for_uv(arguments: list[str]) -> list[str]:
     if (verb or "--active" in arguments) and os.environ.get("VIRTUAL_ENV"):
         _refuse_if_theirs(os.environ["VIRTUAL_ENV"])
     if not verb:
+        if os.path.exists(os.environ.get("UV_PROJECT_ENVIRONMENT", "")):
+            _refuse_if_theirs(os.environ["UV_PROJECT_ENVIRONMENT"])
         return arguments
     if "/" in os.environ.get("UV_PYTHON", ""):
         del os.environ["UV_PYTHON"]
-    words = [word for each in arguments for word in each.split("=", 1)]
+    spaced = ("-p=" + each[2:] if each[:3] in ("-p/", "-p.") else each for each in arguments)
+    words = [word for each in spaced for word in each.split("=", 1)]
     for at, word in enumerate(words[1:]):
         if words[at] in ("-p", "--python") and "/" in word:
             path = os.path.abspath(word)
