@@ -92,8 +92,11 @@ def critic(contract: Contract, runnable: Runnable | None = None) -> str:
         "is built. You change no file.",
         "It is BAD if it leaves out part of the task or adds to it, if a scope lacks a file that "
         "its unit must change or is far wider than needed, if a unit needs one that it does not "
-        "come after, or if a command cannot run here, would pass without the work, or would "
-        f"{_FORBIDDEN}. Its form has been checked against these rules:",
+        "come after, if a unit's commands together would not exercise its work once it is built, "
+        f"or if a command cannot run here or would {_FORBIDDEN}.",
+        "A suite to which the unit adds tests does exercise its work, although it passes today. "
+        "Edits to docs or a changelog that the repository's own rules ask for do not add to the "
+        "task. The plan's form has been checked against these rules:",
         _CONTRACT_RULES,
         *_what_can_run(runnable),
         _VERDICT,
