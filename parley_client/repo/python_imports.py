@@ -23,8 +23,8 @@ _PROBE = """
 import sys
 sys.path[:] = filter(None, sys.path)
 import importlib.util, json, os
-names, first = json.load(sys.stdin)
-sys.path[:0] = first
+names, marker, twins = json.load(sys.stdin)
+sys.path[:] = [p for each in sys.path for p in (twins if each == marker else [each])]
 found = []
 for name in names:
     try:
@@ -39,6 +39,9 @@ own = lambda p: not p.startswith(installed) and "site-packages" not in p.split("
 real = lambda paths: list(filter(own, map(os.path.realpath, paths)))
 print("\\n" + json.dumps([real(sys.path), real(found)]))
 """
+# On the probe's PYTHONPATH it stands for the worktree's folders, whose `sitecustomize` may be an
+# unread branch's. A Python that ignores PYTHONPATH then gets neither.
+_MARKER = os.path.join(os.devnull, "worktree")
 # Starting an interpreter, on a busy machine.
 _TIMEOUT = 60
 
@@ -71,11 +74,11 @@ async def confined(
 
     plain = {name: value for name, value in result.items() if name != "PYTHONPYCACHEPREFIX"}
     plain["PYTHONDONTWRITEBYTECODE"] = "1"
+    plain["PYTHONPATH"] = os.pathsep.join(filter(None, [_MARKER, env.get("PYTHONPATH")]))
     twins: list[str] = []
 
     async def leaks(python: str) -> list[list[Path]]:
-        # Not on PYTHONPATH, from where an unread branch's `sitecustomize` would be run.
-        probe, asked = [python, "-c", _PROBE], json.dumps([modules, twins]).encode()
+        probe, asked = [python, "-c", _PROBE], json.dumps([modules, _MARKER, twins]).encode()
         done = await runner.run(probe, cwd=worktree, env=plain, timeout=_TIMEOUT, stdin=asked)
         if not done.ok:
             said = done.stderr.decode(errors="replace")[-300:]

@@ -65,6 +65,16 @@ def test_an_installed_copy_of_the_tree_is_never_an_earlier_commits(repo, python)
         release(repo, f"python -c 'import copied; assert copied.PRICE == {price}'", "pip install .")
 
 
+@pytest.mark.parametrize("start", ["exec {python} -E", "PYTHONPATH={root}/src exec {python}"])
+def test_a_python_that_ignores_our_path_runs_no_check(repo, python, start):
+    wrapper = repo.world.home / "python"
+    wrapper.write_text(
+        f'#!/bin/sh\n{start} "$@"\n'.format(python=python / "bin/python", root=repo.root)
+    )
+    wrapper.chmod(0o755)
+    assert "imports code from" in release(repo, f"{wrapper} -c 'import shop'", code=3)["problem"]
+
+
 def test_a_pip_of_the_users_that_is_named_by_its_path_is_refused(repo, python):
     receipt = release(repo, "true", f"{python}/bin/python -m pip install -e .", code=3)
     assert f"may not install into {python}" in receipt["text"]
