@@ -28,7 +28,8 @@ repository. * and ? match within a name, and ** any number of directories: src/p
 other change fails the unit, and a scope cannot be widened later. Two units may overlap only if \
 one comes after the other. No scope can include {" or ".join(scope.RESERVED)}.
 - A unit's "verify" commands must pass once it and the units it comes after are built. The \
-top-level "verify" must pass on the finished tree. Neither may be empty.
+top-level "verify" must pass on the finished tree. Neither may be empty. A list's commands run in \
+order, in one tree, until one fails.
 - A command is one program and literal arguments, run without a shell at the top of the \
 repository. No pipes, &&, redirection, variables, sh -c, inline code, npx, network clients or \
 commands that change files. Its program must be on PATH here, or be given by its path.

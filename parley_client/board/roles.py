@@ -154,8 +154,13 @@ async def _call(run: Run, step: Step, seat: str, question: Question) -> Outcome:
 
 async def _variables(run: Run, step: Step, directory: Path) -> dict[str, str]:
     """With these, a check that the agent runs sees the same code as at the gate."""
-    if step.name not in ("work", "review"):  # The others' worktrees are not set up.
-        return {}
+    if step.name not in ("work", "review"):
+        try:
+            return await preparation.variables(run.project, directory)
+        except ParleyError as error:
+            if error.code != "imports_main":
+                raise
+            return {}  # Their worktrees are not set up, and a set-up may yet mend that.
     checks = (contract.command(text, run.brief.project_file) for text in run.contract.commands)
     return await preparation.variables(run.project, directory, [each.argv[0] for each in checks])
 

@@ -142,7 +142,7 @@ def test_a_reviewer_hears_what_came_before_and_no_reason_is_json(board, agents):
     assert "Name it better." in shown and "{" not in shown
 
 
-def test_worker_and_reviewer_import_their_own_tree_s_code(board, agents, project, world):
+def test_agents_import_their_own_tree_s_code(board, agents, project, world):
     project.write("lib/shop.py", "")
     project.write(".gitignore", "__pycache__/\n")
     project.commit()
@@ -155,9 +155,10 @@ def test_worker_and_reviewer_import_their_own_tree_s_code(board, agents, project
     look = f"python3 -c 'import shop; print(shop.__file__)' >>{seen}"
     board.plan("a")
     agents.script("worker:a", done("a", sh=look))
+    agents.script("critic", good(sh=look))
     agents.script("reviewer", good(sh=look))
     board.run("--worktrees")
-    trees = [call.cwd for role in ("worker", "reviewer") for call in agents.calls(role)]
+    trees = [call.cwd for role in ("critic", "worker", "reviewer") for call in agents.calls(role)]
     assert seen.read_text().splitlines() == [f"{tree}/lib/shop.py" for tree in trees]
 
 
