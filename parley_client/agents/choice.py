@@ -144,6 +144,8 @@ def check_installed(agent: Agent, *, writes: bool, option: str, chosen: bool = T
     if others := _installed(writes):
         names = " or ".join(each.harness.name for each in others)
         words += f" Install it, or choose {names} with `{option}` or in {FILE}."
+    else:
+        words += f" Install it, or another agent to choose with `{option}`."
     if writes and (free := [each for each in others if not each.one_shot.confinement(True)]):
         titles = " or ".join(each.harness.title for each in free)
         words += f" No sandbox confines {titles} here, so that choice is never made for you."

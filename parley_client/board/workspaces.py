@@ -12,11 +12,12 @@ from parley_client.board import check_records, checkout, outputs, scope
 from parley_client.board.artifacts import Artifacts
 from parley_client.board.run import Run, Step, blocking
 from parley_client.board.runnable import Runnable
-from parley_client.errors import ParleyError
+from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.repo import clutter, differences, git, patches, places, preparation, worktrees
 from parley_client.repo.project_file import FILE
 from parley_client.repo.snapshots import Snapshot, WorkTree, require_seal
 from parley_client.store.folder import Folder
+from parley_client.text.command_lines import Blank
 from parley_client.text.lists import named
 
 # The worktrees of the whole tree's gate, and of a reader. No unit's id begins so.
@@ -222,12 +223,12 @@ def check_unchanged(run: Run) -> None:
         if awaits_gate and not is_by_a_check:
             return
     if problems:
-        raise ParleyError(
+        declare = "If a check wrote a file, the run can delete or restore it. Resume with:"
+        raise Fixable(
             "changed_since",
             f"The project has changed since run {run.artifacts.run} stopped: "
-            f"{'; '.join(problems)}. Put that back and resume, or start a new run. If a check "
-            "wrote a file, you may declare it instead, with --output PATH. The run then deletes "
-            "or restores it.",
+            f"{'; '.join(problems)}. Put that back and resume, or start a new run.",
+            Fix(declare, {"output": Blank("PATH")}),
         )
 
 

@@ -10,18 +10,18 @@ import attrs
 
 from parley_client import config, trace
 from parley_client.admin.updates import check as updates
-from parley_client.board import contract, scope, verdict
+from parley_client.board import contract, verdict
 from parley_client.board.schemas import Invalid
 from parley_client.errors import ParleyError
 from parley_client.lane import policy
-from parley_client.repo import commands
+from parley_client.repo import commands, patterns
 from parley_client.wake import settings
 from tests.fuzz.scratch import lines
 
 
-def _unit(name, patterns, *after):
+def _unit(name, scope, *after):
     checks = {"verify": ["python -m pytest"], "acceptance": ["It works"]}
-    return {"id": name, "goal": "Build it", "scope": patterns, "after": after, **checks}
+    return {"id": name, "goal": "Build it", "scope": scope, "after": after, **checks}
 
 
 def _plan(*units):
@@ -82,7 +82,7 @@ def check_contract(data):
             assert found.before(name) <= set(order[:at])
         for pattern in found.scope:
             assert not pattern.startswith("/") and not {"..", ".git"} & set(pattern.split("/"))
-            assert scope.overlap([pattern], ["**"])
+            assert patterns.overlap([pattern], ["**"])
 
 
 def check_verdict(data):
