@@ -57,7 +57,7 @@ def test_a_refusal_names_the_flag_that_mends_it(repo):
     for arguments, advice in [
         (["review", "a", "--as", "r", "--reject", " "], "--reject TEXT"),
         (["review", "a", "--as", "r", "--changed", "x"], "use --approve"),
-        (["review", "a", "--auto"], "--auto needs `codex`"),
+        (["review", "a", "--auto"], "to choose with --agent"),
         (["respin", "a", "--why", ""], "--why TEXT"),
     ]:
         assert advice in repo.refusal(*arguments, env={"PATH": only_git(repo)})["error"]
