@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
 
 import attrs
 
@@ -22,6 +23,19 @@ _LARGEST = 64 * 1024
 # Names reach git as arguments and the hooks as text, so none looks like an option or a pattern.
 _NAME = r"(?!.*(\.\.|//|/\.|\.lock(/|$)|[./]$))\w[\w./+-]*"
 _SHAPES = {"main": _NAME, "remote": _NAME, "trailer": r"[A-Za-z0-9][A-Za-z0-9-]*"}
+# The first release refuses any other key, so `init` writes the others only where they matter.
+_FIRST_KEYS = [
+    "main",
+    "remote",
+    "gate",
+    "release_gate",
+    "setup",
+    "require_reviewer",
+    "trailer",
+    "require_lf",
+]
+
+Strategy = Literal["merge", "squash", "rebase"]
 
 
 @attrs.frozen
@@ -36,6 +50,14 @@ class Policy:
     require_reviewer: bool = True
     trailer: str | None = "Provenance"
     require_lf: bool = False
+    strategy: Strategy = "merge"
+    publish: Literal["push", "pull-request"] = "push"
+    merge: bool = True
+    """Whether the lane merges its pull requests, or leaves that to a person."""
+    forge: Literal["github", "gitea", "forgejo"] | None = None
+    forge_url: str | None = None
+    require_proof: bool = False
+    allow_ungated: bool = False
 
     @property
     def ref(self) -> str:
@@ -50,7 +72,9 @@ class Policy:
         return self.message(f"Merge branch '{branch}'", body, "parley lane")
 
     def text(self) -> str:
-        return json.dumps(attrs.asdict(self), indent=2, ensure_ascii=False) + "\n"
+        plain = attrs.asdict(Policy())
+        keys = {k: v for k, v in attrs.asdict(self).items() if k in _FIRST_KEYS or v != plain[k]}
+        return json.dumps(keys, indent=2, ensure_ascii=False) + "\n"
 
 
 def load(root: Path) -> Policy:

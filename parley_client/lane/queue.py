@@ -57,6 +57,20 @@ class Review:
     at: str = attrs.field(default="", eq=False)
 
 
+@attrs.frozen
+class Proof:
+    """One of the producer's own checks, as `submit --check` ran it."""
+
+    command: str
+    tip: str
+    passed: bool
+    exit_status: int | None = None
+    skips: int | None = None
+    seconds: float = 0.0
+    log: str | None = None
+    problem: str = ""
+
+
 @attrs.define
 class Setback:
     kind: Literal["conflict", "gate", "check", "coordinator"]
@@ -105,6 +119,10 @@ class Delivery:
     review: Review | None = None
     setback: Setback | None = None
     landing: Landing | None = None
+    checks: list[Proof] = attrs.Factory(list)
+    scope: list[str] = attrs.Factory(list)
+    """The paths that the producer says it changes."""
+    outside_scope: list[str] = attrs.Factory(list)
     held: str = ""
     """Why the last `land` had to leave it in the queue."""
     withdrawn: str = ""
