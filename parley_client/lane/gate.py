@@ -26,6 +26,7 @@ from parley_client.lane.git import merges
 from parley_client.lane.policy import FILE, Policy
 from parley_client.lane.records import Records
 from parley_client.repo import (
+    environments,
     places,
     preparation,
     process_trees,
@@ -70,6 +71,7 @@ _SUMMARIES = [
         r"^\d+ examples?, \d+ failures?(?:, (\d+) pending)?",  # RSpec
     )
 ]
+_VARIABLE = re.compile(r"\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b")
 _GO_SKIP = re.compile(r"^ *--- SKIP: ", re.MULTILINE)
 
 
@@ -104,25 +106,30 @@ def run(
     root: Path,
     state: Path,
     commit: str,
-    gate: Sequence[str],
-    setup: Sequence[str] = (),
+    gate: Sequence[str | Command],
+    setup: Sequence[str | Command] = (),
     *,
     purpose: str = "land",
     project: ProjectFile | None = None,
+    withheld: Sequence[str] = (),
     on_kept: Callable[[list[str]], None] = lambda refs: None,
 ) -> Receipt:
     """Each `purpose` has its own worktree, for one caller at a time. `state` keeps the logs.
 
     A command that cannot start, a failed `setup` and a gate that edits tracked files are all red:
     gating bare main tells whether a delivery is to blame. `project` is main's project file.
-    `on_kept` gets the refs of work that someone had left in the worktree.
+    `on_kept` gets the refs of work that someone had left in the worktree. Raises ParleyError
+    `missing_variable`, since then nobody is to blame.
     """
     tree = merges.tree_of(root, commit)
     if not gate:
         return Receipt(commit, tree, [], "skipped")
     began = time.monotonic()
     project = project or ProjectFile()
-    work = _Worktree(root, state, purpose, set_up_of(setup, project), project)
+    set_up = set_up_of(setup, project)
+    every = [*set_up, *map(Command.of, gate)]
+    _require_variables(every, withheld)
+    work = _Worktree(root, state, purpose, set_up, project, withheld)
     try:
         if kept := work.switch(commit):
             on_kept(kept)
@@ -132,30 +139,88 @@ def run(
         problem = _unprepared(error)
     else:
         try:
-            problem = work.prepare(commit) or work.gate(gate) or work.tampering(commit)
+            problem = work.prepare(commit) or work.gate(gate) or tampering(work.place, commit)
         finally:
             work.settle()
-    output = work.log
-    digest = hashlib.sha256(output).hexdigest()
-    log = state / "logs" / f"{digest}.log"
-    Folder(str(log.parent)).replace(log.name, output, durably=True)  # Records will cite it.
-    text = output.decode(errors="replace")
+    output = environments.masked(work.log, passed_to(every, project))
+    log = store_log(state, output)
     return Receipt(
         commit=commit,
         tree=tree,
-        commands=list(gate),
+        commands=[str(each) for each in gate],
         status="failed" if problem else "passed",
         exit_status=work.exit_status,
-        skips=count_skips(text),
+        skips=count_skips(work.log.decode(errors="replace")),
         log=str(log),
-        log_sha256=digest,
+        log_sha256=log.stem,
         seconds=round(time.monotonic() - began, 3),
         problem=problem,
-        excerpt=text[-_EXCERPT:] if problem else "",
+        excerpt=excerpt(output) if problem else "",
     )
 
 
-def set_up_of(in_policy: Sequence[str], project: ProjectFile) -> list[Command]:
+def _require_variables(commands: list[Command], withheld: Sequence[str]) -> None:
+    """Tests that lack a variable fail, or worse, skip themselves."""
+    for each in commands:
+        if unset := [n for n in each.pass_variables if n not in os.environ and n not in withheld]:
+            raise ParleyError(
+                "missing_variable",
+                f"{FILE} passes {named(unset)} to {each.text!r}, but the lane was started without "
+                "that. Set it, and start the lane again.",
+            )
+
+
+def passed_to(commands: Sequence[str | Command], project: ProjectFile) -> list[str]:
+    """The names of the variables that main has us pass to any of these."""
+    own = (name for each in commands for name in Command.of(each).pass_variables)
+    return [*project.pass_variables, *own]
+
+
+def advice(root: Path, rules: Policy, red: Receipt) -> str:
+    """What to do about a red main. It may well pass in the user's shell, which has more."""
+    failed = [each for each in rules.gate if red.problem.startswith(f"`{Command.of(each).text}`")]
+    passed = passed_to(failed, project_file.read(root, rules.ref))
+    given = (os.environ.keys() & passed) - {*rules.withheld}
+    given.update(name for each in failed for name in Command.of(each).variables)
+    mentioned = {*_VARIABLE.findall(red.excerpt), *(os.environ.keys() & red.excerpt.split())}
+    unset = [name for name in passed if name not in os.environ]
+    lacking = sorted(name for name in mentioned - given if environments.looks_secret(name))
+    if not failed:
+        hint = ""
+    elif tokens := [name for name in (*lacking, *passed) if name in rules.withheld]:
+        hint = f"It may need {tokens[0]}, but with pull requests no gate gets a forge's token."
+    elif unset:
+        hint = f"It may need {named(unset)}, which the lane was started without."
+    elif suspects := lacking or sorted(
+        filter(environments.looks_secret, os.environ.keys() - given)
+    ):
+        hint = (
+            f"If it passes in your shell, it may need {named(suspects)}: a command gets a variable "
+            f'that looks secret only if its "pass_variables" in {FILE} names it.'
+        )
+    else:
+        hint = ""
+    return f"Submit a fix. {hint}".strip()
+
+
+def log_of(checks: Sequence[Check]) -> bytes:
+    return b"".join(
+        os.fsencode(f"$ {each.text}\n") + each.done.stdout + each.done.stderr for each in checks
+    )
+
+
+def store_log(state: Path, output: bytes) -> Path:
+    """Its name is its SHA-256."""
+    log = state / "logs" / f"{hashlib.sha256(output).hexdigest()}.log"
+    Folder(str(log.parent)).replace(log.name, output, durably=True)  # Records will cite it.
+    return log
+
+
+def excerpt(output: bytes) -> str:
+    return output.decode(errors="replace")[-_EXCERPT:]
+
+
+def set_up_of(in_policy: Sequence[str | Command], project: ProjectFile) -> list[Command]:
     return [*map(Command.of, in_policy)] or project.setup
 
 
@@ -179,31 +244,35 @@ class _Worktree:
     """The gate's worktree, and what has been run in it. Each stage returns its problem, or ""."""
 
     def __init__(
-        self, root: Path, state: Path, purpose: str, setup: list[Command], project: ProjectFile
+        self,
+        root: Path,
+        state: Path,
+        purpose: str,
+        setup: list[Command],
+        project: ProjectFile,
+        withheld: Sequence[str],
     ) -> None:
         self._root, self._setup, self._copy = root, setup, project.copy
         self._texts = [each.text if each.literal else str(each) for each in setup]
         self._checkout = next(iter(worktrees.listed(root)))
-        self._place = worktree(state, purpose)
-        self._processes = self._place.with_suffix(".processes")
-        self._stamp = self._place.with_suffix(".json")
+        self.place = worktree(state, purpose)
+        self._processes = self.place.with_suffix(".processes")
+        self._stamp = self.place.with_suffix(".json")
         # It goes when the worktree is made anew, and a release's worktree has none.
-        self._stamped = worktrees.own_directory(self._place) / "stamped"
+        self._stamped = worktrees.own_directory(self.place) / "stamped"
         self._checks = Checks(
-            self._place,
+            self.place,
             _TIMEOUT,
             self._processes,
             _LOG_LIMIT,
             pass_variables=project.pass_variables,
+            withheld=withheld,
         )
         self._unlogged = 0
 
     @property
     def log(self) -> bytes:
-        return b"".join(
-            os.fsencode(f"$ {check.text}\n") + check.done.stdout + check.done.stderr
-            for check in self._checks.ran[self._unlogged :]
-        )
+        return log_of(self._checks.ran[self._unlogged :])
 
     @property
     def exit_status(self) -> int | None:
@@ -211,7 +280,7 @@ class _Worktree:
 
     def switch(self, commit: str) -> list[str]:
         """Returns the refs of the work that it kept."""
-        place, kept = self._place, []
+        place, kept = self.place, []
         released = places.usual("lane") / place.parent.name / place.name
         if released != place and released.exists():
             process_trees.end_recorded(released.with_suffix(".processes"))
@@ -275,36 +344,43 @@ class _Worktree:
             return f"setup {_failure(failed)}"
         if warm:
             return ""
-        if self._setup and (problem := self.tampering(commit, "setup")):
+        if self._setup and (problem := tampering(self.place, commit, "setup")):
             return problem
-        made = worktrees.untracked(self._place) if self._setup else []
+        made = worktrees.untracked(self.place) if self._setup else []
         stamp = _Stamp(commit, self._texts, made)
         self._stamp.write_bytes(record_formats.encode(attrs.asdict(stamp)))
         self._stamped.touch()
         self._unlogged = len(self._checks.ran)  # A set-up that passed is no part of the evidence.
         return ""
 
-    def gate(self, gate: Sequence[str]) -> str:
-        verify = partial(self._checks.verify, gate, checkout=self._checkout, setup_option="setup")
-        try:
-            failed = signals.run(verify)
-        except Unsound as error:
-            return f"`{error.text}` could not start: {error}"
-        return _failure(failed) if failed else ""
-
-    def tampering(self, commit: str, who: str = "the gate") -> str:
-        """A pass says nothing of the commit if other files than its own were tested."""
-        if not (self._place / ".git").is_file():
-            return f"{who} removed its worktree's .git"
-        options = ("-uno", "--ignore-submodules=untracked")
-        head, paths = rescue.status(self._place, {"GIT_OPTIONAL_LOCKS": "1"}, *options)
-        if head != commit:
-            return f"{who} moved HEAD"
-        edited = named([*map(repr, paths)])
-        return edited and f"{who} changed the tree: {edited}"
+    def gate(self, gate: Sequence[str | Command]) -> str:
+        return verify(self._checks, gate, self._checkout)
 
     def settle(self) -> None:
-        worktrees.settle(self._place)
+        worktrees.settle(self.place)
+
+
+def verify(checks: Checks, commands: Sequence[str | Command], checkout: Path) -> str:
+    """Why the first of them to fail did so, or ""."""
+    try:
+        failed = signals.run(
+            partial(checks.verify, commands, checkout=checkout, setup_option="setup")
+        )
+    except Unsound as error:
+        return f"`{error.text}` could not start: {error}"
+    return _failure(failed) if failed else ""
+
+
+def tampering(place: Path, commit: str, who: str = "the gate") -> str:
+    """A pass says nothing of the commit if other files than its own were tested."""
+    if not (place / ".git").is_file():
+        return f"{who} removed its worktree's .git"
+    options = ("-uno", "--ignore-submodules=untracked")
+    head, paths = rescue.status(place, {"GIT_OPTIONAL_LOCKS": "1"}, *options)
+    if head != commit:
+        return f"{who} moved HEAD"
+    edited = named([*map(repr, paths)])
+    return edited and f"{who} changed the tree: {edited}"
 
 
 def _unprepared(error: ParleyError) -> str:
@@ -312,7 +388,9 @@ def _unprepared(error: ParleyError) -> str:
 
 
 def _failure(check: Check) -> str:
-    return check.failure if check.started else f"`{check.text}` could not start"
+    if check.started:
+        return check.failure
+    return f"`{check.text}` could not start" + (check.obstacle and f": {check.obstacle}")
 
 
 class Judge:
@@ -349,7 +427,7 @@ def _run_as_main_says(
     records: Records,
     policy: Policy,
     commit: str,
-    gate: Sequence[str],
+    gate: Sequence[str | Command],
     purpose: str,
     on_kept: Callable[[list[str]], None],
 ) -> Receipt:
@@ -357,7 +435,15 @@ def _run_as_main_says(
     root, state = records.root, records.directory
     project = project_file.read(root, policy.ref) if gate else None
     return run(
-        root, state, commit, gate, policy.setup, purpose=purpose, project=project, on_kept=on_kept
+        root,
+        state,
+        commit,
+        gate,
+        policy.setup,
+        purpose=purpose,
+        project=project,
+        withheld=policy.withheld,
+        on_kept=on_kept,
     )
 
 
@@ -377,8 +463,9 @@ def release(
 
     It has a worktree of its own, so landings go on meanwhile.
     """
-    if not (full := list(dict.fromkeys([*policy.gate, *policy.release_gate]))):
+    if not (full := [*policy.gate, *policy.release_gate]):
         raise ParleyError("no_gate", f'There is nothing to run. Add "release_gate" to {FILE}.')
+    full = [each for index, each in enumerate(full) if each not in full[:index]]
     with records.releasing():
         commit = line(git(records.root, "rev-parse", "--verify", policy.ref))
         receipt = _run_as_main_says(records, policy, commit, full, "release", on_kept)

@@ -5,14 +5,15 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, get_args
 
 import attrs
 
 from parley_client import handwritten
 from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.lane.git import branches
-from parley_client.repo import commands, commits, worktrees
+from parley_client.repo import commands, commits, environments, project_file, worktrees
+from parley_client.repo.commands import Command
 from parley_client.repo.git import git, line
 from parley_client.structuring import Mismatch, structure
 from parley_client.text.command_lines import Blank
@@ -36,25 +37,31 @@ _FIRST_KEYS = [
 ]
 
 Strategy = Literal["merge", "squash", "rebase"]
+Publish = Literal["push", "pull-request"]
+ForgeName = Literal["github", "gitea", "forgejo"]
+_CHOICES = {"strategy": Strategy, "publish": Publish, "forge": ForgeName}
+_SWITCHES = ("require_lf", "merge", "require_proof", "allow_ungated")
+_COMMAND_LISTS = ("gate", "release_gate", "setup")
+_FORGE_URL = re.compile(r"(?i)https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[\w.~%+-]+)*/?")
 
 
 @attrs.frozen
 class Policy:
-    """Each command is one string, which `repo.commands.split` is known to accept."""
+    """A command that is a string is one that `repo.commands.split` is known to accept."""
 
     main: str = "main"
     remote: str | None = "origin"
-    gate: list[str] = attrs.Factory(list)
-    release_gate: list[str] = attrs.Factory(list)
-    setup: list[str] = attrs.Factory(list)
+    gate: list[str | Command] = attrs.Factory(list)
+    release_gate: list[str | Command] = attrs.Factory(list)
+    setup: list[str | Command] = attrs.Factory(list)
     require_reviewer: bool = True
     trailer: str | None = "Provenance"
     require_lf: bool = False
     strategy: Strategy = "merge"
-    publish: Literal["push", "pull-request"] = "push"
+    publish: Publish = "push"
     merge: bool = True
     """Whether the lane merges its pull requests, or leaves that to a person."""
-    forge: Literal["github", "gitea", "forgejo"] | None = None
+    forge: ForgeName | None = None
     forge_url: str | None = None
     require_proof: bool = False
     allow_ungated: bool = False
@@ -63,6 +70,11 @@ class Policy:
     def ref(self) -> str:
         """Main in full, since a tag of the same name would win."""
         return f"refs/heads/{self.main}"
+
+    @property
+    def withheld(self) -> list[str]:
+        """The variables that no gate, set-up, check or reviewer gets, whatever is passed."""
+        return environments.forge_tokens() if self.publish == "pull-request" else []
 
     def message(self, subject: str, body: str, source: str) -> str:
         """For a commit that we make."""
@@ -102,6 +114,8 @@ def at(root: Path, revision: str) -> Policy | None:
         return None
     policy, given = _parse(data[:-1])
     if "remote" not in given and policy.remote not in remotes(root):
+        if policy.publish == "pull-request":
+            raise _bad('pull requests need a remote, and there is no origin: name one in "remote"')
         return attrs.evolve(policy, remote=None)
     return policy
 
@@ -118,26 +132,84 @@ def _parse(data: bytes) -> tuple[Policy, set[str]]:
     if len(data) > _LARGEST:
         raise _bad(f"it is larger than {_LARGEST // 1024} KiB")
     try:
-        given = handwritten.load(data, fold_case=True)
+        written = handwritten.load(data)
     except handwritten.Unreadable as error:
         raise _bad(str(error)) from None
-    if not isinstance(given, dict):
+    if not isinstance(written, dict):
         raise _bad("it is not a JSON object")
+    given = _folded(written)
     if given.get("require_reviewer") is not False:  # What cannot be read is no leave to skip it.
         given["require_reviewer"] = True
+    for key, choices in _CHOICES.items():
+        if key in given and (key, given[key]) != ("forge", None):
+            given[key] = _choice(key, given[key], get_args(choices))
+    for key in _SWITCHES:
+        if not isinstance(given.get(key, False), bool):
+            raise _bad(f'"{key}" must be true or false, with no quotes')
+    lists: dict[str, Any] = {key: _commands(key, given.pop(key, [])) for key in _COMMAND_LISTS}
     try:
-        policy = structure(given, Policy)
+        policy = attrs.evolve(structure(given, Policy), **lists)
     except Mismatch as error:
         raise _bad(str(error)) from None
     for key, shape in _SHAPES.items():
         if (value := getattr(policy, key)) is not None and not re.fullmatch(shape, value):
             raise _bad(f"{value[:100]!r} cannot be the name of the {key}")
-    for command in (*policy.gate, *policy.release_gate, *policy.setup):
-        try:
-            commands.split(command)
-        except ParleyError as error:
-            raise ParleyError("bad_policy", f"{FILE}: {error}") from None
+    _check_publishing(policy)
     return policy, set(given)
+
+
+def _folded(written: dict[str, Any]) -> dict[str, Any]:
+    """Only one level, since the case of a variable's name matters."""
+    found = {}
+    for key, value in written.items():
+        if key.lower() in found:
+            raise _bad(f"the key {json.dumps(key[:80])} appears twice in one object")
+        found[key.lower()] = value
+    return found
+
+
+def _choice(key: str, value: object, choices: tuple[str, ...]) -> str:
+    if isinstance(value, str) and value.lower() in choices:
+        return value.lower()
+    known = ", ".join(map(json.dumps, choices))
+    raise _bad(f'"{key}" is {json.dumps(value)[:80]}, but must be one of {known}')
+
+
+def _commands(key: str, given: object) -> list[str | Command]:
+    if not isinstance(given, list) or not all(isinstance(each, str | dict) for each in given):
+        raise _bad(f'"{key}" must be a list of commands, each a string or an object')
+    return [_command(key, each) for each in given]
+
+
+def _command(key: str, given: str | dict[str, Any]) -> str | Command:
+    if isinstance(given, str):
+        try:
+            commands.split(given)
+        except ParleyError as error:
+            other = 'For variables, a directory or a shell, write {"command": ...} instead.'
+            raise ParleyError("bad_policy", f"{FILE}: {error} {other}") from None
+        return given
+    table = _folded(given)
+    try:
+        command = project_file.command_table(table, (key,))
+    except ValueError as error:
+        raise _bad(str(error)) from None
+    if both := sorted(command.variables.keys() & command.pass_variables):
+        raise _bad(f'{key} has {both[0]} in both "variables" and "pass_variables"')
+    return command
+
+
+def _check_publishing(policy: Policy) -> None:
+    # Never quoted, since it may hold a password.
+    if policy.forge_url is not None and not _FORGE_URL.fullmatch(policy.forge_url):
+        raise _bad(
+            '"forge_url" must be an address such as https://git.example.com, with no user, '
+            "password or query. A token goes in the environment"
+        )
+    if policy.publish == "pull-request" and not policy.remote:
+        raise _bad('pull requests need a remote, but "remote" is null')
+    if policy.publish == "push" and not policy.merge:  # It would land what was meant to wait.
+        raise _bad('"merge": false needs "publish": "pull-request"')
 
 
 def _bad(problem: str) -> ParleyError:
@@ -166,7 +238,7 @@ def init(top: Path, gate: list[str]) -> Policy:
         fix = Fix("Name the command that main must pass:", {"gate": Blank("CMD")})
         raise Fixable("usage", "There is no gate.", fix)
     remote = "origin" if "origin" in remotes(top) else None
-    data = Policy(main=_guess_main(top), remote=remote, gate=gate).text().encode()
+    data = Policy(main=_guess_main(top), remote=remote, gate=[*gate]).text().encode()
     written = parse(data)
     (top / FILE).write_bytes(data)
     return written

@@ -217,7 +217,7 @@ def _prompt(root: Path, policy: Policy, delivery: Delivery) -> str:
         fences.block("Branch", delivery.branch),
         fences.block("Brief", delivery.brief or "None was given: go by the commit messages."),
         fences.block("The producer's report", delivery.report),
-        fences.block("The gate that it must pass to land", "\n".join(policy.gate)),
+        fences.block("The gate that it must pass to land", "\n".join(map(str, policy.gate))),
     )
     return "\n\n".join(filter(None, parts)) + "\n"
 

@@ -31,6 +31,8 @@ class Check:
     removed: list[str] = attrs.Factory(list)
     """The names of our own variables that it did not get."""
     directory: str = "."
+    obstacle: str = ""
+    """What is wrong with its directory, if that kept it from starting."""
 
     @property
     def started(self) -> bool:
@@ -69,6 +71,8 @@ class Checks:
     """Where bytecode goes for the time being. By default, the system's temporary directory."""
     pass_variables: Sequence[str] = ()
     """Kept for a check, although they look secret."""
+    withheld: Sequence[str] = ()
+    """Variables of ours that no command gets, whatever is passed."""
     adapt: Callable[[dict[str, str]], dict[str, str]] = dict
     """Fits an environment to this tree. A command's own variables are set afterwards."""
     ran: list[Check] = attrs.Factory(list)
@@ -104,7 +108,11 @@ class Checks:
 
     def _environment(self, command: Command, base: Mapping[str, str]) -> dict[str, str]:
         """Anew for each command, since the one before may have made a virtual environment."""
-        return self.adapt(dict(base)) | command.variables
+        passed = {name: os.environ[name] for name in command.pass_variables if name in os.environ}
+        env = {
+            name: value for name, value in {**base, **passed}.items() if name not in self.withheld
+        }
+        return self.adapt(env) | command.variables
 
     async def _confined(
         self, command: Command, env: dict[str, str], checkout: Path, setup_option: str
@@ -127,15 +135,18 @@ class Checks:
             raise Unsound(command.text, error) from error
 
     async def _run(self, command: Command, env: Mapping[str, str]) -> Check | None:
-        argv = command.argv
-        done = await runner.run(
-            argv,
-            cwd=self.directory / command.directory,
-            env=env,
-            timeout=self.timeout,
-            limit=self.limit,
-            records=self.records,
-        )
+        argv, cwd, obstacle = command.argv, self.directory / command.directory, ""
+        if not Path(os.path.realpath(cwd)).is_relative_to(self.directory.resolve()):
+            obstacle = f"its directory {command.directory} leads out of the tree"
+        elif command.directory != "." and not cwd.is_dir():
+            obstacle = f"there is no directory {command.directory}"
+        if obstacle:
+            said = os.fsencode(f"Could not start {argv[0]!r}: {obstacle}\n")
+            done = runner.Finished(runner.NOT_RUNNABLE, b"", said, 0.0)
+        else:
+            done = await runner.run(
+                argv, cwd=cwd, env=env, timeout=self.timeout, limit=self.limit, records=self.records
+            )
         removed = sorted(os.environ.keys() - env.keys())
-        self.ran.append(Check(command.text, argv, done, removed, command.directory))
+        self.ran.append(Check(command.text, argv, done, removed, command.directory, obstacle))
         return None if done.ok else self.ran[-1]

@@ -99,6 +99,8 @@ class Command:
     variables: dict[str, str] = attrs.field(factory=dict, hash=False)
     literal: bool = False
     """No shell may run it: it is read by `split`."""
+    pass_variables: list[str] = attrs.field(factory=list, hash=False)
+    """Names of our own variables that it needs. Only the lane's policy gives any."""
 
     @staticmethod
     def of(given: "Command | str") -> "Command":

@@ -21,6 +21,12 @@ _INJECTING = re.compile(
     r"|DOTNET_STARTUP_HOOKS"
 )
 _PASSWORD_IN_URL = re.compile(r"://[^/\s]+@")
+_FORGE_TOKENS = (
+    *("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"),
+    *("GITEA_TOKEN", "FORGEJO_TOKEN"),
+)
+# A shorter value turns up in other text by chance. For a secret we accept more of that.
+_DISTINCT, _DISTINCT_SECRET = 8, 4
 
 # A harness's home may be its session's address too, but it is also where the login is kept.
 _SESSION = {
@@ -61,6 +67,29 @@ def _is_harmless(name: str, value: str) -> bool:
         and not _INJECTING.fullmatch(name)
         and not _PASSWORD_IN_URL.search(value)
     )
+
+
+def looks_secret(name: str) -> bool:
+    return bool(_SENSITIVE.search(name.upper()) or _PASSWORD_IN_URL.search(os.getenv(name, "")))
+
+
+def forge_tokens() -> list[str]:
+    """The variables for a forge's token, and any other of ours that holds the same token."""
+    tokens = [token for name in _FORGE_TOKENS if len(token := os.getenv(name, "")) >= _DISTINCT]
+    copies = (name for name, value in os.environ.items() if any(each in value for each in tokens))
+    return list(dict.fromkeys([*_FORGE_TOKENS, *copies]))
+
+
+def masked(output: bytes, names: Collection[str]) -> bytes:
+    """With `[NAME]` wherever a command printed the value of one of these variables."""
+    marks = {
+        os.fsencode(value): f"[{name}]".encode()
+        for name in names
+        if len(value := os.getenv(name, "").strip())
+        >= (_DISTINCT_SECRET if looks_secret(name) else _DISTINCT)
+    }
+    values = b"|".join(map(re.escape, sorted(marks, key=len, reverse=True)))
+    return re.sub(values, lambda found: marks[found[0]], output) if marks else output
 
 
 def for_agent(inherited: Mapping[str, str] = os.environ) -> dict[str, str]:

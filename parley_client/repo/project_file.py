@@ -97,6 +97,18 @@ def parse(document: bytes, root: Path | None = None) -> ProjectFile:
     return found
 
 
+def command_table(table: dict[str, Any], at: Keys) -> Command:
+    """A command in the lane's policy: it has our form, and may have `pass_variables` of its own.
+
+    Raises ValueError, which tells the first mistake.
+    """
+    reader = _Reader(None)
+    found = reader.command(table, at, pass_variables=reader.list_of(reader.variable_name))
+    for keys, why in reader.mistakes:
+        raise ValueError(f"{_dotted(keys)} {why}")
+    return found
+
+
 def mistake(root: Path, keys: Keys, why: str) -> ParleyError:
     """For a value in HEAD's file that only a higher layer can judge."""
     return _located(_committed(root, "HEAD") or b"", [(keys, why)])
@@ -199,16 +211,16 @@ class _Reader:
             found[name] = self.command(item, (*at, name))
         return found
 
-    def command(self, value: object, at: Keys) -> Command:
+    def command(self, value: object, at: Keys, **more: Callable[[object, Keys], Any]) -> Command:
         if isinstance(value, str):
             return Command(self.text(value, at))
         if not isinstance(value, dict):
             self.refuse(at, "must be a command in quotes, or a table that has one")
             return Command("")
-        if not value.keys() - {"directory", "variables"}:  # An unknown key may be a slip for it.
+        if not value.keys() - {"directory", "variables", *more}:  # Another key may be a slip.
             self.refuse(at, "has no command")
         fields = self.table(
-            value, at, command=self.text, directory=self.directory, variables=self.variables
+            value, at, command=self.text, directory=self.directory, variables=self.variables, **more
         )
         return Command(fields.pop("command", ""), **fields)
 

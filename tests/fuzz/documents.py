@@ -117,7 +117,8 @@ def check_policy(data):
         assert found.require_reviewer or given["require_reviewer"] is False
         for name in filter(None, (found.main, found.remote, found.trailer)):
             assert name[0] != "-" and name.split() == [name]
-        assert all(map(commands.split, [*found.gate, *found.release_gate, *found.setup]))
+        every = [*found.gate, *found.release_gate, *found.setup]
+        assert all(commands.Command.of(each).argv for each in every)
 
 
 def check_config(data):
