@@ -136,7 +136,7 @@ def run(
     except ParleyError as error:
         if error.code != "filter_failed":  # That may be the commit's fault.
             raise
-        problem = _unprepared(error)
+        problem = unprepared(error)
     else:
         try:
             problem = work.prepare(commit) or work.gate(gate) or tampering(work.place, commit)
@@ -339,9 +339,9 @@ class _Worktree:
             )
         except ParleyError as error:
             self._stamp.unlink(missing_ok=True)
-            return _unprepared(error)
+            return unprepared(error)
         if failed:
-            return f"setup {_failure(failed)}"
+            return f"setup {failure(failed)}"
         if warm:
             return ""
         if self._setup and (problem := tampering(self.place, commit, "setup")):
@@ -368,7 +368,7 @@ def verify(checks: Checks, commands: Sequence[str | Command], checkout: Path) ->
         )
     except Unsound as error:
         return f"`{error.text}` could not start: {error}"
-    return _failure(failed) if failed else ""
+    return failure(failed) if failed else ""
 
 
 def tampering(place: Path, commit: str, who: str = "the gate") -> str:
@@ -383,11 +383,11 @@ def tampering(place: Path, commit: str, who: str = "the gate") -> str:
     return edited and f"{who} changed the tree: {edited}"
 
 
-def _unprepared(error: ParleyError) -> str:
+def unprepared(error: ParleyError) -> str:
     return f"its worktree could not be prepared: {error.message.removesuffix('.')}"
 
 
-def _failure(check: Check) -> str:
+def failure(check: Check) -> str:
     if check.started:
         return check.failure
     return f"`{check.text}` could not start" + (check.obstacle and f": {check.obstacle}")
