@@ -1,6 +1,7 @@
 """The queue's rules, with no I/O.
 
-1. A delivery is one exact tip of a branch. A new tip is a new delivery, with no verdict.
+1. A delivery is one exact tip of a branch. A new tip is a new delivery, with no verdict. It
+   outlives its branch.
 2. Its state changes only by a row of `_NEXT`. A branch has at most one open delivery.
 3. A verdict comes from a role that produced none of the branch's unlanded deliveries.
 4. Only a queued delivery is admitted, and then only with the review that the policy asks for.
@@ -123,6 +124,10 @@ class Delivery:
     scope: list[str] = attrs.Factory(list)
     """The paths that the producer says it changes."""
     outside_scope: list[str] = attrs.Factory(list)
+    kept: str | None = None
+    """The ref that keeps its tip, for as long as the lane needs that."""
+    requeued: bool = False
+    """It had landed, so what its branch has done since is other work."""
     held: str = ""
     """Why the last `land` had to leave it in the queue."""
     withdrawn: str = ""
@@ -187,7 +192,8 @@ def obstacle(delivery: Delivery, tip: str | None, require_reviewer: bool) -> str
     """What keeps a delivery from being admitted, given where its branch is now."""
     if delivery.state in ("rewoken", "rejected"):
         return f"a new submission from {delivery.producer}"
-    if tip != delivery.tip:
+    stands_alone = delivery.kept and (tip is None or delivery.requeued)
+    if tip != delivery.tip and not stands_alone:
         return f"a new submission, since the branch {'moved' if tip else 'is gone'}"
     if require_reviewer and not delivery.review:
         return "a review"

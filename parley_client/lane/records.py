@@ -27,7 +27,7 @@ import attrs
 
 from parley_client import Channel, record_formats
 from parley_client.errors import ParleyError, without_fix
-from parley_client.lane import location
+from parley_client.lane import kept_tips, location
 from parley_client.lane.queue import Delivery, Landing
 from parley_client.repo.git import common_dir
 from parley_client.store.folder import Folder
@@ -101,7 +101,7 @@ class Book:
     def latest(self, branch: str) -> Delivery | None:
         found = [each for each in self.deliveries if each.branch == branch]
         if not any(each.is_open for each in found):
-            found += self._retired(branch=branch)
+            found += reversed(self._retired(branch=branch))  # A requeued one has several lines.
         return max(found, key=lambda each: each.id, default=None)
 
     def require(self, branch: str) -> Delivery:
@@ -161,6 +161,7 @@ class Records:
 
     def save(self, book: Book) -> None:
         """Durably, under the lock. An unchanged book is left alone, so as not to stir `land`."""
+        kept_tips.update(self.root, book.deliveries)
         book.retire()
         data = record_formats.encode(attrs.asdict(book, filter=lambda field, _: field.init))
         if self.folder.read(self.file.name) != data:
@@ -276,4 +277,4 @@ def _due(deliveries: list[Delivery]) -> list[Delivery]:
     pushed = [each for each in landed if each.landing and each.landing.published]
     # These tell the next id, whether a push is owed, and whether the remote was rewound.
     needed = {each.id for each in (deliveries[-1], *landed[-1:], *pushed[-1:])}
-    return [each for each in ended[:-_KEPT] if each.id not in needed]
+    return [each for each in ended[:-_KEPT] if each.id not in needed and not each.kept]

@@ -8,7 +8,7 @@ checkout and git's own locks are mended before that, by `git.moves.recover`.
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from parley_client.lane import reservations
+from parley_client.lane import kept_tips, reservations
 from parley_client.lane.git import branches, merges
 from parley_client.lane.policy import Policy
 from parley_client.lane.records import Book, Records
@@ -32,6 +32,8 @@ def resolve_landings(records: Records, book: Book, policy: Policy) -> None:
         landing = delivery.landing
         if landing and merges.contains(records.root, policy.ref, landing.main):
             delivery.take("land")
+            if not policy.remote:
+                kept_tips.release(records.root, delivery)
             paths = branches.changed_paths(records.root, landing.base, delivery.tip)
             for role in delivery.producers:
                 reservations.release(records, role, paths)

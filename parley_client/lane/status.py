@@ -13,7 +13,7 @@ from parley_client.lane.records import Book, Records
 # Closed deliveries, shown for context.
 _RECENT = 10
 # The queue's own bookkeeping, which is no part of the promised shape.
-_PRIVATE = ("earlier_producers", "earlier_conflicts", "withdrawn")
+_PRIVATE = ("earlier_producers", "earlier_conflicts", "withdrawn", "requeued")
 
 
 def status(records: Records, policy: Policy, *, everything: bool = False) -> dict[str, Any]:
@@ -42,6 +42,7 @@ def describe(
         data = attrs.asdict(each, filter=lambda field, _: field.name not in _PRIVATE)
         if landing := data["landing"]:  # Only by a release of the very commit that main moved to.
             landing["release_verified"] = landing["main"] in verified
+            landing["requires_combined_gate"] = False  # No path ever calls for a fuller gate.
         found.append(data | {"waits_for": _waits_for(records, book, each, tips, policy)})
     return found
 

@@ -8,7 +8,8 @@ from parley_client.cli.lane.queue import mention_kept, records_here, show
 from parley_client.cli.output import OutputClosed
 from parley_client.cli.parser import Parser
 from parley_client.errors import ParleyError
-from parley_client.lane import landing
+from parley_client.lane import draining, policy
+from parley_client.lane.lander import Lander
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery
 from parley_client.lane.records import Records
@@ -20,20 +21,33 @@ _WENT_BACK = 3
 
 def declare_lane_land(parser: Parser) -> None:
     parser.flag("--watch", help="keep the lane, and land each delivery as it becomes ready")
+    parser.add(
+        "--gate-mode",
+        choices=("policy", "none"),
+        default="policy",
+        help="run the policy's gate (the default), or none if the policy allows that",
+    )
 
 
 def lane_land(run: Invocation) -> None:
     args, records = run.args, records_here()
     check_version(records.root)
+    ungated = args.gate_mode == "none"
+    if ungated and not policy.load(records.root).allow_ungated:
+        raise ParleyError(
+            "gate_required",
+            f'--gate-mode none needs "allow_ungated": true in {policy.FILE} on main. '
+            "To land with the gate, leave the flag out.",
+        )
     run.expect_to_wait("end" if args.watch else "go_on")
     with records.lane():
-        lander = landing.Lander(records, partial(_show, run, records), run.output.note)
+        lander = Lander(records, partial(_show, run, records), run.output.note, ungated=ungated)
         lander.judge.on_kept = partial(mention_kept, run)
         if args.watch:
             run.output.note("watching", f"Holding the lane. Its channel is {records.channel}.")
-            landing.keep_landing(lander, partial(_note, run))
+            draining.keep_landing(lander, partial(_note, run))
         try:
-            lander.drain()
+            draining.Drainer(lander).drain()
         except ParleyError as error:
             if not lander.went_back:
                 raise
