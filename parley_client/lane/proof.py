@@ -1,85 +1,80 @@
-"""A producer's proof: focused checks, which we run on its exact tip.
+"""A producer's proof: the checks that ran on its tip, and the scope that it says it kept to.
 
-Proof is evidence for the reviewer, and never takes the gate's place. A check comes only from the
-command line of whoever submits. Nothing runs one that it finds in the records.
+Proof is evidence for the reviewer, and never takes the gate's place. These are its rules, with no
+I/O. `proving` runs the checks.
 """
 
-import itertools
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Sequence
 
 from parley_client.errors import ParleyError
-from parley_client.lane import gate, unread
 from parley_client.lane.policy import Policy
-from parley_client.lane.queue import Proof
-from parley_client.lane.records import Records
-from parley_client.repo import project_file, worktrees
-from parley_client.repo.checks import Checks
-from parley_client.repo.commands import Command
-from parley_client.store.lock import Lock
+from parley_client.lane.queue import Delivery, Proof
+from parley_client.repo import patterns
+from parley_client.text.command_lines import Blank, command
+from parley_client.text.lists import named
+
+# Each is quoted in messages and prompts, and proof is meant to be focused.
+MOST_CHECKS, MOST_PATTERNS = 20, 200
 
 
-def run(
-    records: Records,
-    policy: Policy,
-    tip: str,
-    commands: Sequence[str],
-    on_kept: Callable[[list[str]], None],
-) -> list[Proof]:
-    """One that fails does not stop the others. No lock on the records is held meanwhile."""
-    project = project_file.read(records.root, policy.ref)
-    with _free_name(records) as name, unread.workplace(records, name, tip, on_kept) as place:
-        checks = unread.checks_in(place, policy, project)
-        checkout = next(iter(worktrees.listed(records.root)))
-        unfit = _prepare(checks, checkout, gate.set_up_of(policy.setup, project), tip)
-        found = []
-        for command in commands:
-            began, problem, status = time.monotonic(), unfit, None
-            if not unfit:
-                checks.ran.clear()
-                try:
-                    problem = gate.verify(checks, [command], checkout)
-                finally:
-                    worktrees.settle(checks.directory)
-                unfit = gate.tampering(checks.directory, tip, f"`{command}`")
-                problem = problem or unfit
-                status = checks.ran[-1].done.code if checks.ran else None
-            output = gate.log_of(checks.ran)
-            proof = Proof(
-                command=command,
-                tip=tip,
-                passed=not problem,
-                exit_status=status,
-                skips=None if unfit else gate.count_skips(output.decode(errors="replace")),
-                seconds=round(time.monotonic() - began, 3),
-                log=str(gate.store_log(records.directory, output)),
-                problem=problem,
-            )
-            found.append(proof)
+def check_scope(scope: Sequence[str]) -> None:
+    if len(scope) > MOST_PATTERNS:
+        raise ParleyError("usage", f"A scope has at most {MOST_PATTERNS} paths. Name directories.")
+    for each in scope:
+        if why := patterns.problem(each):
+            raise ParleyError("usage", f"The scope has {each[:80]!r}, which {why}.")
+
+
+def outside(scope: Sequence[str], paths: Sequence[str]) -> list[str]:
+    """A directory covers all within it. With no scope, nothing is outside."""
+    wide = [*scope, *(f"{each}/" for each in scope)]
+    return [path for path in paths if not patterns.covers(wide, path)] if scope else []
+
+
+def lacking(delivery: Delivery, rules: Policy) -> str | None:
+    """What `require_proof` makes it wait for."""
+    if not rules.require_proof:
+        return None
+    checks = [each for each in delivery.checks if each.tip == delivery.tip]
+    gaps = [each.problem for each in checks if not each.passed]
+    if not checks:
+        gaps.append("no check has run on this tip")
+    if not delivery.scope:
+        gaps.append("no scope is declared")
+    if delivery.outside_scope:
+        gaps.append("it goes outside its scope")
+    return f"proof from {delivery.producer} ({', and '.join(gaps)})" if gaps else None
+
+
+def holds_back(below: Delivery, above: Delivery, rules: Policy) -> str | None:
+    """What `above` would wait for, if it were built on `below`: its scope leaves that work out."""
+    if below.id == above.id or below.tip == above.tip or not lacking(below, rules):
+        return None
+    if below.withdrawn > above.at:
+        return f"a new submission, since it builds on {below.branch}, which was withdrawn"
+    return f"the proof of {below.branch}, which it builds on" if below.is_open else None
+
+
+def way_to_give(delivery: Delivery) -> str:
+    scope = None if delivery.scope and not delivery.outside_scope else Blank("PATH")
+    return command(
+        "lane submit", delivery.branch, role=delivery.producer, check=Blank("CMD"), scope=scope
+    )
+
+
+def in_words(delivery: Delivery) -> list[str]:
+    """One clause for each thing that a reviewer should know. None, if no proof was given."""
+    found = [_outcome(each, delivery.tip) for each in delivery.checks]
+    if delivery.scope:
+        found.append(f"scope: {named(delivery.scope)}")
+    if delivery.outside_scope:
+        found.append(f"OUTSIDE its scope: {named(delivery.outside_scope)}")
     return found
 
 
-@contextmanager
-def _free_name(records: Records) -> Iterator[str]:
-    """The lowest, so that what a killed `submit` left is soon cleared up."""
-    for number in itertools.count(1):
-        lock = Lock(records.folder, f"check-{number}.lock")
-        if lock.acquire(0):
-            break
-    try:
-        yield f"check-{number}"
-    finally:
-        lock.release()
-
-
-def _prepare(checks: Checks, checkout: Path, setup: list[Command], tip: str) -> str:
-    """Why no check can run, or ""."""
-    try:
-        failed = unread.set_up(checks, checkout, setup)
-    except ParleyError as error:
-        return gate.unprepared(error)
-    if failed:
-        return f"setup {gate.failure(failed)}"
-    return gate.tampering(checks.directory, tip, "setup") if setup else ""
+def _outcome(check: Proof, tip: str) -> str:
+    if check.tip != tip:
+        return f"check `{check.command}` is void, since it ran on {check.tip[:12]}"
+    if not check.passed:
+        return f"check FAILED: {check.problem} (log: {check.log})"
+    return f"check `{check.command}` passed" + (f", {check.skips} skipped" if check.skips else "")
