@@ -1,5 +1,6 @@
 """`lane-policy.json`: what a landing must pass. It is read from main, never from a delivery."""
 
+import difflib
 import json
 import os
 import re
@@ -14,8 +15,7 @@ from parley_client.errors import Fix, Fixable, ParleyError
 from parley_client.lane.git import branches
 from parley_client.repo import commands, commits, environments, project_file, worktrees
 from parley_client.repo.commands import Command
-from parley_client.repo.git import git, line
-from parley_client.structuring import Mismatch, structure
+from parley_client.repo.git import git, line, names
 from parley_client.text.command_lines import Blank
 
 FILE = "lane-policy.json"
@@ -41,6 +41,7 @@ Publish = Literal["push", "pull-request"]
 ForgeName = Literal["github", "gitea", "forgejo"]
 _CHOICES = {"strategy": Strategy, "publish": Publish, "forge": ForgeName}
 _SWITCHES = ("require_lf", "merge", "require_proof", "allow_ungated")
+_OPTIONAL = ("remote", "trailer", "forge", "forge_url")
 _COMMAND_LISTS = ("gate", "release_gate", "setup")
 _FORGE_URL = re.compile(r"(?i)https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[\w.~%+-]+)*/?")
 
@@ -72,8 +73,15 @@ class Policy:
         return f"refs/heads/{self.main}"
 
     @property
+    def commands(self) -> list[Command]:
+        return [*map(Command.of, [*self.setup, *self.gate, *self.release_gate])]
+
+    @property
     def withheld(self) -> list[str]:
-        """The variables that no gate, set-up, check or reviewer gets, whatever is passed."""
+        """The variables that no gate or set-up gets, whatever is passed.
+
+        Where the lane pushes it uses no token, and a set-up may need one for a private registry.
+        """
         return environments.forge_tokens() if self.publish == "pull-request" else []
 
     def message(self, subject: str, body: str, source: str) -> str:
@@ -138,24 +146,32 @@ def _parse(data: bytes) -> tuple[Policy, set[str]]:
     if not isinstance(written, dict):
         raise _bad("it is not a JSON object")
     given = _folded(written)
-    if given.get("require_reviewer") is not False:  # What cannot be read is no leave to skip it.
-        given["require_reviewer"] = True
-    for key, choices in _CHOICES.items():
-        if key in given and (key, given[key]) != ("forge", None):
-            given[key] = _choice(key, given[key], get_args(choices))
-    for key in _SWITCHES:
-        if not isinstance(given.get(key, False), bool):
-            raise _bad(f'"{key}" must be true or false, with no quotes')
-    lists: dict[str, Any] = {key: _commands(key, given.pop(key, [])) for key in _COMMAND_LISTS}
-    try:
-        policy = attrs.evolve(structure(given, Policy), **lists)
-    except Mismatch as error:
-        raise _bad(str(error)) from None
-    for key, shape in _SHAPES.items():
-        if (value := getattr(policy, key)) is not None and not re.fullmatch(shape, value):
-            raise _bad(f"{value[:100]!r} cannot be the name of the {key}")
+    policy = Policy(**{key: _value(key, value) for key, value in given.items()})
     _check_publishing(policy)
     return policy, set(given)
+
+
+def _value(key: str, value: object) -> Any:
+    if key not in (known := attrs.fields_dict(Policy)):
+        near = difflib.get_close_matches(key[:80], known, n=1)
+        hint = f'you may mean "{near[0]}"' if near else f"the keys are {', '.join(known)}"
+        raise _bad(f"{json.dumps(key[:80])} is not a known key: {hint}")
+    if key == "require_reviewer":  # What cannot be read is no leave to skip it.
+        return value is not False
+    if value is None and key in _OPTIONAL:
+        return None
+    if key in _CHOICES:
+        return _choice(key, value, get_args(_CHOICES[key]))
+    if key in _COMMAND_LISTS:
+        return _commands(key, value)
+    if key in _SWITCHES:
+        if not isinstance(value, bool):
+            raise _bad(f'"{key}" must be true or false, with no quotes')
+    elif not isinstance(value, str):
+        raise _bad(f'"{key}" must be text in quotes')
+    elif key in _SHAPES and not re.fullmatch(_SHAPES[key], value):
+        raise _bad(f"{value[:100]!r} cannot be the name of the {key}")
+    return value
 
 
 def _folded(written: dict[str, Any]) -> dict[str, Any]:
@@ -208,6 +224,13 @@ def _check_publishing(policy: Policy) -> None:
         )
     if policy.publish == "pull-request" and not policy.remote:
         raise _bad('pull requests need a remote, but "remote" is null')
+    passed = (name for each in policy.commands for name in each.pass_variables)
+    token = next(filter(environments.is_forge_token, passed), None)
+    if token and policy.publish == "pull-request":
+        raise _bad(
+            f"it passes {token}, but with pull requests no command gets a forge's token. Give the "
+            "command a token that cannot merge, under another name"
+        )
     if policy.publish == "push" and not policy.merge:  # It would land what was meant to wait.
         raise _bad('"merge": false needs "publish": "pull-request"')
 
@@ -238,10 +261,17 @@ def init(top: Path, gate: list[str]) -> Policy:
         fix = Fix("Name the command that main must pass:", {"gate": Blank("CMD")})
         raise Fixable("usage", "There is no gate.", fix)
     remote = "origin" if "origin" in remotes(top) else None
-    data = Policy(main=_guess_main(top), remote=remote, gate=[*gate]).text().encode()
+    first = Policy(_guess_main(top), remote, gate=[*gate], require_lf=not _has_crlf(top))
+    data = first.text().encode()
     written = parse(data)
     (top / FILE).write_bytes(data)
     return written
+
+
+def _has_crlf(top: Path) -> bool:
+    """As git stores a file, or for a new one, as it was saved."""
+    listed = names(git(top, "ls-files", "-z", "--eol", "-co", "--exclude-standard"))
+    return any(re.match(r"i/( +w/)?(crlf|mixed) ", each) for each in listed)
 
 
 def _guess_main(top: Path) -> str:

@@ -21,11 +21,11 @@ _INJECTING = re.compile(
     r"|DOTNET_STARTUP_HOOKS"
 )
 _PASSWORD_IN_URL = re.compile(r"://[^/\s]+@")
-_FORGE_TOKENS = (
-    *("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"),
-    *("GITEA_TOKEN", "FORGEJO_TOKEN"),
+_FORGE_TOKEN = re.compile(
+    r"(GH|GITHUB|GITEA|FORGEJO|CODEBERG|GITLAB)_"
+    r"((ENTERPRISE|SERVER|API|AUTH|(PERSONAL_)?ACCESS)_)?(TOKEN|PAT)"
 )
-# A shorter value turns up in other text by chance. For a secret we accept more of that.
+# A shorter value turns up in other text by chance. For a passed secret we accept more of that.
 _DISTINCT, _DISTINCT_SECRET = 8, 4
 
 # A harness's home may be its session's address too, but it is also where the login is kept.
@@ -73,23 +73,32 @@ def looks_secret(name: str) -> bool:
     return bool(_SENSITIVE.search(name.upper()) or _PASSWORD_IN_URL.search(os.getenv(name, "")))
 
 
+def is_forge_token(name: str) -> bool:
+    return bool(_FORGE_TOKEN.fullmatch(name.upper()))
+
+
 def forge_tokens() -> list[str]:
-    """The variables for a forge's token, and any other of ours that holds the same token."""
-    tokens = [token for name in _FORGE_TOKENS if len(token := os.getenv(name, "")) >= _DISTINCT]
+    """Our variables for a forge's token, and any other that holds the same token."""
+    names = [*filter(is_forge_token, os.environ)]
+    tokens = [token for name in names if len(token := os.environ[name].strip()) >= _DISTINCT]
     copies = (name for name, value in os.environ.items() if any(each in value for each in tokens))
-    return list(dict.fromkeys([*_FORGE_TOKENS, *copies]))
+    return list(dict.fromkeys([*names, *copies]))
 
 
-def masked(output: bytes, names: Collection[str]) -> bytes:
-    """With `[NAME]` wherever a command printed the value of one of these variables."""
+def masked(output: bytes, passed: Collection[str] = ()) -> bytes:
+    """With `[NAME]` for the value of each variable that is passed, or that looks secret."""
     marks = {
         os.fsencode(value): f"[{name}]".encode()
-        for name in names
+        for name in [*filter(looks_secret, os.environ), *passed]
         if len(value := os.getenv(name, "").strip())
-        >= (_DISTINCT_SECRET if looks_secret(name) else _DISTINCT)
+        >= (_DISTINCT_SECRET if name in passed and looks_secret(name) else _DISTINCT)
     }
     values = b"|".join(map(re.escape, sorted(marks, key=len, reverse=True)))
     return re.sub(values, lambda found: marks[found[0]], output) if marks else output
+
+
+def masked_text(text: str, passed: Collection[str] = ()) -> str:
+    return masked(text.encode(errors="backslashreplace"), passed).decode(errors="replace")
 
 
 def for_agent(inherited: Mapping[str, str] = os.environ) -> dict[str, str]:

@@ -84,7 +84,7 @@ def test_init_writes_a_policy_to_commit_and_keeps_an_existing_one(repo):
         "setup": [],
         "require_reviewer": True,
         "trailer": "Provenance",
-        "require_lf": False,
+        "require_lf": True,
     }
     assert repo.refusal("status")["code"] == "no_policy"
     assert repo.refusal("init", "--gate", "true")["code"] == "policy_exists"
