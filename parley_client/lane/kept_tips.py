@@ -19,7 +19,7 @@ def update(root: Path, deliveries: list[Delivery]) -> None:
     for each in deliveries:
         landing = each.landing
         if each.is_open:
-            _keep(root, each)
+            keep(root, each)
         elif each.kept and not (landing and not landing.published):
             if landing or _is_held_elsewhere(root, each):
                 release(root, each)
@@ -56,17 +56,15 @@ def restore(root: Path, delivery: Delivery) -> None:
         git(root, "update-ref", f"refs/heads/{delivery.branch}", delivery.tip, "")
 
 
-def _keep(root: Path, delivery: Delivery) -> None:
+def keep(root: Path, delivery: Delivery) -> None:
     # With the tip, since ids start again when someone moves the records away.
     ref = f"refs/parley/submitted/{delivery.id}-{delivery.tip[:12]}"
     if delivery.kept == ref:
         return
     try:
         git(root, "update-ref", "--no-deref", ref, delivery.tip)
-    except (
-        ParleyError
-    ):  # The work is gone already, or the ref is locked. The next save tries again.
-        return
+    except ParleyError:
+        return  # The work is gone already, or the ref is locked. The next save tries again.
     release(root, delivery)  # A reviewer's commits are on top of the earlier tip.
     delivery.kept = ref
 

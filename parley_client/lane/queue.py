@@ -19,7 +19,7 @@ State = Literal[
     "queued", "landing", "landed", "rewoken", "respun", "rejected", "cancelled", "replaced"
 ]
 Event = Literal[
-    "approve", "reject", "begin", "abandon", "land", "rewake", "respin", "cancel", "replace"
+    "approve", "reject", "begin", "abandon", "land", "requeue", "rewake", "respin", "cancel", "replace"
 ]
 Verdict = Literal["approve", "changed", "reject"]
 
@@ -42,7 +42,7 @@ _NEXT: dict[State, dict[Event, State]] = {
         "cancel": "cancelled",
         "replace": "replaced",
     },
-    "landed": {},
+    "landed": {"requeue": "queued"},  # Only while the remote lacks it.
     "respun": {},
     "cancelled": {},
     "replaced": {},
@@ -129,7 +129,7 @@ class Delivery:
     requeued: bool = False
     """It had landed, so what its branch has done since is other work."""
     held: str = ""
-    """Why the last `land` had to leave it in the queue."""
+    """Why the last `land` had to leave it in the queue, or the remote's refusal of its push."""
     withdrawn: str = ""
     """When it was cancelled, replaced or respun."""
     earlier_producers: list[str] = attrs.Factory(list)
@@ -138,7 +138,7 @@ class Delivery:
 
     @property
     def is_open(self) -> bool:
-        return bool(_NEXT[self.state])
+        return self.state != "landed" and bool(_NEXT[self.state])
 
     @property
     def producers(self) -> list[str]:

@@ -63,6 +63,15 @@ class Announcement:
     """A role, or None for everyone."""
 
 
+@attrs.frozen
+class Retreat:
+    """A move of main from `old` back to `new`, which drops the landings of these deliveries."""
+
+    old: str
+    new: str
+    deliveries: list[int]
+
+
 @attrs.define
 class Book:
     deliveries: list[Delivery]
@@ -73,6 +82,8 @@ class Book:
     """The lane's own gated merges of main with the remote."""
     retired_until: str = ""
     """The latest time at which a retired delivery was withdrawn."""
+    retreat: Retreat | None = None
+    """Stored just before main moves. After a kill, git tells whether it took place."""
     folder: Folder = attrs.field(init=False)
 
     def _retired(self, **having: str | int) -> list[Delivery]:

@@ -1,17 +1,20 @@
-"""Recovery from a `land` that was killed while it moved main.
+"""Recovery from a `land` or a `requeue` that was killed while it moved main.
 
 A landing is stored, as `landing`, before main moves. Only git knows whether main then got there, so
-whoever next edits the queue asks it, and finishes the landing or puts the delivery back. The
-checkout and git's own locks are mended before that, by `git.moves.recover`.
+whoever next edits the queue asks it, and finishes the landing or puts the delivery back. A retreat
+is resolved likewise. The checkout and git's own locks are mended before that, by
+`git.moves.recover`.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from parley_client.lane import kept_tips, reservations
-from parley_client.lane.git import branches, merges
+from parley_client.lane.git import branches, merges, moves
 from parley_client.lane.policy import Policy
+from parley_client.lane.queue import Delivery
 from parley_client.lane.records import Book, Records
+from parley_client.text.lists import named
 
 
 @contextmanager
@@ -26,6 +29,7 @@ def recovered(records: Records, policy: Policy) -> Iterator[Book]:
 
 def resolve_landings(records: Records, book: Book, policy: Policy) -> None:
     """The caller holds the lock."""
+    _resolve_retreat(records, book, policy)
     if not (begun := [each for each in book.deliveries if each.state == "landing"]):
         return
     for delivery in begun:
@@ -45,3 +49,28 @@ def resolve_landings(records: Records, book: Book, policy: Policy) -> None:
             delivery.take("abandon")
             delivery.landing = None
     records.save(book)
+
+
+def _resolve_retreat(records: Records, book: Book, policy: Policy) -> None:
+    if not (retreat := book.retreat):
+        return
+    if moves.happened(records.root, policy.main, retreat.old, retreat.new):
+        taken = [book.get(id) for id in retreat.deliveries]
+        for delivery in taken:
+            if book.require(delivery.branch).id != delivery.id:  # It has been submitted again.
+                delivery.branch = _free_name(records, book, delivery)
+            delivery.take("requeue")
+            delivery.landing, delivery.held, delivery.requeued = None, "", True
+        book.tell(
+            f"{policy.remote} never got the landing of {named([each.branch for each in taken])}. "
+            f"That is back in the queue, and {policy.main} is back at {retreat.new[:12]}."
+        )
+    book.retreat = None
+    records.save(book)
+
+
+def _free_name(records: Records, book: Book, delivery: Delivery) -> str:
+    name, taken = f"{delivery.branch}-{delivery.id}", branches.tips(records.root)
+    while name in taken or book.latest(name):
+        name += f"-{delivery.id}"
+    return name

@@ -95,13 +95,23 @@ def check(root: Path, state: Path, main: str, old: str, new: str) -> None:
             (state / _JOURNAL).unlink()
 
 
-def move(root: Path, state: Path, main: str, old: str, new: str, tips: Mapping[str, str]) -> bool:
+def move(
+    root: Path,
+    state: Path,
+    main: str,
+    old: str,
+    new: str,
+    tips: Mapping[str, str],
+    *,
+    back: bool = False,
+) -> bool:
     """False if main is no longer at `old`, or a branch in `tips` is no longer at its commit.
 
-    Raises Blocked if the checkout is in the way. In both cases nothing has changed.
+    Raises Blocked if the checkout is in the way. In both cases nothing has changed. Only with
+    `back` may main lose commits.
     """
     recover(root, state)
-    if not merges.contains(root, new, old):
+    if not (back or merges.contains(root, new, old)):
         raise ParleyError("git_failed", f"Moving {main} to {new} would drop commits.")
     expected = {main: old, **tips}
     if not _still(root, expected):
@@ -127,8 +137,16 @@ def move(root: Path, state: Path, main: str, old: str, new: str, tips: Mapping[s
 
 
 def recover(root: Path, state: Path) -> None:
-    """Tidy up after a killed `move`. Whether main contains its commit then says if it landed."""
+    """Tidy up after a killed `move`."""
     _tidy_up(root, state, killed=True)
+
+
+def happened(root: Path, main: str, old: str, new: str) -> bool:
+    """Whether a move took place, though main may have got further commits since."""
+    ref = f"refs/heads/{main}"
+    if not merges.contains(root, ref, new):
+        return False
+    return merges.contains(root, new, old) or not merges.contains(root, ref, old)
 
 
 def _tidy_up(root: Path, state: Path, *, killed: bool) -> None:
@@ -144,7 +162,7 @@ def _tidy_up(root: Path, state: Path, *, killed: bool) -> None:
         _unlock(place or root, refs, new)
     if place and (killed or old != new):
         with _held(place) as files:
-            if not merges.contains(root, f"refs/heads/{main}", new) and old != new:
+            if old != new and not happened(root, main, old, new):
                 files.retreat(old, new)
     (state / _JOURNAL).unlink()
 
