@@ -125,6 +125,11 @@ class Server:
             with error:
                 raise Refused(error.code, error.read().decode()) from None
 
+    def token(self, user, scopes):
+        """One that may do less than those in `tokens`."""
+        which = ["--username", user, "--token-name", self.new_name(), "--scopes", scopes]
+        return self._run("admin", "user", "generate-access-token", "--raw", *which).split()[-1]
+
     def new_name(self):
         return f"project{next(self._numbers)}"
 
@@ -171,6 +176,10 @@ class Hosted:
     def url(self, by="teammate", name=None):
         address = self.server.url.replace("//", f"//{by}:{self.server.tokens[by]}@")
         return f"{address}/{name or self.name}.git"
+
+    def fork(self, by):
+        """Returns the fork's name."""
+        return self.api("POST", "/forks", {}, by=by)["full_name"]
 
     def tip(self, branch="main"):
         """Empty if there is no such branch."""

@@ -8,14 +8,15 @@ import subprocess
 from tests.real.install import CACHE
 
 _PROGRAMS = ("gitea=1.25.5", "gh=2.102.0")
-_DESCRIPTION = "@octokit/openapi@24.0.0"
+_DESCRIPTIONS = ("@octokit/openapi@24.0.0", "@octokit/graphql-schema@16.0.0")
 
-_DIRECTORY = CACHE / re.sub(r"[=@/]+", "-", "-".join(["forge", *_PROGRAMS]) + _DESCRIPTION)
+_DIRECTORY = CACHE / re.sub(r"[-=@/]+", "-", "-".join(["forge", *_PROGRAMS, *_DESCRIPTIONS]))
 GITEA = _DIRECTORY / "conda/bin/gitea"
 GH = _DIRECTORY / "bin/gh"
 """Alone in its directory, for PATH."""
 OPENAPI = _DIRECTORY / "node_modules/@octokit/openapi/generated/api.github.com.json"
 """GitHub's own description of its REST API."""
+GRAPHQL_SCHEMA = _DIRECTORY / "node_modules/@octokit/graphql-schema/schema.graphql"
 
 
 def install():
@@ -32,7 +33,7 @@ def install():
         subprocess.run([*create, *source, *_PROGRAMS], check=True)
         options = ["--no-audit", "--no-fund", "--ignore-scripts", "--loglevel=error"]
         npm = ["npm", "install", "--prefix", _DIRECTORY, "--prefer-offline", *options]
-        subprocess.run([*npm, _DESCRIPTION], check=True)
+        subprocess.run([*npm, *_DESCRIPTIONS], check=True)
         GH.symlink_to("../conda/bin/gh")
 
 
