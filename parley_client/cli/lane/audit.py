@@ -2,7 +2,7 @@
 
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.lane.queue import records_here
-from parley_client.lane import audit, policy
+from parley_client.lane import audit, hooks, policy
 from parley_client.repo.git import check_version
 from parley_client.text.escaping import field
 
@@ -10,7 +10,8 @@ from parley_client.text.escaping import field
 def lane_audit(run: Invocation) -> None:
     records = records_here()
     check_version(records.root)
-    found = audit.look(records, policy.load(records.root))
+    rules = policy.load(records.root)
+    found, lapses = audit.look(records, rules), hooks.lapses(records.root, rules)
     main = found["main"]
     sections = {
         "Branches": [f"{each['state']:<12}{each['name']}" for each in found["branches"]],
@@ -25,9 +26,10 @@ def lane_audit(run: Invocation) -> None:
         f"Landings that {main} has lost": found["lost"],
     }
     lines = [f"{main} is at {found['tip'][:12]}. {_agreement(found['remote'])}"]
+    lines += [field(hooks.warning(each)) for each in lapses]
     for title, rows in sections.items():
         lines += [f"{title}:" if rows else f"{title}: none", *(f"  {field(r)}" for r in rows)]
-    run.output.result(found, "\n".join(lines))
+    run.output.result({**found, "hooks": lapses}, "\n".join(lines))
 
 
 def _agreement(remote: audit.Remote | None) -> str:
