@@ -116,7 +116,7 @@ class GitHubSite:
             "disablePullRequestAutoMerge": self._disable_auto_merge,
         }
 
-    def _repository(self, owner, name):
+    def _repository(self, owner, name, followRenames):
         if f"{owner}/{name}" not in self.names:
             raise No("NOT_FOUND", f"Could not resolve to a Repository named '{owner}/{name}'.")
 

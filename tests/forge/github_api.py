@@ -32,7 +32,9 @@ class No(Exception):
 
 def _with_null(schema):
     """OpenAPI 3.0 says `nullable` where JSON Schema has a type."""
-    return {"anyOf": [{"type": "null"}, schema]} if schema.get("nullable") is True else schema
+    if schema.get("nullable") is True and "type" in schema:
+        schema["type"] = [schema["type"], "null"]
+    return schema
 
 
 @functools.cache
@@ -78,7 +80,7 @@ def _resolve(source, info, **arguments):
 class Server(UnixStreamServer):
     """`site` has `root()` for GraphQL, and for REST a method named for each operation's id.
 
-    Such a method returns a status and a body. A dictionary is laid over the operation's example.
+    Such a method returns a status and a body. Required keys that it leaves out are filled in.
     """
 
     def __init__(self, path, site):
@@ -186,8 +188,7 @@ class _Rest:
                 headers["Link"] = f'<https://api.github.com/list?page={page + 1}>; rel="next"'
             body = body[(page - 1) * PAGE : page * PAGE]
         elif status < 300:
-            example = self._follow(next(iter(content["examples"].values())))["value"]
-            body = example | body
+            body = self._least(content["schema"]) | body
         self._check(body, content["schema"])
         return status, headers, body
 
@@ -195,6 +196,19 @@ class _Rest:
         if "$ref" not in part:
             return part
         return functools.reduce(dict.get, part["$ref"].split("/")[1:], self.description)
+
+    def _least(self, schema):
+        """The smallest value that fits."""
+        schema = self._follow(schema)
+        if "enum" in schema:
+            return schema["enum"][0]
+        if schema.get("nullable"):
+            return None
+        if choices := schema.get("anyOf") or schema.get("oneOf"):
+            return self._least(choices[0])
+        if schema["type"] == "object":
+            return {k: self._least(schema["properties"][k]) for k in schema.get("required", [])}
+        return {"string": "", "integer": 0, "boolean": False, "array": []}[schema["type"]]
 
     def _check(self, value, schema):
         whole = schema | {"components": self.description["components"]}

@@ -236,7 +236,7 @@ def test_a_forbidden_strategy_names_those_allowed(connect):
         ({"merge", "rebase"}, [{"type": "required_linear_history"}], "rebase"),
         ({"merge", "squash"}, [review_rule(allowed_merge_methods=["squash", "rebase"])], "squash"),
     ]:
-        error = failure(merge, forge, pull, "merge")
+        error = failure(merge, GitHub(site.host, site.name), pull, "merge")
         assert (error.code, error.message.rpartition(": ")[2]) == ("forge_failed", left)
 
 

@@ -131,7 +131,6 @@ class GitHub:
         return standing if found["headRefOid"] == pull.head else Standing(mergeable=None)
 
     def merge(self, pull: Pull, head: str, strategy: Strategy, message: str) -> Merging:
-        self._known_rules.clear()
         rules = self._rules(pull.base)
         found, standing = self._look(pull.number, head, rules)
         if settled := _settled(found, head):
