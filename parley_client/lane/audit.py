@@ -4,9 +4,6 @@ Every look that fails raises, so an empty list means that there is nothing to li
 """
 
 import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TypedDict
 
@@ -16,7 +13,7 @@ from parley_client.lane.policy import FILE, Policy
 from parley_client.lane.records import Records
 from parley_client.repo import worktrees
 from parley_client.repo.differences import work_in
-from parley_client.repo.git import common_dir, git, line
+from parley_client.repo.git import git, line
 
 
 class Branch(TypedDict):
@@ -86,7 +83,7 @@ def _lines(root: Path, *arguments: str) -> list[str]:
 
 def _branches(root: Path, policy: Policy, main: str, history: set[str]) -> list[Branch]:
     found = []
-    with _borrowing(root) as scratch:
+    with merges.borrowing(root) as scratch:
         for name, tip in branches.tips(root).items():
             if name == policy.main:
                 continue
@@ -98,22 +95,6 @@ def _branches(root: Path, policy: Policy, main: str, history: set[str]) -> list[
                 state = "pending"
             found.append(Branch(name=name, tip=tip, state=state))
     return found
-
-
-@contextmanager
-def _borrowing(root: Path) -> Iterator[Path]:
-    """A repository that reads this one's objects and settings, since a trial merge writes."""
-    common = common_dir(root)
-    hashing = line(git(root, "rev-parse", "--show-object-format"))
-    with tempfile.TemporaryDirectory(prefix="parley-") as directory:
-        scratch = Path(directory)
-        git(scratch, "init", "--template=", f"--object-format={hashing}")
-        git(scratch, "config", "include.path", str(common / "config"))
-        (scratch / ".git/objects/info/alternates").write_bytes(os.fsencode(common / "objects"))
-        for name in ("shallow", "info"):
-            if (common / name).exists():
-                (scratch / ".git" / name).symlink_to(common / name)
-        yield scratch
 
 
 def _worktrees(root: Path, history: set[str]) -> list[Worktree]:

@@ -1,4 +1,4 @@
-"""A batch: the deliveries that may land, their merges on one base, and how many are green."""
+"""A batch: the deliveries that may land, their commits on one base, and how many are green."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -6,24 +6,38 @@ from pathlib import Path
 import attrs
 
 from parley_client.errors import ParleyError
-from parley_client.lane import policy, queue, setbacks
-from parley_client.lane.git import branches, merges
+from parley_client.lane import policy, queue, setbacks, unlanded
+from parley_client.lane.git import branches, linear, merges
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Setback
-from parley_client.lane.records import Book
-from parley_client.repo import project_file
+from parley_client.lane.records import Book, Records
+from parley_client.lane.unlanded import Work
+from parley_client.repo import commits, project_file
 from parley_client.text.lists import named
 
 
 @attrs.frozen
 class Merge:
-    """One delivery's place in a batch: `commit` is its merge with `base`."""
+    """One delivery's place in a batch: `commit` is `base` with its work, by the strategy."""
 
     delivery: Delivery
     base: str
     commit: str
     ends_batch: bool = False
     """It changes the policy, under which those behind it must then be judged."""
+
+
+@attrs.frozen
+class Proposal:
+    """What a pull request offers, and what the forge should make of it."""
+
+    merge: Merge
+    """Its commit is the one to gate. If that is its base, there is nothing left to land."""
+    tree: str
+    head: str
+    """The tip; or a copy of its own commits on the base, if the forge would misread the tip."""
+    message: str
+    """For the forge's merge or squash."""
 
 
 def admitted(root: Path, book: Book, tips: Mapping[str, str], rules: Policy) -> list[Delivery]:
@@ -36,7 +50,21 @@ def admitted(root: Path, book: Book, tips: Mapping[str, str], rules: Policy) -> 
         and not queue.obstacle(each, tips.get(each.branch), strict)
         and not prerequisite(root, book, each, rules)
     ]
-    return sorted(ready, key=lambda each: queue.ready_since(each, strict))
+    ready.sort(key=lambda each: queue.ready_since(each, strict))
+    return ready if rules.strategy == "merge" else _lower_first(root, ready, rules)
+
+
+def _lower_first(root: Path, ready: list[Delivery], rules: Policy) -> list[Delivery]:
+    """Or the work of a stack's lower branch would land under the name of the upper one."""
+    if len(ready) < 2:
+        return ready
+    held = {each.id: branches.commits(root, rules.ref, each.tip) for each in ready}
+    ordered: dict[int, Delivery] = {}
+    for delivery in ready:
+        stack = [each for each in ready if each.tip in held[delivery.id]] or [delivery]
+        for each in sorted(stack, key=lambda each: len(held[each.id])):
+            ordered.setdefault(each.id, each)
+    return list(ordered.values())
 
 
 def prerequisite(root: Path, book: Book, delivery: Delivery, rules: Policy) -> str | None:
@@ -47,6 +75,8 @@ def prerequisite(root: Path, book: Book, delivery: Delivery, rules: Policy) -> s
         if (why := queue.holds_back(each, delivery, rules.require_reviewer))
     }
     own = branches.commits(root, rules.ref, delivery.tip) if reasons else set()
+    if own & reasons.keys():  # Only then is the closer look worth its time.
+        own = set(unlanded.of(root, book, rules.ref, delivery.tip).commits)
     return next((why for tip, why in reasons.items() if tip in own), None)
 
 
@@ -56,10 +86,13 @@ def chain(
     """A setback is the first delivery's. A later one that does not fit is left for another batch,
     since what it met may never land."""
     batch: list[Merge] = []
+    landed = unlanded.landings(Records(root).read().everything())
     for delivery in deliveries:
-        merge = _merge(root, batch[-1].commit if batch else base, delivery, rules)
+        work = unlanded.work(root, batch[-1].commit if batch else base, delivery.tip, landed)
+        merge = _merge(root, work, delivery, rules)
         if isinstance(merge, Merge):
             batch.append(merge)
+            landed[delivery.tip] = merge.commit
             if merge.ends_batch:
                 break
         elif not batch:
@@ -67,18 +100,58 @@ def chain(
     return batch
 
 
-def _merge(root: Path, base: str, delivery: Delivery, rules: Policy) -> Merge | Setback:
-    tip = delivery.tip
-    if merges.contains(root, base, tip):
-        return Merge(delivery, base, base)
-    body = f"Produced by {delivery.producer}, {queue.acceptance(delivery)}."
-    merged = merges.merge(root, base, tip, rules.merge_message(delivery.branch, body))
+def propose(
+    root: Path, book: Book, base: str, delivery: Delivery, rules: Policy
+) -> Proposal | Setback:
+    """For a pull request against `base`. A head that is not the tip has a new id each time."""
+    work = unlanded.of(root, book, base, delivery.tip)
+    merge = _merge(root, work, delivery, rules)
+    if isinstance(merge, Setback):
+        return merge
+    tree = merges.tree_of(root, merge.commit)
+    if merge.commit == base:
+        return Proposal(merge, tree, delivery.tip, "")
+    originals = linear.read(root, work.commits)
+    if rules.strategy == "rebase" and (work.has_landed_part or any(o.is_merge for o in originals)):
+        head = merge.commit
+    elif work.has_landed_part:
+        with merges.merging(root, base) as merger:
+            head = linear.rebase(merger, originals, work.beneath, tree, rules.trailer)
+    else:
+        head = delivery.tip
+    return Proposal(merge, tree, head, _message(originals, delivery, rules))
+
+
+def _message(originals: list[linear.Original], delivery: Delivery, rules: Policy) -> str:
+    made = f"by {delivery.producer}, {queue.acceptance(delivery)}."
+    if rules.strategy == "merge":
+        return rules.merge_message(delivery.branch, f"Produced {made}")
+    note = f"Squashed from '{delivery.branch}', produced {made}"
+    return linear.squashed_message(originals, note, rules.trailer)
+
+
+def _build(root: Path, work: Work, delivery: Delivery, rules: Policy) -> str | merges.Conflict:
+    with merges.merging(root, work.base) as merger:
+        tree = merger.tree(work.tip, work.beneath)
+        if isinstance(tree, merges.Conflict):
+            return tree
+        if rules.strategy == "merge":
+            return commits.commit(root, tree, [work.base, work.tip], _message([], delivery, rules))
+        originals = linear.read(root, work.commits)
+        if rules.strategy == "rebase":
+            return linear.rebase(merger, originals, work.beneath, tree, rules.trailer)
+        return linear.squash(root, work.base, originals, tree, _message(originals, delivery, rules))
+
+
+def _merge(root: Path, work: Work, delivery: Delivery, rules: Policy) -> Merge | Setback:
+    base = work.base
+    merged = _build(root, work, delivery, rules) if work.commits else base
     if isinstance(merged, merges.Conflict):
         why = f"conflict in {named(merged.paths)}" if merged.paths else "it cannot merge"
         return Setback("conflict", why, base, merged.evidence, merged.paths)
-    problems = setbacks.unmet_requirements(
-        root, base, tip, merged, trailer=rules.trailer, require_lf=rules.require_lf
-    )
+    if merged == base:
+        return Merge(delivery, base, base)
+    problems = setbacks.unmet_requirements(root, work, merged, rules)
     try:
         after = policy.at(root, merged)
     except ParleyError as error:

@@ -26,17 +26,18 @@ def commits(root: Path, base: str, tip: str) -> set[str]:
 
 def changed_paths(root: Path, base: str, tip: str) -> list[str]:
     """What `tip` changed since it left `base`."""
-    return [change.path for change in changes(root, _fork(root, base, tip), tip)]
+    return [change.path for change in changes(root, fork(root, base, tip), tip)]
 
 
-def diff(root: Path, base: str, tip: str, paths: list[str]) -> str:
-    patch = git(root, *PATCH, _fork(root, base, tip), tip, "--", *paths)
-    rest = f"\n[The rest: git diff {base}...{tip}]" if len(patch) > _LONGEST_DIFF else ""
+def diff(root: Path, old: str, new: str, paths: list[str]) -> str:
+    patch = git(root, *PATCH, old, new, "--", *paths)
+    rest = f"\n[The rest: git diff {old} {new}]" if len(patch) > _LONGEST_DIFF else ""
     return patch[:_LONGEST_DIFF].decode(errors="replace").rstrip("\n") + rest
 
 
-def _fork(root: Path, base: str, tip: str) -> str:
-    return line(git(root, "merge-base", base, tip, ok=(0, 1))) or base
+def fork(root: Path, base: str, tip: str, *beneath: str) -> str:
+    """Where `tip` left `base`, if the commits `beneath` were ancestors of `base`."""
+    return line(git(root, "merge-base", tip, base, *beneath, ok=(0, 1))) or base
 
 
 def archive(root: Path, branch: str, tip: str) -> str:

@@ -2,6 +2,8 @@
 
 import os
 import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import attrs
@@ -9,10 +11,17 @@ import attrs
 from parley_client.errors import ParleyError
 from parley_client.repo.commits import commit
 from parley_client.repo.differences import PATCH, changes
-from parley_client.repo.git import git, git_dir, line, names
+from parley_client.repo.git import common_dir, git, git_dir, line, names
 
 # Enough to see what kind of conflict it is; the producer's own merge shows the rest.
 _EVIDENCE = 4000
+# For a commit that only steers a merge. It is the same each time, and never reaches a branch.
+# git walks history by date, so it is dated after its parents.
+_NOBODY = {
+    f"GIT_{who}_{what}": value
+    for who in ("AUTHOR", "COMMITTER")
+    for what, value in {"NAME": "parley", "EMAIL": "", "DATE": "@4000000000 +0000"}.items()
+}
 
 
 @attrs.frozen
@@ -23,6 +32,17 @@ class Conflict:
 
 def tree_of(root: Path, commit: str) -> str:
     return line(git(root, "rev-parse", "--verify", f"{commit}^{{tree}}"))
+
+
+def commit_of(root: Path, revision: str) -> str:
+    return line(git(root, "rev-parse", "--verify", f"{revision}^{{commit}}"))
+
+
+def newest(root: Path, commits: list[str]) -> list[str]:
+    """Those that are no ancestors of the others."""
+    if len(commits) < 2:
+        return commits
+    return line(git(root, "merge-base", "--independent", *commits)).split()
 
 
 def exists(root: Path, commit: str) -> bool:
@@ -40,27 +60,70 @@ def merge(root: Path, base: str, delivered: str, text: str) -> str | Conflict:
     return tree if isinstance(tree, Conflict) else commit(root, tree, [base, delivered], text)
 
 
-def probe(root: Path, base: str, delivered: str) -> str | Conflict:
-    """The merged tree. It is the same from whichever worktree it is asked for."""
-    if not git(root, "merge-base", base, delivered, ok=(0, 1)):
-        return Conflict([], "The branch shares no history with main.")
+def probe(root: Path, base: str, delivered: str, beneath: Sequence[str] = ()) -> str | Conflict:
+    """The merged tree, if the commits `beneath` were ancestors of `base`."""
+    with merging(root, base) as merger:
+        return merger.tree(delivered, beneath)
+
+
+@attrs.frozen
+class Merger:
+    """Merges by one base's rules, with the same result from whichever worktree it is asked."""
+
+    root: Path
+    base: str
+    _place: Path
+    _env: dict[str, str]
+
+    def tree(self, delivered: str, beneath: Sequence[str] = (), onto: str = "") -> str | Conflict:
+        """`onto` is a tree to take in place of the base's own."""
+        root, ours = self.root, self.base
+        if beneath or onto:
+            # Before 2.40, git takes a merge's base from history alone. So give it that history.
+            parents = [word for each in (ours, *beneath) for word in ("-p", each)]
+            ours = line(git(root, "commit-tree", *parents, onto or f"{ours}^{{tree}}", env=_NOBODY))
+        if not git(root, "merge-base", ours, delivered, ok=(0, 1)):
+            return Conflict([], "The branch shares no history with main.")
+        asked = ("merge-tree", "--write-tree", "--name-only", "-z", ours, delivered)
+        index = self._place.with_name("index")
+        answer = names(git(self._place, *asked, env=self._env, index=index, ok=(0, 1)))
+        if not answer:
+            raise ParleyError("git_failed", f"git could not merge {delivered} into {self.base}.")
+        tree, *rest = answer
+        if not rest:
+            return tree
+        paths = rest[: rest.index("")] if "" in rest else rest
+        said = "".join(each for each in rest if each.startswith("CONFLICT") and each[-1] == "\n")
+        marked = git(root, *PATCH, ours, tree, "--", *paths[:20]) if paths else b""
+        evidence = (os.fsencode(said) + marked).decode(errors="replace")
+        return Conflict(paths, evidence.replace(ours, self.base)[:_EVIDENCE])
+
+
+@contextmanager
+def merging(root: Path, base: str) -> Iterator[Merger]:
     # git takes merge rules from the files around it. Only the base's own may have a say.
     with tempfile.TemporaryDirectory(prefix="parley-") as directory:
         place = Path(directory, "tree")
         place.mkdir()
         _copy_attributes(root, base, place)
         env = {"GIT_DIR": str(git_dir(root)), "GIT_WORK_TREE": str(place)}
-        asked = ("merge-tree", "--write-tree", "--name-only", "-z", base, delivered)
-        answer = names(git(place, *asked, env=env, index=Path(directory, "index"), ok=(0, 1)))
-    if not answer:
-        raise ParleyError("git_failed", f"git could not merge {delivered} into {base}.")
-    tree, *rest = answer
-    if not rest:
-        return tree
-    paths = rest[: rest.index("")] if "" in rest else rest
-    said = "".join(field for field in rest if field.startswith("CONFLICT") and field[-1] == "\n")
-    marked = git(root, *PATCH, base, tree, "--", *paths[:20]) if paths else b""
-    return Conflict(paths, (os.fsencode(said) + marked).decode(errors="replace")[:_EVIDENCE])
+        yield Merger(root, base, place, env)
+
+
+@contextmanager
+def borrowing(root: Path) -> Iterator[Path]:
+    """A repository that reads this one's objects and settings, since a trial merge writes."""
+    common = common_dir(root)
+    hashing = line(git(root, "rev-parse", "--show-object-format"))
+    with tempfile.TemporaryDirectory(prefix="parley-") as directory:
+        scratch = Path(directory)
+        git(scratch, "init", "--template=", f"--object-format={hashing}")
+        git(scratch, "config", "include.path", str(common / "config"))
+        (scratch / ".git/objects/info/alternates").write_bytes(os.fsencode(common / "objects"))
+        for name in ("shallow", "info"):
+            if (common / name).exists():
+                (scratch / ".git" / name).symlink_to(common / name)
+        yield scratch
 
 
 def _copy_attributes(root: Path, base: str, place: Path) -> None:
