@@ -6,7 +6,7 @@ from pathlib import Path
 import attrs
 
 from parley_client.errors import ParleyError
-from parley_client.lane import policy, queue, setbacks, unlanded
+from parley_client.lane import policy, proof, queue, setbacks, unlanded
 from parley_client.lane.git import branches, linear, merges
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Setback
@@ -68,11 +68,17 @@ def _lower_first(root: Path, ready: list[Delivery], rules: Policy) -> list[Deliv
 
 
 def prerequisite(root: Path, book: Book, delivery: Delivery, rules: Policy) -> str | None:
-    """What it waits for, if work that may not land would land along with it."""
+    """What it waits for, if it lacks proof, or work that may not land would land along with it."""
+    if lacking := proof.lacking(delivery, rules):
+        return lacking
+    strict = rules.require_reviewer
     reasons = {
         each.tip: why
         for each in book.since(delivery.at)
-        if (why := queue.holds_back(each, delivery, rules.require_reviewer))
+        if (
+            why := queue.holds_back(each, delivery, strict)
+            or proof.holds_back(each, delivery, rules)
+        )
     }
     own = branches.commits(root, rules.ref, delivery.tip) if reasons else set()
     if own & reasons.keys():  # Only then is the closer look worth its time.
@@ -130,41 +136,57 @@ def _message(originals: list[linear.Original], delivery: Delivery, rules: Policy
     return linear.squashed_message(originals, note, rules.trailer)
 
 
-def _build(root: Path, work: Work, delivery: Delivery, rules: Policy) -> str | merges.Conflict:
-    with merges.merging(root, work.base) as merger:
-        tree = merger.tree(work.tip, work.beneath)
-        if isinstance(tree, merges.Conflict):
-            return tree
-        if rules.strategy == "merge":
-            return commits.commit(root, tree, [work.base, work.tip], _message([], delivery, rules))
-        originals = linear.read(root, work.commits)
-        if rules.strategy == "rebase":
-            return linear.rebase(merger, originals, work.beneath, tree, rules.trailer)
-        return linear.squash(root, work.base, originals, tree, _message(originals, delivery, rules))
+def foreseen(root: Path, book: Book, base: str, delivery: Delivery, rules: Policy) -> list[Setback]:
+    """All that it would go back for before a gate. This makes no commit of the user's."""
+    work = unlanded.of(root, book, base, delivery.tip)
+    if not work.commits:
+        return []
+    return _setbacks(root, work, merges.probe(root, base, work.tip, work.beneath), rules)
 
 
 def _merge(root: Path, work: Work, delivery: Delivery, rules: Policy) -> Merge | Setback:
     base = work.base
-    merged = _build(root, work, delivery, rules) if work.commits else base
-    if isinstance(merged, merges.Conflict):
-        why = f"conflict in {named(merged.paths)}" if merged.paths else "it cannot merge"
-        return Setback("conflict", why, base, merged.evidence, merged.paths)
-    if merged == base:
+    if not work.commits:
         return Merge(delivery, base, base)
-    problems = setbacks.unmet_requirements(root, work, merged, rules)
-    try:
-        after = policy.at(root, merged)
-    except ParleyError as error:
-        return Setback("check", f"it breaks {policy.FILE}", base, error.message)
-    try:
-        project_file.read(root, merged)
-    except ParleyError as error:
-        return Setback("check", f"it breaks {project_file.FILE}", base, error.message)
-    if after is None or after.main != rules.main:
-        problems.append(f"It removes {policy.FILE}, or names another main in it.")
+    with merges.merging(root, base) as merger:
+        tree = merger.tree(work.tip, work.beneath)
+        if found := _setbacks(root, work, tree, rules):
+            return found[0]
+        assert isinstance(tree, str)
+        originals = [] if rules.strategy == "merge" else linear.read(root, work.commits)
+        if rules.strategy == "rebase":
+            commit = linear.rebase(merger, originals, work.beneath, tree, rules.trailer)
+        elif rules.strategy == "squash":
+            commit = linear.squash(
+                root, base, originals, tree, _message(originals, delivery, rules)
+            )
+        else:
+            commit = commits.commit(root, tree, [base, work.tip], _message([], delivery, rules))
+    return Merge(delivery, base, commit, ends_batch=policy.at(root, tree) != rules)
+
+
+def _setbacks(root: Path, work: Work, tree: str | merges.Conflict, rules: Policy) -> list[Setback]:
+    """`tree` is the base's with the work."""
+    base, found = work.base, []
+    problems = setbacks.trailer_problems(root, work, rules)
+    if isinstance(tree, merges.Conflict):
+        why = f"conflict in {named(tree.paths)}" if tree.paths else "it cannot merge"
+        found.append(Setback("conflict", why, base, tree.evidence, tree.paths))
+    else:
+        problems += setbacks.file_problems(root, base, tree, rules)
+        try:
+            after = policy.at(root, tree)
+            if after is None or after.main != rules.main:
+                problems.append(f"It removes {policy.FILE}, or names another main in it.")
+        except ParleyError as error:
+            found.append(Setback("check", f"it breaks {policy.FILE}", base, error.message))
+        try:
+            project_file.read(root, tree)
+        except ParleyError as error:
+            found.append(Setback("check", f"it breaks {project_file.FILE}", base, error.message))
     if problems:
-        return Setback("check", " ".join(problems).removesuffix("."), base)
-    return Merge(delivery, base, merged, ends_batch=after != rules)
+        found.append(Setback("check", " ".join(problems).removesuffix("."), base))
+    return found
 
 
 def longest_green(size: int, passes: Callable[[int, int], bool]) -> int:

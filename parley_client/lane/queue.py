@@ -19,7 +19,16 @@ State = Literal[
     "queued", "landing", "landed", "rewoken", "respun", "rejected", "cancelled", "replaced"
 ]
 Event = Literal[
-    "approve", "reject", "begin", "abandon", "land", "requeue", "rewake", "respin", "cancel", "replace"
+    "approve",
+    "reject",
+    "begin",
+    "abandon",
+    "land",
+    "requeue",
+    "rewake",
+    "respin",
+    "cancel",
+    "replace",
 ]
 Verdict = Literal["approve", "changed", "reject"]
 

@@ -114,31 +114,31 @@ def _brief(root: Path, delivery: Delivery, setback: Setback, work: Work) -> str:
     return "\n".join(head + [f"\n{title}:\n{text}" for title, text in sections.items() if text])
 
 
-def unmet_requirements(root: Path, work: Work, merged: str, rules: Policy) -> list[str]:
-    """Why the work goes back, if it does. `merged` is its base with it."""
-    found, trailer, changed = [], rules.trailer, changes(root, work.base, merged)
-    if bare := lacking_trailer(root, work, rules):
-        found.append(
-            f"These commits lack the {trailer} trailer: {named([each[:12] for each in bare])}. "
-            f"Add it with `git commit --amend --no-edit --trailer '{trailer}: WHO'`."
-        )
+def trailer_problems(root: Path, work: Work, rules: Policy) -> list[str]:
+    """Of the commits that would land. A squash or a rebase drops the branch's merges."""
+    if not (trailer := rules.trailer):
+        return []
+    options = [] if rules.strategy == "merge" else ["--no-merges"]
+    listed = without_trailer(root, trailer, *options, work.tip, f"^{work.base}")
+    if not (bare := [each[:12] for each in listed if each in work.commits]):
+        return []
+    return [
+        f"These commits lack the {trailer} trailer: {named(bare)}. "
+        f"Add it with `git commit --amend --no-edit --trailer '{trailer}: WHO'`."
+    ]
+
+
+def file_problems(root: Path, base: str, tree: str, rules: Policy) -> list[str]:
+    """Why main may not go from `base` to `tree`."""
+    found, changed = [], changes(root, base, tree)
     if rules.require_lf and (paths := _adding_crlf(root, changed)):
         found.append(f"It adds CRLF line endings to {named(paths)}. Save them with LF.")
-    if harmful := links.harmful(root, changed, merged):
+    if harmful := links.harmful(root, changed, tree):
         found.append(
             f"It adds a link that must not land: {named(harmful)}. Take the link out of the "
             "commits with `git rm --cached`, and ignore it with a rule that has no final slash."
         )
     return found
-
-
-def lacking_trailer(root: Path, work: Work, rules: Policy) -> list[str]:
-    """Among the commits that would land. A squash or a rebase drops the branch's merges."""
-    if not rules.trailer:
-        return []
-    options = [] if rules.strategy == "merge" else ["--no-merges"]
-    bare = without_trailer(root, rules.trailer, *options, work.tip, f"^{work.base}")
-    return [each for each in bare if each in work.commits]
 
 
 def without_trailer(root: Path, trailer: str, *revisions: str) -> list[str]:
@@ -147,10 +147,6 @@ def without_trailer(root: Path, trailer: str, *revisions: str) -> list[str]:
     asked = ("rev-list", "--no-commit-header", "--encoding=UTF-8", shape, *revisions, "--")
     rows = map(bytes.split, git(root, "-c", "trailer.separators=:", *asked).split(b"\n"))
     return [words[0].decode() for words in rows if len(words) == 1]
-
-
-def adding_crlf(root: Path, old: str, new: str) -> list[str]:
-    return _adding_crlf(root, changes(root, old, new))
 
 
 def _adding_crlf(root: Path, changed: list[Change]) -> list[str]:

@@ -51,6 +51,11 @@ def of(root: Path, book: Book, base: str, tip: str) -> Work:
     return work(root, base, tip, landings(book.everything()))
 
 
+def has_landed(root: Path, book: Book, base: str, tip: str) -> bool:
+    """Whether `base` has all the work of `tip`, under whatever ids."""
+    return merges.exists(root, tip) and not of(root, book, base, tip).commits
+
+
 def work(root: Path, base: str, tip: str, recorded: Landings) -> Work:
     """It writes nothing. A recorded landing counts only while `base` has it."""
     commits = line(git(root, *_OLDEST_FIRST, tip, f"^{base}", "--")).split()

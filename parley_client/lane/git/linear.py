@@ -110,6 +110,16 @@ def rebase(
     return head
 
 
+def replay(root: Path, base: str, commit: str) -> str | merges.Conflict:
+    """One commit's own change on `base`; or `base`, if that has the change already."""
+    [original] = read(root, [commit])
+    with merges.merging(root, base) as merger:
+        tree = merger.tree(commit, original.parents[:1])
+        if isinstance(tree, merges.Conflict):
+            return tree
+        return rebase(merger, [original], (), tree, None)
+
+
 def _told(originals: list[Original]) -> list[Original]:
     """A merge that only caught up with main has nothing to say about the work."""
     return [each for each in originals if not each.is_merge] or originals
