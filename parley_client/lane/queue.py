@@ -83,7 +83,7 @@ class Proof:
 
 @attrs.define
 class Setback:
-    kind: Literal["conflict", "gate", "check", "coordinator"]
+    kind: Literal["conflict", "gate", "check", "coordinator", "forge"]
     why: str
     base: str
     """Main at the time."""
