@@ -142,7 +142,8 @@ def run(
             problem = work.prepare(commit) or work.gate(gate) or tampering(work.place, commit)
         finally:
             work.settle()
-    output = environments.masked(work.log, passed_to(every, project))
+    passed = passed_to(every, project)
+    output = environments.masked(work.log, passed)
     log = store_log(state, output)
     return Receipt(
         commit=commit,
@@ -154,7 +155,7 @@ def run(
         log=str(log),
         log_sha256=log.stem,
         seconds=round(time.monotonic() - began, 3),
-        problem=problem,
+        problem=environments.masked_text(problem, passed),
         excerpt=excerpt(output) if problem else "",
     )
 
@@ -162,11 +163,17 @@ def run(
 def _require_variables(commands: list[Command], withheld: Sequence[str]) -> None:
     """Tests that lack a variable fail, or worse, skip themselves."""
     for each in commands:
-        if unset := [n for n in each.pass_variables if n not in os.environ and n not in withheld]:
+        if unset := [name for name in each.pass_variables if name not in os.environ]:
             raise ParleyError(
                 "missing_variable",
                 f"{FILE} passes {named(unset)} to {each.text!r}, but the lane was started without "
                 "that. Set it, and start the lane again.",
+            )
+        if tokens := [name for name in each.pass_variables if name in withheld]:
+            raise ParleyError(
+                "missing_variable",
+                f"{FILE} passes {tokens[0]} to {each.text!r}, but it holds the forge's token, "
+                "which no command gets. Give it another value, and start the lane again.",
             )
 
 
@@ -177,30 +184,32 @@ def passed_to(commands: Sequence[str | Command], project: ProjectFile) -> list[s
 
 
 def advice(root: Path, rules: Policy, red: Receipt) -> str:
-    """What to do about a red main. It may well pass in the user's shell, which has more."""
-    failed = [each for each in rules.gate if red.problem.startswith(f"`{Command.of(each).text}`")]
+    """What to do about a red main."""
+    hint = variable_hint(root, rules, red.problem, red.excerpt)
+    return f"{hint} Otherwise, submit a fix." if hint else "Submit a fix."
+
+
+def variable_hint(root: Path, rules: Policy, problem: str, output: str) -> str:
+    """A red gate may well pass in the user's shell, which has more variables."""
+    every = map(Command.of, [*rules.gate, *rules.release_gate])
+    if not (failed := [each for each in every if problem.startswith(f"`{each.text}`")]):
+        return ""
     passed = passed_to(failed, project_file.read(root, rules.ref))
-    given = (os.environ.keys() & passed) - {*rules.withheld}
-    given.update(name for each in failed for name in Command.of(each).variables)
-    mentioned = {*_VARIABLE.findall(red.excerpt), *(os.environ.keys() & red.excerpt.split())}
-    unset = [name for name in passed if name not in os.environ]
-    lacking = sorted(name for name in mentioned - given if environments.looks_secret(name))
-    if not failed:
-        hint = ""
-    elif tokens := [name for name in (*lacking, *passed) if name in rules.withheld]:
-        hint = f"It may need {tokens[0]}, but with pull requests no gate gets a forge's token."
-    elif unset:
-        hint = f"It may need {named(unset)}, which the lane was started without."
-    elif suspects := lacking or sorted(
-        filter(environments.looks_secret, os.environ.keys() - given)
-    ):
-        hint = (
-            f"If it passes in your shell, it may need {named(suspects)}: a command gets a variable "
-            f'that looks secret only if its "pass_variables" in {FILE} names it.'
+    given = {*passed, *(name for each in failed for name in each.variables)}
+    mentioned = {*_VARIABLE.findall(output), *(os.environ.keys() & re.findall(r"\w+", output))}
+    lacking = sorted(filter(environments.looks_secret, mentioned - given))
+    withheld = rules.withheld
+    if tokens := [name for name in (*lacking, *passed) if name in withheld]:
+        return f"It may need {tokens[0]}, but with pull requests no gate gets a forge's token."
+    if unset := [name for name in passed if name not in os.environ]:
+        return f"It may need {named(unset)}, which the lane was started without."
+    kept_back = filter(environments.looks_secret, os.environ.keys() - given - {*withheld})
+    if suspects := lacking or sorted(kept_back):
+        return (
+            f"It may need {named(suspects)}: a command gets a variable that looks secret only if "
+            f'its "pass_variables" in {FILE} names it.'
         )
-    else:
-        hint = ""
-    return f"Submit a fix. {hint}".strip()
+    return ""
 
 
 def log_of(checks: Sequence[Check]) -> bytes:

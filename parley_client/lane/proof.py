@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from parley_client.errors import ParleyError
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Proof
-from parley_client.repo import patterns
+from parley_client.repo import commands, patterns
 from parley_client.text.command_lines import Blank, command
 from parley_client.text.lists import named
 
@@ -17,7 +17,11 @@ from parley_client.text.lists import named
 MOST_CHECKS, MOST_PATTERNS = 20, 200
 
 
-def check_scope(scope: Sequence[str]) -> None:
+def check_given(checks: Sequence[str], scope: Sequence[str]) -> None:
+    if len(checks) > MOST_CHECKS:
+        raise ParleyError("usage", f"Give at most {MOST_CHECKS} checks. Put more in a script.")
+    for each in checks:
+        commands.split(each)
     if len(scope) > MOST_PATTERNS:
         raise ParleyError("usage", f"A scope has at most {MOST_PATTERNS} paths. Name directories.")
     for each in scope:
@@ -29,6 +33,13 @@ def outside(scope: Sequence[str], paths: Sequence[str]) -> list[str]:
     """A directory covers all within it. With no scope, nothing is outside."""
     wide = [*scope, *(f"{each}/" for each in scope)]
     return [path for path in paths if not patterns.covers(wide, path)] if scope else []
+
+
+def hand_on(earlier: Delivery, later: Delivery) -> None:
+    """The scope goes with the work, and a check only with its tip."""
+    if earlier.state not in ("landed", "respun"):
+        later.scope = earlier.scope
+        later.checks = [each for each in earlier.checks if each.tip == later.tip]
 
 
 def lacking(delivery: Delivery, rules: Policy) -> str | None:
@@ -62,13 +73,19 @@ def way_to_give(delivery: Delivery) -> str:
     )
 
 
-def in_words(delivery: Delivery) -> list[str]:
-    """One clause for each thing that a reviewer should know. None, if no proof was given."""
-    found = [_outcome(each, delivery.tip) for each in delivery.checks]
-    if delivery.scope:
-        found.append(f"scope: {named(delivery.scope)}")
-    if delivery.outside_scope:
-        found.append(f"OUTSIDE its scope: {named(delivery.outside_scope)}")
+def summary(delivery: Delivery) -> list[str]:
+    return in_words(delivery.tip, delivery.checks, delivery.scope, delivery.outside_scope)
+
+
+def in_words(
+    tip: str, checks: Sequence[Proof], scope: Sequence[str], outside_scope: Sequence[str]
+) -> list[str]:
+    """One clause for each thing that a reviewer should know."""
+    found = [_outcome(each, tip) for each in checks]
+    if scope:
+        found.append(f"scope: {named(scope, MOST_PATTERNS)}")
+    if outside_scope:
+        found.append(f"OUTSIDE its scope: {named(outside_scope)}")
     return found
 
 

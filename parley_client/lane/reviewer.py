@@ -1,12 +1,11 @@
 """One reviewer agent as a second implementer: it may improve a delivery, and answers once.
 
 It works in a worktree of its own, where a sandbox may not let it commit, so we do. Nobody has read
-the branch yet, so the project file's copies and passed variables reach neither it nor its set-up.
+the branch yet, so no copy, passed variable or forge's token reaches it or its set-up.
 """
 
 import re
 import shlex
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -15,7 +14,7 @@ from pathlib import Path
 from parley_client.agents import calls, choice, fences
 from parley_client.errors import ParleyError
 from parley_client.harnesses.one_shot import Question, one_line
-from parley_client.lane import gate, queue, submissions
+from parley_client.lane import gate, kept_tips, proof, queue, submissions, workplaces
 from parley_client.lane.git import branches, moves
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Verdict
@@ -24,9 +23,8 @@ from parley_client.lane.recovery import recovered
 from parley_client.repo import (
     commits,
     decrypting,
-    places,
+    environments,
     preparation,
-    process_trees,
     project_file,
     signals,
     worktrees,
@@ -35,14 +33,11 @@ from parley_client.repo.checks import Checks
 from parley_client.repo.commands import Command
 from parley_client.repo.differences import changes
 from parley_client.repo.git import common_dir, git, git_dir, line
-from parley_client.repo.project_file import ProjectFile
 from parley_client.repo.snapshots import WorkTree
 from parley_client.store.lock import Lock
 from parley_client.store.names import check_name
 
 ROLE = "auto-reviewer"
-# As long as the board gives an agent.
-_TIMEOUT = 1800
 _ANSWER = re.compile(
     r"[\s*`]*(?:nothing required[\s*`.]*|(changed|reject)[*`]*:[\s*`]*(\S.*))", re.I | re.S
 )
@@ -55,6 +50,10 @@ push or deploy. You answer once, and your whole last message is one of:
 nothing required
 changed: WHAT YOU CHANGED, AND WHY
 reject: WHY IT CANNOT BE FIXED HERE"""
+_PROOF = (
+    "The checks that the producer chose and the lane ran, and the scope that it declared. "
+    "Judge whether the checks test the change, and whether any change outside the scope belongs"
+)
 
 
 def review(
@@ -79,16 +78,18 @@ def review(
     delivery = _reviewable(records, policy, branch, check_name("role", role))
     _introduce(chosen, note)
     on_branch: list[str] = []
+    withheld = [*gate.passed_to(policy.commands, project), *environments.forge_tokens()]
     with _workplace(records, delivery, on_branch, on_kept) as place:
         work = WorkTree(place / "tree", place / "cache")
         checkout = next(iter(worktrees.listed(records.root)))
-        before = _prepare(work, checkout, gate.set_up_of(policy.setup, project), project, place)
+        before = _prepare(work, checkout, gate.set_up_of(policy.setup, project), withheld, place)
         programs = [Command.of(text).argv[0] for text in policy.gate]
         variables = signals.run(
-            partial(preparation.variables, checkout, work.root, programs, project.pass_variables)
+            partial(preparation.variables, checkout, work.root, programs, withheld)
         )
         prompt = _prompt(records.root, policy, delivery)
         answer = _ask(chosen, records.root, prompt, place, variables, note)
+        answer = environments.masked_text(answer, withheld)
         after = work.snapshot(fresh=True).tree
         verdict, text = _read(answer[: submissions.LONGEST_TEXT])
         tip, kept = delivery.tip, ""
@@ -153,47 +154,25 @@ def _no_verdict(why: str) -> ParleyError:
 def _workplace(
     records: Records, delivery: Delivery, known: list[str], on_kept: Callable[[list[str]], None]
 ) -> Iterator[Path]:
-    """Its place is fixed, so that the next review clears up after one that was killed.
-
-    `known` are the trees that, by the end, need no keeping.
-    """
-    place = places.prepared("reviews") / f"{records.channel}-{delivery.id}"
     lock = Lock(records.folder, f"review-{delivery.id}.lock")
     if not lock.acquire(0):
         raise ParleyError("busy", f"An agent is already reviewing {delivery.branch}.")
-
-    def clear(place: Path) -> None:
-        process_trees.end_recorded(place / "processes")
-        moves.recover(records.root, place)
-        if kept := worktrees.remove(records.root, place / "tree", known=known):
-            on_kept(kept)
-        shutil.rmtree(place)
-
+    name, tip = str(delivery.id), delivery.tip
     try:
-        for left in (places.usual("reviews") / place.name, place):
-            if left.exists():
-                clear(left)
-        (place / "processes").mkdir(parents=True)
-        try:
-            tip = delivery.tip
-            worktrees.create(records.root, place / "tree", head=tip, tree=tip, unread=True)
+        with workplaces.made(records, name, tip, on_kept, known=known, unread=True) as place:
             yield place
-        finally:
-            clear(place)
     finally:
         lock.release()
 
 
 def _prepare(
-    work: WorkTree, checkout: Path, setup: list[Command], project: ProjectFile, place: Path
+    work: WorkTree, checkout: Path, setup: list[Command], withheld: list[str], place: Path
 ) -> str:
     """Returns the tree that the reviewer starts from."""
     before = work.snapshot().tree
-
-    def withhold(env: dict[str, str]) -> dict[str, str]:
-        return {name: value for name, value in env.items() if name not in project.pass_variables}
-
-    checks = Checks(work.root, _TIMEOUT, place / "processes", scratch=place, adapt=withhold)
+    checks = Checks(
+        work.root, workplaces.TIMEOUT, place / "processes", scratch=place, withheld=withheld
+    )
     try:
         failed = signals.run(
             partial(preparation.prepare, checks, checkout=checkout, setup=setup, unread=True)
@@ -217,6 +196,7 @@ def _prompt(root: Path, policy: Policy, delivery: Delivery) -> str:
         fences.block("Branch", delivery.branch),
         fences.block("Brief", delivery.brief or "None was given: go by the commit messages."),
         fences.block("The producer's report", delivery.report),
+        fences.block(_PROOF, "\n".join(proof.summary(delivery))),
         fences.block("The gate that it must pass to land", "\n".join(map(str, policy.gate))),
     )
     return "\n\n".join(filter(None, parts)) + "\n"
@@ -235,7 +215,7 @@ def _ask(
         calls.ask,
         chosen.agent,
         Question(prompt, chosen.model, place / "tree", writes=True, guarded=guarded),
-        timeout=_TIMEOUT,
+        timeout=workplaces.TIMEOUT,
         records=place / "processes",
         # Or running the tests would leave files that pass for its edits.
         variables={**variables, "PYTHONDONTWRITEBYTECODE": "1"},
@@ -249,6 +229,7 @@ def _ask(
 
 def _advance(records: Records, place: Path, delivery: Delivery, commit: str) -> None:
     """Where the branch is checked out its files move too, or the next commit would undo this."""
+    kept_tips.restore(records.root, delivery)
     try:
         if moves.move(records.root, place, delivery.branch, delivery.tip, commit, {}):
             return

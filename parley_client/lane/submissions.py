@@ -3,14 +3,16 @@
 Each leaves its announcements in the outbox: follow it with `records.announce`.
 """
 
+from collections.abc import Sequence
+
 import attrs
 
 from parley_client.errors import Fix, Fixable, ParleyError
-from parley_client.lane import batches, queue, reservations, setbacks
+from parley_client.lane import batches, forecast, kept_tips, proof, queue, reservations, setbacks
 from parley_client.lane.git import branches, merges
 from parley_client.lane.policy import Policy
-from parley_client.lane.queue import Delivery, Review, Setback, Verdict
-from parley_client.lane.records import ROLE, Records, now
+from parley_client.lane.queue import Delivery, Proof, Review, Setback, Verdict
+from parley_client.lane.records import ROLE, Book, Records, now
 from parley_client.lane.recovery import recovered
 from parley_client.lane.reservations import Reservation
 from parley_client.store.names import check_name
@@ -42,35 +44,102 @@ class Adoption:
     review_counts: bool
 
 
-def submit(
-    records: Records, policy: Policy, branch: str, role: str, *, brief: str = "", report: str = ""
-) -> tuple[Delivery, list[Reservation]]:
-    """Also returns other roles' reservations on what it changes. Safe to repeat."""
-    _check(role, brief, report)
-    if branch == policy.main:
-        raise ParleyError("usage", f"Submit a branch of your own: only the lane moves {branch}.")
+def tip_to_check(
+    records: Records, policy: Policy, branch: str, role: str, *texts: str
+) -> str | None:
+    """Refuses, before a check is run, what `submit` would. None if that tip has landed."""
+    _check(role, *texts)
     with recovered(records, policy) as book:
-        tip, earlier = _tip(records, branch), book.latest(branch)
-        if merges.contains(records.root, policy.ref, tip):
-            if earlier and (earlier.state, earlier.tip) == ("landed", tip):
-                return earlier, []
-            raise ParleyError(
-                "nothing_to_land", f"{branch} has no commit that {policy.main} lacks. Commit first."
-            )
+        tip, earlier = _to_submit(records, book, policy, branch)
+        if earlier and (earlier.state, earlier.tip) == ("landed", tip):
+            return None
+        reservations.check(records, role, branches.changed_paths(records.root, policy.ref, tip))
+        if earlier:  # On a copy, since nothing is replaced yet.
+            queue.succeed(attrs.evolve(earlier), Delivery(0, branch, tip, role, now()))
+    return tip
+
+
+def submit(
+    records: Records,
+    policy: Policy,
+    branch: str,
+    role: str,
+    *,
+    brief: str = "",
+    report: str = "",
+    checks: Sequence[Proof] = (),
+    scope: Sequence[str] = (),
+) -> tuple[Delivery, list[Reservation]]:
+    """Also returns other roles' reservations on what it changes. Safe to repeat.
+
+    `checks` and `scope`, where given, take the place of earlier ones.
+    """
+    _check(role, brief, report)
+    with recovered(records, policy) as book:
+        tip, earlier = _to_submit(records, book, policy, branch)
+        if any(each.tip != tip for each in checks):
+            raise ParleyError("tip_moved", f"{branch} moved while its checks ran. Submit it again.")
+        if earlier and (earlier.state, earlier.tip) == ("landed", tip):
+            return earlier, []
         paths = branches.changed_paths(records.root, policy.ref, tip)
         met = reservations.check(records, role, paths)
         if earlier and (earlier.state, earlier.tip) == ("queued", tip):
             earlier.brief, earlier.report = brief or earlier.brief, report or earlier.report
             if batches.prerequisite(records.root, book, earlier, policy):
                 earlier.at = now()  # It is meant, even with what was withdrawn beneath it.
+            if _take_proof(records, book, earlier, policy, checks, scope):
+                earlier.at = now()  # Which a watching `land` notices.
+                book.tell(_submitted(earlier, policy, f"{role} gave proof of"))
             return earlier, met
         delivery = Delivery(book.next_id(), branch, tip, role, now(), brief, report)
         if earlier:
             queue.succeed(earlier, delivery)
+            proof.hand_on(earlier, delivery)
+        _take_proof(records, book, delivery, policy, checks, scope)
         book.deliveries.append(delivery)
-        waits = queue.obstacle(delivery, tip, policy.require_reviewer) or "the lane"
-        book.tell(f"{role} submitted {branch} at {tip[:12]}. It waits for {waits}.")
+        book.tell(_submitted(delivery, policy, f"{role} submitted"))
     return delivery, met
+
+
+def _to_submit(
+    records: Records, book: Book, policy: Policy, branch: str
+) -> tuple[str, Delivery | None]:
+    """The branch's tip, and its latest delivery."""
+    if branch == policy.main:
+        raise ParleyError("usage", f"Submit a branch of your own: only the lane moves {branch}.")
+    earlier = book.latest(branch)
+    tip = _tip(records, branch, earlier)
+    has_landed = earlier and (earlier.state, earlier.tip) == ("landed", tip)
+    if not has_landed and merges.contains(records.root, policy.ref, tip):
+        raise ParleyError(
+            "nothing_to_land", f"{branch} has no commit that {policy.main} lacks. Commit first."
+        )
+    return tip, earlier
+
+
+def _take_proof(
+    records: Records,
+    book: Book,
+    delivery: Delivery,
+    policy: Policy,
+    checks: Sequence[Proof] = (),
+    scope: Sequence[str] = (),
+) -> bool:
+    """Whether anything is new."""
+    before = delivery.checks, delivery.scope, delivery.outside_scope
+    delivery.checks, delivery.scope = [*checks] or delivery.checks, [*scope] or delivery.scope
+    if delivery.scope:
+        paths = forecast.own_paths(records.root, book, delivery, policy)
+        delivery.outside_scope = proof.outside(delivery.scope, paths)
+    return before != (delivery.checks, delivery.scope, delivery.outside_scope)
+
+
+def _submitted(delivery: Delivery, policy: Policy, act: str) -> str:
+    waits = proof.lacking(delivery, policy) or queue.obstacle(
+        delivery, delivery.tip, policy.require_reviewer
+    )
+    head = f"{act} {delivery.branch} at {delivery.tip[:12]}. It waits for {waits or 'the lane'}."
+    return "\n- ".join([head, *proof.summary(delivery)])
 
 
 def review(
@@ -89,7 +158,8 @@ def review(
         fix = Fix("Say what or why:", {verdict: Blank("TEXT")})
         raise Fixable("usage", "The verdict has no text.", fix)
     with recovered(records, policy) as book:
-        delivery, tip = book.require(branch), _tip(records, branch)
+        delivery = book.require(branch)
+        tip = _tip_under_review(records, delivery, verdict)
         given = Review(role, verdict, tip, text, now())
         if delivery.review == given and delivery.is_open:
             return delivery
@@ -107,7 +177,17 @@ def review(
         queue.judge(delivery, given)
         done = {"approve": "approved", "changed": "changed and approved", "reject": "rejected"}
         told = f"{role} {done[verdict]} {branch} at {tip[:12]}" + (f": {text}" if text else ".")
-        book.tell(told, delivery.producer if verdict == "reject" else None)
+        if verdict == "reject":
+            way = kept_tips.way_to(records.root, delivery)
+            book.tell(f"{told}\n{way}" if way else told, delivery.producer)
+        else:
+            book.tell(told)
+        if verdict == "changed":
+            _take_proof(records, book, delivery, policy)
+            if waits := proof.lacking(delivery, policy):
+                way = proof.way_to_give(delivery)
+                asked = f"{role} added to {branch}, so it waits for {waits}. Give that with: {way}"
+                book.tell(asked, delivery.producer)
     return delivery
 
 
@@ -150,10 +230,19 @@ def adopt(records: Records, policy: Policy, branch: str, role: str, work: Review
     return Adoption(delivery, reserved, review_counts)
 
 
-def _tip(records: Records, branch: str) -> str:
+def _tip(records: Records, branch: str, earlier: Delivery | None = None) -> str:
     if tip := branches.tip(records.root, branch):
         return tip
+    if earlier and (way := kept_tips.way_to(records.root, earlier)):
+        raise ParleyError("no_branch", way)
     raise ParleyError("no_branch", f"There is no local branch {branch[:200]!r}. See: git branch")
+
+
+def _tip_under_review(records: Records, delivery: Delivery, verdict: Verdict) -> str:
+    tip = branches.tip(records.root, delivery.branch)
+    if verdict != "changed" and delivery.kept and (tip is None or delivery.requeued):
+        return delivery.tip
+    return tip or _tip(records, delivery.branch, delivery)
 
 
 def _check(role: str, *texts: str) -> None:

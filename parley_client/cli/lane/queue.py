@@ -7,33 +7,89 @@ from typing import Any
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.parser import Parser
 from parley_client.errors import ParleyError
-from parley_client.lane import policy, setbacks, status, submissions
+from parley_client.lane import forecast, policy, proof, setbacks, status, submissions
 from parley_client.lane.git import branches
-from parley_client.lane.queue import Delivery, Verdict
+from parley_client.lane.queue import Delivery, Proof, Verdict
 from parley_client.lane.records import Book, Records, announce
 from parley_client.lane.reservations import Reservation
 from parley_client.repo import worktrees
 from parley_client.repo.git import top_level
-from parley_client.text.escaping import field
+from parley_client.text.escaping import body, field
+from parley_client.text.lists import named
+
+# As for a `land` that met a red gate; 1 is for a command that could not do its job.
+RED = 3
 
 
 def declare_lane_submit(parser: Parser) -> None:
     _add_branch(parser)
     parser.add_text("--brief", default="", help="what you were asked to do")
     parser.add_text("--report", default="", help="what you did, and how you checked it")
+    check = "a focused check to run on the tip, and record; repeat for several"
+    parser.add("--check", action="append", default=[], metavar="CMD", help=check)
+    scope = "a file, directory or pattern that the branch may change; repeat for several"
+    parser.add("--scope", action="append", default=[], metavar="PATH", help=scope)
 
 
 def lane_submit(run: Invocation) -> None:
     args, records = run.args, records_here()
     run.mention_doubts()
     rules = policy.load(records.root)
+    proof.check_given(args.check, args.scope)
+    checks = _run_checks(run, records, rules) if args.check else []
     delivery, reserved = submissions.submit(
-        records, rules, args.branch, run.role(), brief=args.brief, report=args.report
+        records,
+        rules,
+        args.branch,
+        run.role(),
+        brief=args.brief,
+        report=args.report,
+        checks=checks,
+        scope=args.scope,
     )
     mention_reserved(run, reserved)
     finish(run, records, rules, delivery)
+    mention_prospects(run, records, rules, delivery)
     join = run.join_line(records.channel, args.role)
     run.output.note("channel", f"To be told if it comes back: {join}", channel=records.channel)
+    if not all(each.passed for each in checks):
+        raise SystemExit(RED)
+
+
+def _run_checks(run: Invocation, records: Records, rules: policy.Policy) -> list[Proof]:
+    from parley_client.lane import gate, proving  # Late: only these need an event loop.
+
+    args = run.args
+    tip = submissions.tip_to_check(records, rules, args.branch, run.role(), args.brief, args.report)
+    if not tip:
+        return []
+    run.expect_to_wait()
+    texts = list(dict.fromkeys(args.check))
+    checks = proving.run(records, rules, tip, texts, partial(mention_kept, run))
+    for each in checks:
+        if not each.passed and each.log:
+            said = body(gate.excerpt(Path(each.log).read_bytes()))
+            text = f"{field(each.problem)}.\n{said}".rstrip()
+            run.output.note("check_failed", text, log=each.log)
+    return checks
+
+
+def mention_prospects(
+    run: Invocation, records: Records, rules: policy.Policy, delivery: Delivery
+) -> None:
+    """What its producer can mend now, before a review is spent on it."""
+    if not delivery.is_open:
+        return
+    note, branch = run.output.note, delivery.branch
+    for each in forecast.setbacks(records.root, records.read(), delivery, rules):
+        told = f"`land` would send {branch} back: {each.why}. Correct that, and submit it again."
+        note("would_go_back", field(told), kind=each.kind)
+    if paths := delivery.outside_scope:
+        told = f"{branch} changes {named(paths)}, outside its scope."
+        note("outside_scope", field(told), paths=paths)
+    if waits := proof.lacking(delivery, rules):
+        told = f"The policy requires {waits}. Give it with: {proof.way_to_give(delivery)}"
+        note("proof_needed", field(told))
 
 
 def declare_lane_cancel(parser: Parser) -> None:
@@ -159,4 +215,13 @@ def _line(delivery: dict[str, Any]) -> str:
         facts += [f"reviewed by {review['role']}", review["text"]]
     facts.append(delivery["waits_for"] and f"waits for {delivery['waits_for']}")
     head = f"{delivery['branch']} ({delivery['tip'][:12]}, {delivery['producer']}) {state}"
-    return field(": ".join(filter(None, [head, "; ".join(filter(None, facts))])))
+    summary = ": ".join(filter(None, [head, "; ".join(filter(None, facts))]))
+    return "\n  ".join(map(field, [summary, *_proof_of(delivery)]))
+
+
+def _proof_of(delivery: dict[str, Any]) -> list[str]:
+    """Only while it may still be judged."""
+    if delivery["state"] not in ("queued", "rejected"):
+        return []
+    checks = [Proof(**each) for each in delivery["checks"]]
+    return proof.in_words(delivery["tip"], checks, delivery["scope"], delivery["outside_scope"])

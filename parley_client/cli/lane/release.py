@@ -3,11 +3,8 @@
 from functools import partial
 
 from parley_client.cli.invocation import Invocation
-from parley_client.cli.lane.queue import mention_kept, records_here
+from parley_client.cli.lane.queue import RED, mention_kept, records_here
 from parley_client.lane import gate, policy
-
-# As for a `land` that met a red gate; 1 is for a command that could not do its job.
-_RED = 3
 
 
 def lane_release(run: Invocation) -> None:
@@ -18,6 +15,8 @@ def lane_release(run: Invocation) -> None:
     skips = "not reported" if receipt["skips"] is None else receipt["skips"]
     outcome = f"failed: {receipt['problem']}" if receipt["problem"] else "passed"
     lines = [f"{rules.main} at {receipt['commit'][:12]} {outcome}."]
+    if hint := gate.variable_hint(records.root, rules, receipt["problem"], receipt["excerpt"]):
+        lines.append(hint)
     if not rules.release_gate:
         lines.append("The release check was skipped: release_gate is empty.")
     lines += [
@@ -28,4 +27,4 @@ def lane_release(run: Invocation) -> None:
     ]
     run.output.result(receipt, "\n".join([*lines, "", receipt["excerpt"]]).rstrip())
     if receipt["problem"]:
-        raise SystemExit(_RED)
+        raise SystemExit(RED)
