@@ -92,9 +92,14 @@ class Policy:
         return self.message(f"Merge branch '{branch}'", body, "parley lane")
 
     def text(self) -> str:
-        plain = attrs.asdict(Policy())
-        keys = {k: v for k, v in attrs.asdict(self).items() if k in _FIRST_KEYS or v != plain[k]}
-        return json.dumps(keys, indent=2, ensure_ascii=False) + "\n"
+        plain, every = attrs.asdict(Policy()), attrs.asdict(self, recurse=False)
+        keys = {k: v for k, v in every.items() if k in _FIRST_KEYS or v != plain[k]}
+        return json.dumps(keys, indent=2, ensure_ascii=False, default=_as_written) + "\n"
+
+
+def _as_written(command: Command) -> dict[str, Any]:
+    rest = attrs.asdict(command, filter=attrs.filters.exclude("text", "literal"))
+    return {"command": command.text, **rest}
 
 
 def load(root: Path) -> Policy:

@@ -3,8 +3,10 @@ import re
 
 import pytest
 
+from parley_client.errors import ParleyError
 from parley_client.lane import policy
 from parley_client.lane.policy import Policy
+from parley_client.repo.commands import Command
 
 TEXT = '{\n"gate": ["make test"],\n\n"require_lf": true\n}\n'
 
@@ -49,6 +51,55 @@ def test_a_bad_policy_is_refused_with_its_cause(repo, text, cause):
     (repo.root / "lane-policy.json").write_text(text)
     refusal = repo.refusal("init")
     assert refusal["code"] == "bad_policy" and re.search(cause, refusal["error"])
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"require_prof": True}, 'you may mean "require_proof"'),
+        ({"strategy": "ff"}, 'one of "merge", "squash", "rebase"'),
+        ({"publish": None}, 'one of "push", "pull-request"'),
+        ({"forge": ["github"]}, 'one of "github"'),
+        ({"allow_ungated": "false"}, "true or false"),
+        ({"require_proof": 1}, "true or false"),
+        ({"merge": False}, 'needs "publish": "pull-request"'),
+        ({"publish": "pull-request", "remote": None}, "need a remote"),
+        ({"forge_url": "https://me:hunter2@example.com"}, "no user"),
+        ({"forge_url": "example.com"}, "an address"),
+        ({"gate": [{"directory": "a"}]}, "has no command"),
+        ({"gate": [{"command": "a", "directory": "../b"}]}, "holds '..'"),
+        ({"gate": [{"command": "a", "variable": {}}]}, "did you mean variables"),
+        ({"setup": [{"command": "a", "variables": {"A": 1}}]}, "must be text"),
+        ({"gate": [{"command": "a", "pass_variables": ["A=hunter2"]}]}, "not the name"),
+        ({"gate": [{"command": "a", "pass_variables": ["A"], "variables": {"A": ""}}]}, "both"),
+        (
+            {"publish": "pull-request", "setup": [{"command": "a", "pass_variables": ["GH_PAT"]}]},
+            "no command gets a forge's token",
+        ),
+    ],
+)
+def test_a_bad_value_or_combination_is_refused_with_its_cause(given, cause):
+    with pytest.raises(ParleyError, match=re.escape(cause)) as refusal:
+        policy.parse(json.dumps(given).encode())
+    assert refusal.value.code == "bad_policy" and "me:hunter2" not in refusal.value.message
+
+
+def test_a_policy_with_every_kind_of_key_reads_back_as_written():
+    command = {"Command": "a && b", "directory": "web/", "variables": {"a": "", "A": "1"}}
+    given = {"strategy": "Squash", "publish": "pull-request", "merge": False, "gate": [command]}
+    read = policy.parse(json.dumps(given).encode())
+    assert read.strategy == "squash"
+    assert read.gate == [Command("a && b", "web", {"a": "", "A": "1"})]
+    assert policy.parse(read.text().encode()) == read
+
+
+@pytest.mark.parametrize("committed", [True, False])
+def test_init_does_not_require_lf_of_a_repository_with_crlf(repo, committed):
+    repo.git("rm", "-q", "lane-policy.json")
+    repo.commit({"run.bat": "a\r\n"})
+    if not committed:
+        repo.git("rm", "-q", "--cached", "run.bat")
+    assert not policy.init(repo.root, ["true"]).require_lf
 
 
 def test_it_comes_from_main_and_not_from_a_branch_a_tag_or_the_files(repo):
