@@ -53,8 +53,10 @@ def seals(root: Path) -> Seals:
     common = common_dir(root)
     configuration = git(root, "config", "--list", "-z")
     files = {f".git/info/{name}": common / "info" / name for name in _SEALED}
-    hooks = (each for each in (common / "hooks").glob("*") if not is_clutter(each))
-    files |= {f".git/hooks/{hook.name}": hook for hook in hooks}
+    # Where the lane relays hooks, git runs them from its directory.
+    for pattern in ("hooks/*", "hooks/parley-relay/*", "parley-relay/*"):
+        hooks = (each for each in common.glob(pattern) if not is_clutter(each))
+        files |= {f".git/{hook.relative_to(common).as_posix()}": hook for hook in hooks}
     personal = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
     chosen = dict(entry.partition("\n")[::2] for entry in names(configuration))
     for key, default in (("core.excludesfile", "ignore"), ("core.attributesfile", "attributes")):

@@ -1,4 +1,4 @@
-"""Installs the pinned harnesses into a cache outside the tree: `python -m tests.real.install`."""
+"""Installs pinned harnesses and hook managers into a cache: `python -m tests.real.install`."""
 
 import fcntl
 import os
@@ -43,6 +43,11 @@ OPENCODE = Pin("opencode", f"opencode-{_PLATFORM}", "1.19.5", "bin/opencode")
 
 CURRENT = (NODE, CLAUDE, CODEX, PI, OPENCODE)
 
+HUSKY = Pin("husky", "husky", "9.1.7", "bin.js")
+LEFTHOOK = Pin("lefthook", f"lefthook-{_PLATFORM}", "2.3.3", "bin/lefthook")
+PRE_COMMIT = Pin("pre-commit", "pre-commit", "4.7.0", "bin/pre-commit")
+HOOK_MANAGERS = (HUSKY, LEFTHOOK, PRE_COMMIT)
+
 
 def install(pin):
     command = pin.bin / pin.command
@@ -53,16 +58,28 @@ def install(pin):
         print(f"Installing {pin.package} {pin.version} in {pin.directory}", flush=True)
         shutil.rmtree(pin.directory, ignore_errors=True)
         pin.bin.mkdir(parents=True)
-        options = ["--no-audit", "--no-fund", "--prefer-offline", "--loglevel=error"]
-        if pin is not NODE:  # Node's script is what fetches its binary.
-            options.append("--ignore-scripts")
-        npm = ["npm", "install", "--prefix", pin.directory, *options]
-        subprocess.run([*npm, f"{pin.package}@{pin.version}"], check=True)
-        program = pin.directory / "node_modules" / pin.package / pin.program
+        program = (_from_pypi if pin is PRE_COMMIT else _from_npm)(pin)
         command.symlink_to(os.path.relpath(program.resolve(strict=True), pin.bin))
+
+
+def _from_npm(pin):
+    options = ["--no-audit", "--no-fund", "--prefer-offline", "--loglevel=error"]
+    if pin is not NODE:  # Node's script is what fetches its binary.
+        options.append("--ignore-scripts")
+    npm = ["npm", "install", "--prefix", pin.directory, *options]
+    subprocess.run([*npm, f"{pin.package}@{pin.version}"], check=True)
+    return pin.directory / "node_modules" / pin.package / pin.program
+
+
+def _from_pypi(pin):
+    venv = pin.directory / "venv"
+    subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+    pip = [venv / "bin/pip", "install", "--quiet", "--disable-pip-version-check"]
+    subprocess.run([*pip, f"{pin.package}=={pin.version}"], check=True)
+    return venv / pin.program
 
 
 if __name__ == "__main__":
     CACHE.mkdir(parents=True, exist_ok=True)
-    for each in (*CURRENT, OLD_CODEX):
+    for each in (*CURRENT, OLD_CODEX, *HOOK_MANAGERS):
         install(each)
