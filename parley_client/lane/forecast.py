@@ -1,8 +1,10 @@
 """What a tip changes, and what `land` would send it back for. It never asks the remote."""
 
+from contextlib import suppress
 from pathlib import Path
 
-from parley_client.lane import batches
+from parley_client.errors import ParleyError
+from parley_client.lane import batches, unlanded
 from parley_client.lane.git import branches, merges
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Setback
@@ -13,19 +15,25 @@ from parley_client.repo.git import git, line
 def own_paths(root: Path, book: Book, delivery: Delivery, rules: Policy) -> list[str]:
     """Without the paths that only a delivery beneath it changes, which has a scope of its own."""
     base, tip = _base(root, rules), delivery.tip
-    paths = branches.changed_paths(root, base, tip)
-    beneath = branches.commits(root, base, tip) - {tip}
-    for each in book.deliveries:
-        counts = each.state == "landed" or (each.is_open and each.branch != delivery.branch)
-        if counts and each.tip in beneath:
-            since = set(branches.changed_paths(root, each.tip, tip))
-            paths = [path for path in paths if path in since]
-    return paths
+    work = unlanded.of(root, book, base, tip)
+    paths, beneath = set(work.paths(root)), set(work.commits) - {tip}
+    lower = [
+        each.tip
+        for each in book.deliveries
+        if each.is_open and each.branch != delivery.branch and each.tip in beneath
+    ]
+    lower = merges.newest(root, lower) if lower else []
+    for each in lower:  # To undo a change of theirs is a change too.
+        paths.update(branches.changed_paths(root, base, each))
+    for each in lower:
+        paths.intersection_update(branches.changed_paths(root, each, tip))
+    return sorted(paths)
 
 
 def setbacks(root: Path, book: Book, delivery: Delivery, rules: Policy) -> list[Setback]:
-    found = batches.chain(root, _base(root, rules), [delivery], rules)
-    return [found] if isinstance(found, Setback) else []
+    with suppress(ParleyError):  # The submission stands, and `land` will report this if it lasts.
+        return batches.foreseen(root, book, _base(root, rules), delivery, rules)
+    return []
 
 
 def _base(root: Path, rules: Policy) -> str:

@@ -14,7 +14,7 @@ from pathlib import Path
 from parley_client.agents import calls, choice, fences
 from parley_client.errors import ParleyError
 from parley_client.harnesses.one_shot import Question, one_line
-from parley_client.lane import gate, kept_tips, proof, queue, submissions, workplaces
+from parley_client.lane import gate, kept_tips, proof, queue, submissions, unlanded, workplaces
 from parley_client.lane.git import branches, moves
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Verdict
@@ -32,7 +32,7 @@ from parley_client.repo import (
 from parley_client.repo.checks import Checks
 from parley_client.repo.commands import Command
 from parley_client.repo.differences import changes
-from parley_client.repo.git import common_dir, git, git_dir, line
+from parley_client.repo.git import common_dir, git_dir
 from parley_client.repo.snapshots import WorkTree
 from parley_client.store.lock import Lock
 from parley_client.store.names import check_name
@@ -87,7 +87,7 @@ def review(
         variables = signals.run(
             partial(preparation.variables, checkout, work.root, programs, withheld)
         )
-        prompt = _prompt(records.root, policy, delivery)
+        prompt = _prompt(records, policy, delivery)
         answer = _ask(chosen, records.root, prompt, place, variables, note)
         answer = environments.masked_text(answer, withheld)
         after = work.snapshot(fresh=True).tree
@@ -188,8 +188,8 @@ def _prepare(
     return before
 
 
-def _prompt(root: Path, policy: Policy, delivery: Delivery) -> str:
-    base = line(git(root, "merge-base", policy.ref, delivery.tip))
+def _prompt(records: Records, policy: Policy, delivery: Delivery) -> str:
+    base = unlanded.of(records.root, records.read(), policy.ref, delivery.tip).fork(records.root)
     parts = (
         _ORDERS.format(base=base),
         fences.RULE,

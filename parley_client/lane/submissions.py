@@ -8,7 +8,16 @@ from collections.abc import Sequence
 import attrs
 
 from parley_client.errors import Fix, Fixable, ParleyError
-from parley_client.lane import batches, forecast, kept_tips, proof, queue, reservations, setbacks
+from parley_client.lane import (
+    batches,
+    forecast,
+    kept_tips,
+    proof,
+    queue,
+    reservations,
+    setbacks,
+    unlanded,
+)
 from parley_client.lane.git import branches, merges
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Proof, Review, Setback, Verdict
@@ -50,13 +59,13 @@ def tip_to_check(
     """Refuses, before a check is run, what `submit` would. None if that tip has landed."""
     _check(role, *texts)
     with recovered(records, policy) as book:
-        tip, earlier = _to_submit(records, book, policy, branch)
-        if earlier and (earlier.state, earlier.tip) == ("landed", tip):
+        work, earlier = _to_submit(records, book, policy, branch)
+        if not work.commits:
             return None
-        reservations.check(records, role, branches.changed_paths(records.root, policy.ref, tip))
+        reservations.check(records, role, work.paths(records.root))
         if earlier:  # On a copy, since nothing is replaced yet.
-            queue.succeed(attrs.evolve(earlier), Delivery(0, branch, tip, role, now()))
-    return tip
+            queue.succeed(attrs.evolve(earlier), Delivery(0, branch, work.tip, role, now()))
+    return work.tip
 
 
 def submit(
@@ -76,13 +85,13 @@ def submit(
     """
     _check(role, brief, report)
     with recovered(records, policy) as book:
-        tip, earlier = _to_submit(records, book, policy, branch)
+        work, earlier = _to_submit(records, book, policy, branch)
+        tip = work.tip
         if any(each.tip != tip for each in checks):
             raise ParleyError("tip_moved", f"{branch} moved while its checks ran. Submit it again.")
-        if earlier and (earlier.state, earlier.tip) == ("landed", tip):
+        if earlier and not work.commits:
             return earlier, []
-        paths = branches.changed_paths(records.root, policy.ref, tip)
-        met = reservations.check(records, role, paths)
+        met = reservations.check(records, role, work.paths(records.root))
         if earlier and (earlier.state, earlier.tip) == ("queued", tip):
             earlier.brief, earlier.report = brief or earlier.brief, report or earlier.report
             if batches.prerequisite(records.root, book, earlier, policy):
@@ -103,18 +112,18 @@ def submit(
 
 def _to_submit(
     records: Records, book: Book, policy: Policy, branch: str
-) -> tuple[str, Delivery | None]:
-    """The branch's tip, and its latest delivery."""
+) -> tuple[unlanded.Work, Delivery | None]:
+    """The branch's work, and its latest delivery. The work is empty only if that one landed it."""
     if branch == policy.main:
         raise ParleyError("usage", f"Submit a branch of your own: only the lane moves {branch}.")
     earlier = book.latest(branch)
     tip = _tip(records, branch, earlier)
-    has_landed = earlier and (earlier.state, earlier.tip) == ("landed", tip)
-    if not has_landed and merges.contains(records.root, policy.ref, tip):
+    work = unlanded.of(records.root, book, policy.ref, tip)
+    if not work.commits and not (earlier and (earlier.state, earlier.tip) == ("landed", tip)):
         raise ParleyError(
             "nothing_to_land", f"{branch} has no commit that {policy.main} lacks. Commit first."
         )
-    return tip, earlier
+    return work, earlier
 
 
 def _take_proof(
@@ -222,7 +231,7 @@ def adopt(records: Records, policy: Policy, branch: str, role: str, work: Review
     review_counts = (
         work.head is not None
         and merges.tree_of(root, work.head) == work.baseline_tree
-        and merges.contains(root, policy.ref, work.head)
+        and unlanded.has_landed(root, records.read(), policy.ref, work.head)
     )
     if review_counts and delivery.state == "queued":
         text = work.approval[:LONGEST_TEXT]

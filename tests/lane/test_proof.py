@@ -57,6 +57,8 @@ def test_required_proof_is_passed_checks_on_this_tip_within_a_scope(repo):
     assert "no check has run on this tip)" in submit(repo, "work").out and not land(repo)
     repo.branch("upper", base="work")
     assert "the proof of work, which" in submit(repo, "upper", *PROOF, "upper").out
+    repo.branch("undoes", {"lane-policy.json": json.dumps(repo.policy)}, base="work")
+    assert "OUTSIDE its scope: lane-policy.json\n" in submit(repo, "undoes", "--scope", "a").out
     submit(repo, "work", "--check", "true")
     assert [each["state"] for each in land(repo).values()] == ["landed", "landed"]
 

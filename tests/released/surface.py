@@ -472,6 +472,7 @@ def lane(world, facts):
     run("lane guard", "remove")
     run("lane reserve", "a.txt", "--as", "keeper")
     scenes.branch(world, shop, "clash", {"ready.txt": "Another text.", "a.txt": ""})
+    run("lane submit", "clash", "--as", "worker", "--check", "false", "--scope", "a.txt", code=3)
     run("lane submit", "clash", "--as", "worker")
     run("lane unreserve", "--as", "keeper")
     run("lane review", "clash", "--as", "reviewer", "--approve")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from parley_client.board import delivering, integrity
 from parley_client.cli.invocation import Invocation
-from parley_client.cli.lane.queue import finish, mention_reserved
+from parley_client.cli.lane.queue import finish, mention_prospects, mention_reserved
 from parley_client.cli.parser import Parser
 from parley_client.errors import Fixable, ParleyError
 from parley_client.lane import policy, submissions
@@ -75,3 +75,4 @@ def _submit(run: Invocation, rules: policy.Policy, good: integrity.Approved, tip
         why = f"The run began from work that is not on {rules.main}, so its review is not enough."
         run.output.note("not_reviewed", why)
     finish(run, records, rules, adopted.delivery)
+    mention_prospects(run, records, rules, adopted.delivery)
