@@ -32,9 +32,11 @@ class No(Exception):
 
 def _with_null(schema):
     """OpenAPI 3.0 says `nullable` where JSON Schema has a type."""
-    if schema.get("nullable") is True and "type" in schema:
-        schema["type"] = [schema["type"], "null"]
-    return schema
+    if schema.get("nullable") is not True:
+        return schema
+    if "type" in schema:
+        return schema | {"type": [schema["type"], "null"]}
+    return {"nullable": True, "anyOf": [{"type": "null"}, schema]}
 
 
 @functools.cache

@@ -278,6 +278,8 @@ def test_a_pull_request_thrown_out_of_the_queue_is_not_put_back(connect, repo):
     assert "by hand" in merge(forge, pull).why
     repo.git("push", "-qf", "origin", "work")
     assert forge.merge(pull, fixed, "squash", "Subject").outcome == "enqueued"
+    site.remove_from_queue(theirs, "merged")
+    assert forge.standing(forge.get(1)).is_enqueued
 
 
 def test_limits_and_outages_are_for_later(connect, monkeypatch):

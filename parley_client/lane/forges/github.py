@@ -23,7 +23,8 @@ from parley_client.lane.policy import FILE, Strategy
 _LONGEST_TITLE, _LONGEST_BODY = 256, 65536
 # Rules seldom change, and reading them at each look would use up the hourly allowance.
 _RULES_LAST = 60.0
-_MERGE_PAUSES = (0.2, 0.5, 1, 2, 4, 8)
+# Short, since the lane's records are locked meanwhile.
+_MERGE_PAUSES = (0.2, 0.5, 1, 2)
 
 _PAGE = "pageInfo { hasNextPage endCursor }"
 _PULL = "id number url state headRefOid baseRefName body mergeCommit { oid }"
@@ -135,6 +136,8 @@ class GitHub:
         found, standing = self._look(pull.number, head, rules)
         if settled := _settled(found, head):
             return settled
+        if standing.is_enqueued:
+            return Merging("enqueued")
         if found["baseRefName"] != pull.base:
             return Merging("refused", f"Its base is now {found['baseRefName']}.")
         if standing.mergeable is None:

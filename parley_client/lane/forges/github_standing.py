@@ -64,20 +64,22 @@ def standing_of(pull: Any, contexts: list[Any], reviews: list[Any], rules: Rules
     latest = _latest(contexts)
     required = [c for c in latest if every or c["isRequired"] or c["name"] in rules.checks]
     silent = sorted(rules.checks - {each["name"] for each in latest})
-    state = pull["mergeStateStatus"]
+    state, removal = pull["mergeStateStatus"], _removal(pull)
+    # The queue also removes what it merges, and the merge may show a moment later.
+    is_merging = removal is not None and removal["reason"] == "merged"
     mergeable = {"MERGEABLE": True, "CONFLICTING": False}.get(pull["mergeable"])
     return Standing(
         mergeable=None if mergeable and state == "UNKNOWN" else mergeable,
         checks=[
             *(_check(each, each in required) for each in latest),
             *(Check(name=name, state="pending", required=True) for name in silent),
-            *_removal(pull, required),
+            *(_thrown_out(pull, removal, required) if removal and not is_merging else []),
         ],
         objections=[_objection(each) for each in reviews if each["state"] == "CHANGES_REQUESTED"],
         lacks_approval=too_few or pull["reviewDecision"] not in (None, "APPROVED"),
         must_update=state == "BEHIND" and not pull["isMergeQueueEnabled"],
         is_draft=pull["isDraft"],
-        is_enqueued=pull["isInMergeQueue"],
+        is_enqueued=pull["isInMergeQueue"] or is_merging,
     )
 
 
@@ -139,19 +141,25 @@ def _check(context: Any, required: bool) -> Check:
     )
 
 
-def _removal(pull: Any, required: list[Any]) -> list[Check]:
-    """Being thrown out of the queue leaves the head green, so it must count as a check.
-
-    It stands until a push, or until a required check runs again.
-    """
+def _removal(pull: Any) -> Any:
+    """Its removal from the queue, unless it has been pushed to or put back since."""
     event = next(iter(nodes(pull["timelineItems"])), {})
     if "reason" not in event or pull["isInMergeQueue"] or not pull["isMergeQueueEnabled"]:
-        return []
-    when, reason = event["createdAt"], (event["reason"] or "no reason given").lower()
+        return None
+    return event | {"reason": (event["reason"] or "no reason given").lower()}
+
+
+def _thrown_out(pull: Any, event: Any, required: list[Any]) -> list[Check]:
+    """Being thrown out of the queue leaves the head green, so it must count as a check.
+
+    Running a required check again lifts it.
+    """
+    when, reason = event["createdAt"], event["reason"]
     starts = (each.get("startedAt") or each.get("createdAt") or "" for each in required)
     if any(start > when for start in starts) or has_said(pull, HELD, when):
         return []
-    if name := {"manual": f"{_QUEUE} (taken out by hand)", "merged": _QUEUE}.get(reason):
+    if reason == "manual":
+        name = f"{_QUEUE} (taken out by hand)"
         return [Check(name=name, state="pending", required=True, url=pull["url"])]
     # The queue runs its checks on a commit of its own.
     rollup = (event["beforeCommit"] or {}).get("statusCheckRollup") or {}
