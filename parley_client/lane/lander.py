@@ -8,13 +8,15 @@ from collections.abc import Callable
 
 import attrs
 
-from parley_client.lane import batches, gate, kept_tips, queue, setbacks
+from parley_client.errors import ParleyError
+from parley_client.lane import batches, gate, kept_tips, queue, requeueing, setbacks
 from parley_client.lane.batches import Merge
-from parley_client.lane.git import branches
+from parley_client.lane.git import branches, moves
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Landing, Setback
 from parley_client.lane.records import Book, Records, announce, now
 from parley_client.lane.recovery import recovered
+from parley_client.text.lists import named
 
 Note = Callable[[str, str], None]
 
@@ -118,6 +120,19 @@ class Lander:
                 if delivery.held != why:
                     delivery.held = why
                     book.tell(f"{delivery.branch} has to wait. {why}")
+
+    def requeue(self, rules: Policy, why: str) -> bool:
+        """Takes the unpushed landings back. False if there are none."""
+        try:
+            outcome = requeueing.requeue(self.records, rules)
+        except moves.Blocked as error:
+            raise ParleyError("waiting", str(error)) from None
+        if outcome.deliveries:
+            names = named([each.branch for each in outcome.deliveries])
+            self.note("requeued", f"{why}, so the unpushed landing of {names} is taken back.")
+        if outcome.left:
+            self.note("commits_set_aside", outcome.loss_in_words(rules.main))
+        return bool(outcome.deliveries)
 
     def count_landed(self, deliveries: list[Delivery]) -> None:
         self.landed += len(deliveries)

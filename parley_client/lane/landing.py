@@ -3,17 +3,20 @@
 A round does the first of these that applies:
 
 1. Push the landings that the remote lacks, unless it has also moved on.
-2. Take in the remote's new commits, gated like any others.
+2. Take in the remote's new commits, gated like any others. Unpushed landings that cannot be joined
+   with them go back into the queue first.
 3. Merge the admitted deliveries into a batch and gate its end. Land the longest green part, and
    send back the delivery that follows it.
 """
 
+import re
 from contextlib import suppress
+from pathlib import Path
 
 import attrs
 
 from parley_client.errors import ParleyError
-from parley_client.lane import batches, policy
+from parley_client.lane import batches, gate, policy, requeueing, unlanded
 from parley_client.lane.batches import Merge
 from parley_client.lane.git import branches, merges, moves, remote
 from parley_client.lane.lander import Lander
@@ -22,6 +25,10 @@ from parley_client.lane.queue import Delivery, Setback
 from parley_client.lane.records import Book, Records
 from parley_client.lane.recovery import recovered, resolve_landings
 from parley_client.text.lists import named
+
+# How git passes on a server's no. A hook that declines is all that Gitea and GitLab show of their
+# rules; GitHub names a protected branch or a rule violation. A failed lock or a full disk is not it.
+_REFUSAL = re.compile(r"\[remote rejected\].* \(.*(declined|protected|prohibited|not permitted)")
 
 
 @attrs.frozen
@@ -42,13 +49,17 @@ class Rounds:
         """False once there is nothing more to do."""
         root = self._root
         book, tips, ready = self._lander.ready(rules)
-        owed, main = _is_push_owed(book, rules), tips[rules.main]
+        main = tips[rules.main]
+        owed = _owed(root, book, main) if rules.remote else []
         if not (ready or owed):
             return False
         if policy.at(root, main) != rules:  # Main moved between the two looks.
             return True
         theirs = remote.fetch(root, rules.remote, rules.main) if rules.remote else None
-        base = _base(self.records, book, rules, main, theirs)
+        base = _base(root, book, rules, main, theirs, owed)
+        if base is None:
+            why = f"{rules.remote}/{rules.main} has moved on"
+            return self._lander.requeue(rules, why)
         this = _Round(rules, main, theirs, base)
         if owed and base in (main, theirs):
             _publish(self.records, rules, main, theirs)
@@ -66,19 +77,22 @@ class Rounds:
             raise ParleyError(
                 "waiting",
                 f"{rules.main} is red with the commits of {name}: {red.problem} (log: {red.log}). "
-                f"Mend it there, or take them in with: git pull {rules.remote} {rules.main}",
+                f"{gate.advice(self._root, rules, red)} "
+                f"To take them in as they are: git pull {rules.remote} {rules.main}",
             )
-        state = self.records.directory
+        state, is_linear = self.records.directory, rules.strategy != "merge"
         try:
-            if this.base != this.theirs:
+            if this.base != this.theirs and not is_linear:
                 # First, or each blocked try would write the records and so set off the next.
                 moves.check(self._root, state, rules.main, this.main, this.base)
                 with self.records.editing() as book:
                     book.catch_ups.append(this.base)
-            moves.move(self._root, state, rules.main, this.main, this.base, {})
+            moves.move(self._root, state, rules.main, this.main, this.base, {}, back=is_linear)
         except moves.Blocked as error:
             self._lander.hold(ready, str(error))
             raise ParleyError("waiting", str(error)) from None
+        if self.judge.skips(rules):
+            self._lander.note("gate_skipped", f"Skipped the gate for the commits of {name}.")
 
     def _batch(self, this: _Round, ready: list[Delivery]) -> None:
         rules, judge = this.rules, self.judge
@@ -108,8 +122,8 @@ class Rounds:
             self._lander.send_back(rules, culprit.delivery, setback)
         elif branches.tip(self._root, rules.main) == this.main:
             red = judge.runs(this.main, rules)[-1]
-            why = f"{rules.main} itself is red: {red.problem} (log: {red.log}). Submit a fix."
-            self._lander.hold([culprit.delivery], why)
+            why = f"{rules.main} itself is red: {red.problem} (log: {red.log})."
+            self._lander.hold([culprit.delivery], f"{why} {gate.advice(self._root, rules, red)}")
 
     def _land(self, this: _Round, batch: list[Merge]) -> None:
         rules, records, new = this.rules, self.records, batch[-1].commit
@@ -153,9 +167,11 @@ class Rounds:
         return [merge.delivery for merge in batch[clear : clear + 1] or batch]
 
 
-def _base(records: Records, book: Book, rules: Policy, main: str, theirs: str | None) -> str:
-    """Main, with whatever the remote has beyond it. `theirs` is the remote's main."""
-    root, name = records.root, f"{rules.remote}/{rules.main}"
+def _base(
+    root: Path, book: Book, rules: Policy, main: str, theirs: str | None, owed: list[Delivery]
+) -> str | None:
+    """Main, with whatever the remote has beyond it. None if `owed` must first be taken back."""
+    name = f"{rules.remote}/{rules.main}"
     if theirs is None or theirs == main:
         return main
     if (
@@ -172,35 +188,62 @@ def _base(records: Records, book: Book, rules: Policy, main: str, theirs: str | 
         return main
     if merges.contains(root, theirs, main):
         return theirs
-    merged = merges.merge(root, main, theirs, rules.merge_message(name))
-    if isinstance(merged, merges.Conflict):
-        raise ParleyError(
-            "remote_moved",
-            f"{rules.main} conflicts with {name}. Where it is checked out, run: "
-            f"git pull --no-rebase {rules.remote} {rules.main}",
-        )
-    return merged
+    owed = [d for d in owed if d.landing and not merges.contains(root, theirs, d.landing.commit)]
+    if rules.strategy == "merge":
+        merged = merges.merge(root, main, theirs, rules.merge_message(name))
+        if isinstance(merged, str):
+            return merged
+        # These would never be pushed as they are: they were refused, or went in by another way.
+        if any(d.held or unlanded.of(root, book, theirs, d.tip).has_landed_part for d in owed):
+            return None
+    elif owed:
+        return None
+    elif not (rebuilt := requeueing.on_top_of(root, book, main, theirs)).left:
+        return rebuilt.tip
+    how = "--no-rebase" if rules.strategy == "merge" else "--rebase"
+    fixes = [f"Where it is checked out, run: git pull {how} {rules.remote} {rules.main}"]
+    if owed:
+        fixes.insert(0, "`parley lane requeue` leaves that to the producers. Or resolve it yourself.")
+    raise ParleyError("remote_moved", " ".join([f"{rules.main} conflicts with {name}.", *fixes]))
 
 
-def _is_push_owed(book: Book, rules: Policy) -> bool:
-    landings = (each.landing for each in book.deliveries if each.state == "landed")
-    return bool(rules.remote) and any(landing and not landing.published for landing in landings)
+def _owed(root: Path, book: Book, main: str) -> list[Delivery]:
+    """The landings that a push of main would carry. Someone may have reset or rebased main."""
+    unpushed = requeueing.unpushed(book.deliveries)
+    return [each for each in unpushed if requeueing.is_on(root, book, main, each)]
 
 
-def _publish(records: Records, rules: Policy, main: str, theirs: str | None) -> bool:
-    """Push and read back. False if the remote has moved on from `theirs`."""
+def _publish(records: Records, rules: Policy, main: str, theirs: str | None) -> None:
+    """Push and read back. If the remote has moved on from `theirs`, the next round meets that."""
     assert rules.remote
+    root = records.root
     try:
-        remote.push(records.root, rules.remote, rules.main, main, theirs)
+        remote.push(root, rules.remote, rules.main, main, theirs)
     except ParleyError as error:
-        if error.code == "remote_moved" and remote.read(
-            records.root, rules.remote, rules.main
-        ) not in (theirs, None):
-            return False
+        if error.code == "remote_moved":
+            if remote.read(root, rules.remote, rules.main) not in (theirs, None):
+                return
+        elif _REFUSAL.search(error.message):
+            raise _refused(records, rules, error) from error
         raise
     with records.editing() as book:
-        for delivery in book.deliveries:
-            if delivery.state == "landed" and delivery.landing:
-                delivery.landing.published = True
+        for delivery in _owed(root, book, main):
+            assert delivery.landing
+            delivery.landing.published, delivery.held = True, ""
         book.tell(f"{rules.remote} has {rules.main} at {main[:12]}.")
-    return True
+
+
+def _refused(records: Records, rules: Policy, error: ParleyError) -> ParleyError:
+    """Also puts it on record, since nobody may be reading what a watching `land` prints."""
+    why = (
+        f"{rules.remote} refuses pushes to {rules.main}. If that branch is protected, set "
+        f'"publish": "pull-request" in {policy.FILE}, and take the unpushed landings back into '
+        "the queue with: parley lane requeue"
+    )
+    with records.editing() as book:
+        owed = requeueing.unpushed(book.deliveries)
+        if not any(each.held for each in owed):
+            book.tell(why)
+        for delivery in owed:
+            delivery.held = why
+    return ParleyError(error.code, f"{error.message.rstrip('.')}. {why}")
