@@ -38,6 +38,22 @@ def test_what_was_skipped_is_said(repo):
     assert repo.remote_tip() != repo.tip()
 
 
+def test_the_gate_is_skipped_only_while_the_policy_allows_it(repo):
+    ready(repo, "bad")
+    assert repo.refusal("land", "--gate-mode", "none")["code"] == "gate_required"
+    strict = json.dumps(repo.policy)
+    repo.set_policy(allow_ungated=True)
+    ready(repo, "strict", {"lane-policy.json": strict})
+    ready(repo, "later")
+    skipped = repo.lane("land", "--gate-mode", "none", "--json", code=1).json
+    assert [each["branch"] for each in skipped] == ["bad", "strict"]
+    landing = skipped[0]["landing"]
+    assert not landing["gate_verified"] and landing["requires_combined_gate"] is False
+    for text in (landing["gate"], repo.lane("status").out, " ".join(mail(repo, None))):
+        assert "gate skipped (--gate-mode none)" in text
+    assert "main itself is red" in deliveries(repo)["later"]["waits_for"]
+
+
 def test_a_batch_returns_only_its_culprits(repo):
     for name in ("left", "bad", "good", "right"):
         ready(repo, name)
