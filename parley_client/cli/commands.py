@@ -223,6 +223,13 @@ COMMANDS = {
         local=True,
         on_windows=False,
     ),
+    "lane requeue": Command(
+        "lane.requeue.lane_requeue",
+        "Take unpushed landings back into the queue",
+        "",
+        local=True,
+        on_windows=False,
+    ),
     "lane respin": Command(
         "lane.queue.lane_respin",
         "Archive a delivery and brief a fresh worker",

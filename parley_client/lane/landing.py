@@ -194,7 +194,7 @@ def _base(
         if isinstance(merged, str):
             return merged
         # These would never be pushed as they are: they were refused, or went in by another way.
-        if any(d.held or unlanded.of(root, book, theirs, d.tip).has_landed_part for d in owed):
+        if any(d.held or unlanded.has_landed(root, book, theirs, d.tip) for d in owed):
             return None
     elif owed:
         return None
@@ -203,7 +203,9 @@ def _base(
     how = "--no-rebase" if rules.strategy == "merge" else "--rebase"
     fixes = [f"Where it is checked out, run: git pull {how} {rules.remote} {rules.main}"]
     if owed:
-        fixes.insert(0, "`parley lane requeue` leaves that to the producers. Or resolve it yourself.")
+        fixes.insert(
+            0, "`parley lane requeue` leaves that to the producers. Or resolve it yourself."
+        )
     raise ParleyError("remote_moved", " ".join([f"{rules.main} conflicts with {name}.", *fixes]))
 
 

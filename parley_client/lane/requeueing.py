@@ -53,7 +53,7 @@ def is_on(root: Path, book: Book, main: str, landed: Delivery) -> bool:
     assert landed.landing
     if merges.contains(root, main, landed.landing.commit):
         return True
-    return merges.exists(root, landed.tip) and not unlanded.of(root, book, main, landed.tip).commits
+    return unlanded.has_landed(root, book, main, landed.tip)
 
 
 def requeue(records: Records, rules: Policy) -> Outcome:
@@ -142,13 +142,10 @@ def _replay(root: Path, base: str, ids: list[str]) -> Rebuilt:
     for each in linear.read(root, ids) if ids else []:
         if each.parents == [base]:
             base = each.id
-            continue
-        tree = None if each.is_merge else merges.probe(root, base, each.id, each.parents)
-        if not isinstance(tree, str):
+        elif not each.is_merge and isinstance(made := linear.replay(root, base, each.id), str):
+            base = made
+        else:
             left.append(each.id)
-        elif tree != merges.tree_of(root, base):
-            text = commits.message(each.message.removesuffix("\n"))
-            base = commits.commit(root, tree, [base], text, each.author)
     return Rebuilt(base, left)
 
 
