@@ -70,9 +70,9 @@ _IF_LINKED_TO = f"""if [ "$called" != "$name" ]; then # Another hook is a link t
     {_PASS_ON}    exit 0
 fi
 """
-# Each `lefthook install`, and so each `npm ci`, displaces ours. git runs the watcher whenever it
-# writes the index, which is ahead of the next commit's hooks. A move of any ref does as well.
-_WATCHER = "post-index-change"
+# Each `lefthook install`, and so each `npm ci`, displaces ours. Those that are left take the
+# places back. The watchers are there only for that: git runs them ahead of `commit-msg`.
+_WATCHERS = ("post-index-change", "prepare-commit-msg")
 _TAKE_BACK = rf"""for old in "$here"/*{_DISPLACED}; do
     hook=${{old%{_DISPLACED}}}
     [ -f "$old" ] && [ "$(sed -n 2p "$old")" = '{_MARK}' ] &&
@@ -96,7 +96,7 @@ def write(root: Path, bodies: Mapping[str, str], *, mending: bool) -> None:
     chosen = [users_setting(each, "core.hooksPath", "path") for each in _views(root, common)]
     theirs = [root / each for each in chosen if each and Path(each) != usual]
     is_relayed = bool(bodies and (theirs or usual.is_symlink() or _uses_husky(root)))
-    wanted = {_WATCHER: _PASS_ON, **bodies} if bodies else {}
+    wanted = {**dict.fromkeys(_WATCHERS, _PASS_ON), **bodies} if bodies else {}
     # The first release had people call our hook from theirs, which would fail if it were gone.
     called = {
         name: wanted.get(name, _PASS_ON) for name in _ours_in(usual) if _is_called(name, theirs)
@@ -194,9 +194,8 @@ def _fill(directory: Path, bodies: Mapping[str, str], find: str, mending: bool) 
     for name in _ours_in(directory) - bodies.keys():
         _take_out(directory, name)
     for name, body in bodies.items():
-        start = f"#!/bin/sh\n{_MARK}\nname={name}\n{_FIND_KEPT}{find}{_IF_LINKED_TO}"
-        watch = _TAKE_BACK if name in (_WATCHER, "reference-transaction") else ""
-        _put(directory, name, start + watch + body, mending)
+        start = f"#!/bin/sh\n{_MARK}\nname={name}\n{_FIND_KEPT}{find}{_IF_LINKED_TO}{_TAKE_BACK}"
+        _put(directory, name, start + body, mending)
     twin = directory.with_name(directory.name + _KEPT)
     if twin.is_dir() and not twin.is_symlink():  # The hooks make again what they need of it.
         for link in filter(Path.is_symlink, twin.iterdir()):
