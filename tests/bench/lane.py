@@ -1,14 +1,17 @@
 """How often the lane runs the gate, and what a landing costs besides."""
 
+import itertools
+import statistics
 from contextlib import closing
 
 from tests.bench import repository
-from tests.bench.measuring import Figure, medians, ratio
+from tests.bench.measuring import Figure, medians, ratio, seconds
 from tests.lane.sample import Repository
 from tests.support import World
 
 _DELIVERIES = 16
 _ROUNDS = 5
+_COMMITS = 3
 
 
 def measure(directory, programs):
@@ -18,7 +21,7 @@ def measure(directory, programs):
     counts = [_gate_runs(directory / f"bad{bad}", programs, bad) for bad in places]
     detail = f"{counts} with the bad one first, in the middle and last"
     yield Figure("Gate runs with one bad among 16", max(counts), "", 10, detail)
-    yield _cost(directory / "large", programs)
+    yield from _costs(directory / "large", programs)
 
 
 def _gate_runs(directory, programs, bad):
@@ -32,7 +35,7 @@ def _gate_runs(directory, programs, bad):
         return len(repo.gate_runs())
 
 
-def _cost(directory, programs):
+def _costs(directory, programs):
     """A whole `land` of one delivery, from start-up to the read-back, with a gate of `true`."""
     with closing(World(directory, programs)) as world:
         repo = Repository(world)
@@ -56,4 +59,28 @@ def _cost(directory, programs):
         times = medians(actions, _ROUNDS)
         assert repo.git("rev-parse", f"{repo.remote_tip()}^2") == repo.tip(f"work{_ROUNDS}")
         name = "A landing on 50,000 files, to `git status`"
-        return ratio(name, times["land"], times["status"], 15)
+        yield ratio(name, times["land"], times["status"], 15)
+        yield from _strategies(repo)
+
+
+def _strategies(repo):
+    """Three commits that main has moved away from, so a rebase has to replay each."""
+    times = {"merge": [], "squash": [], "rebase": []}
+    numbers = itertools.count(1)
+    for turn in range(_ROUNDS):
+        for strategy, taken in times.items():
+            name, base = f"{strategy}{turn}", "main"
+            for _ in range(_COMMITS):
+                path = repository.source(repo.root, next(numbers) * 997).relative_to(repo.root)
+                repo.branch(name, {str(path): "value = 0\n"}, base=base)
+                base = name
+            repo.lane("submit", name, "--as", "worker")
+            repo.set_policy(strategy=strategy, require_reviewer=False)
+            repo.git("push", "-q", "origin", "main")
+            before = repo.tip()
+            taken.append(seconds(lambda: repo.lane("land")))
+            made = repo.git("rev-list", "--count", f"{before}..{repo.remote_tip()}")
+            assert int(made) == {"merge": _COMMITS + 1, "squash": 1, "rebase": _COMMITS}[strategy]
+    merge = statistics.median(times.pop("merge"))
+    for strategy, taken in times.items():
+        yield ratio(f"A {strategy} landing, to a merge", statistics.median(taken), merge, 1.3)
