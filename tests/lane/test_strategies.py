@@ -70,7 +70,7 @@ def test_main_stays_linear_and_keeps_authors_and_trailers(repo, strategy):
     assert repo.lane("submit", "work", "--as", "worker", "--json").json[0]["state"] == "landed"
 
 
-@LINEAR
+@pytest.mark.parametrize("strategy", ["squash", pytest.param("rebase", marks=pytest.mark.slow)])
 def test_a_stack_lands_in_order_and_only_the_red_one_goes_back(repo, strategy):
     repo.set_policy(strategy=strategy, require_reviewer=False)
     before, below = repo.tip(), "main"

@@ -76,8 +76,9 @@ def _follow(
             here = here.parent
             parts.extendleft(reversed(Path(onward).parts))
     # Every way out of a nested worktree crosses the checkout around it, so only its end counts.
-    around = (each for each in known if here.is_relative_to(each))
-    return next(around, None) if has_left and os.path.exists(here) else None, {*way}
+    if not has_left or not os.path.exists(here) or (here in top.parents and here not in known):
+        return None, {*way}
+    return next((each for each in known if here.is_relative_to(each)), None), {*way}
 
 
 def _is_ignored(top: Path, path: str) -> bool:
