@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -21,6 +22,8 @@ USERS = ("admin", "lander", "teammate", "stranger")
 CHECK = "ci/test"
 # Tiny, so that every list of more than a few has pages.
 PAGE = 3
+# Between tries, since asking more often takes the processor from the work that we wait for.
+PAUSE = 0.2
 
 _SETTINGS = """\
 RUN_MODE = prod
@@ -196,7 +199,8 @@ class Hosted:
         for page in itertools.count(1):
             found += (more := self.api("GET", f"/pulls?state={state}&page={page}"))
             if len(more) < PAGE:
-                return sorted(found, key=lambda pull: pull["number"])
+                break
+        return sorted(found, key=lambda pull: pull["number"])
 
     def pull(self, number):
         return self.api("GET", f"/pulls/{number}")
@@ -235,6 +239,11 @@ class Hosted:
     def merge(self, number, how="squash", *, by="teammate", **options):
         """Passes CHECK and presses the button. Returns main's new tip."""
         self.status(number)
+        self.press(number, how, by=by, **options)
+        return self.pull(number)["merge_commit_sha"]
+
+    def press(self, number, how="squash", *, by="teammate", **options):
+        """With `merge_when_checks_succeed=True`, this only turns on the automatic merge."""
 
         def merged():
             try:
@@ -242,11 +251,11 @@ class Hosted:
             except Refused as refusal:
                 if "try again later" not in str(refusal):
                     raise
+                time.sleep(PAUSE)
                 return False
             return True
 
         until(merged, "Gitea to look for conflicts")
-        return self.pull(number)["merge_commit_sha"]
 
     def land(self, branch, files, how="squash"):
         """A teammate's own pull request, from start to merge. Returns main's new tip."""
