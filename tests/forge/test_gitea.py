@@ -70,7 +70,7 @@ def test_one_pull_request_is_opened_found_and_closed(hosted, forge, gitea, proxy
 
     forge.describe(2, "WIP: held by a person", "Second")
     forge.describe(2, "Title", "Third")
-    assert (hosted.pull(2)["title"], forge.get(2).body) == ("WIP: held by a person", "Third")
+    assert (forge.get(2).title, forge.get(2).body) == ("WIP: held by a person", "Third")
     standing = forge.standing(first)
     assert (standing.is_draft, standing.mergeable) == (True, None)
 

@@ -57,6 +57,7 @@ class _Pull:
     number: int
     html_url: str
     state: str
+    title: str
     body: str
     head: _End
     base: _End
@@ -76,6 +77,7 @@ class _Pull:
             state="merged" if self.merged else "open" if self.state == "open" else "closed",
             head=self.head.sha,
             base=self.base.label,
+            title=self.title,
             body=self.body,
             merged_as=self.merge_commit_sha or None,
         )

@@ -30,6 +30,7 @@ class Pull:
     """The commit that it proposes. Just after a push, this may still be the one before."""
     base: str
     """The name of the branch that it would merge into."""
+    title: str = ""
     body: str
     merged_as: str | None = None
     """Where its merge left the base."""
