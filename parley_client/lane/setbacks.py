@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from parley_client.agents import fences
-from parley_client.lane import queue, unlanded
+from parley_client.lane import kept_tips, queue, unlanded
 from parley_client.lane.git import branches, links
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Landing, Setback
@@ -37,7 +37,7 @@ def send_back(
     delivery.take(event)
     delivery.setback = setback
     if event == "rewake":
-        book.tell(_rewake(delivery, setback, work), delivery.producer)
+        book.tell(_rewake(root, delivery, setback, work), delivery.producer)
     else:
         delivery.withdrawn = now()
         setback.archive = branches.archive(root, delivery.branch, delivery.tip)
@@ -74,11 +74,12 @@ def _situation(setback: Setback) -> list[str]:
     return [f"New base: {setback.base}", *met]
 
 
-def _rewake(delivery: Delivery, setback: Setback, work: Work) -> str:
+def _rewake(root: Path, delivery: Delivery, setback: Setback, work: Work) -> str:
     command = command_lines.command("lane submit", delivery.branch, role=delivery.producer)
     lines = [
         f"Rewake: {delivery.branch} did not land: {setback.why}.",
         *_situation(setback),
+        kept_tips.way_to(root, delivery),
         f"Rebase on the new base, correct this, rerun your checks, then: {command}",
     ]
     if len(work.beneath) == 1 and work.commits:
@@ -87,8 +88,8 @@ def _rewake(delivery: Delivery, setback: Setback, work: Work) -> str:
             f"git rebase --onto {setback.base} {work.beneath[0]}"
         )
     if setback.evidence:
-        lines += ["", _evidence(setback)]
-    return "\n".join(lines)
+        lines.append(f"\n{_evidence(setback)}")
+    return "\n".join(filter(None, lines))
 
 
 def _evidence(setback: Setback) -> str:
