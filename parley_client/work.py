@@ -65,6 +65,8 @@ def deliveries(directory: Path) -> list[Item]:
         details = [f"{each['tip'][:12]}, from {each['producer']}"]
         if each["setback"]:
             details.append(each["setback"]["why"])
+        if each["pull_request"]:
+            details.append(each["pull_request"]["url"])
         if each["waits_for"]:
             details.append(f"waits for {each['waits_for']}")
         found.append(Item(LANE, each["branch"], each["state"], details, not each["waits_for"]))

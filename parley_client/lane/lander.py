@@ -5,6 +5,7 @@ lands or blames a delivery it checks, under the lock, that what it judged is `un
 """
 
 from collections.abc import Callable
+from typing import Literal
 
 import attrs
 
@@ -21,6 +22,20 @@ from parley_client.text.lists import named
 Note = Callable[[str, str], None]
 
 SKIPPED = "gate skipped (--gate-mode none)"
+
+
+class Waits(Exception):
+    """Why a pull request can go no further now. It ends "waits for ...".
+
+    `on` is who has to act: the forge and its checks, a person, whoever merges in the lane's place,
+    or nobody but the delivery beneath it.
+    """
+
+    def __init__(
+        self, what: str, on: Literal["forge", "person", "merger", "stack"] = "forge"
+    ) -> None:
+        super().__init__(what)
+        self.what, self.on = what, on
 
 
 class _Judge(gate.Judge):
@@ -62,6 +77,10 @@ class Lander:
         self.landed = self.went_back = 0
         self.held: dict[int, str] = {}
         """Why each of these deliveries has to stay in the queue."""
+        self.waits: dict[str, Waits] = {}
+        """For each branch whose pull request can go no further now."""
+        self.red_main = ""
+        """What the person was told, if a forge has merged a tree that is red."""
         self.look_again: float | None = None
         """Seconds after which a watch drains again, though nothing has changed here."""
         self._show = show

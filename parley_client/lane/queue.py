@@ -7,6 +7,8 @@
 4. Only a queued delivery is admitted, and then only with the review that the policy asks for.
 5. A delivery that cannot land is rewoken, or respun if that conflict already survived a rewake.
 6. A delivery waits while it builds on one that lacks approval, or was withdrawn from under it.
+7. A branch has at most one open pull request, which passes from each delivery to the next. A push
+   to it by hand is a new delivery, and needs a review whatever the policy says.
 """
 
 from typing import Literal
@@ -28,6 +30,7 @@ Event = Literal[
     "rewake",
     "respin",
     "cancel",
+    "merge",
     "replace",
 ]
 Verdict = Literal["approve", "changed", "reject"]
@@ -37,6 +40,7 @@ _NEXT: dict[State, dict[Event, State]] = {
         "approve": "queued",
         "reject": "rejected",
         "begin": "landing",
+        "merge": "landed",
         "rewake": "rewoken",
         "respin": "respun",
         "cancel": "cancelled",
@@ -44,16 +48,23 @@ _NEXT: dict[State, dict[Event, State]] = {
     },
     # Stored just before main moves. After a kill, git tells which of the two it became.
     "landing": {"land": "landed", "abandon": "queued"},
-    "rewoken": {"respin": "respun", "cancel": "cancelled", "replace": "replaced"},
+    "rewoken": {
+        "merge": "landed",
+        "respin": "respun",
+        "cancel": "cancelled",
+        "replace": "replaced",
+    },
     "rejected": {
         "approve": "queued",
+        "merge": "landed",
         "respin": "respun",
         "cancel": "cancelled",
         "replace": "replaced",
     },
     "landed": {"requeue": "queued"},  # Only while the remote lacks it.
-    "respun": {},
-    "cancelled": {},
+    # A person on the forge can merge a pull request, whatever the lane meant to do with it.
+    "respun": {"merge": "landed"},
+    "cancelled": {"merge": "landed"},
     "replaced": {},
 }
 
@@ -116,6 +127,48 @@ class Landing:
     """Main was read back from the remote with this landing in it."""
 
 
+@attrs.frozen
+class Head:
+    """What a pull request proposes."""
+
+    commit: str
+    tip: str
+    """The delivered tip whose work that is."""
+
+
+@attrs.define
+class PullRequest:
+    """Stored before the first push, so it may not be on the forge yet."""
+
+    number: int = 0
+    url: str = ""
+    state: Literal["open", "merged", "closed"] = "open"
+    after: int = 0
+    """The branch's pull requests up to this number had ended before this one began."""
+    head: Head | None = None
+    pushing: Head | None = None
+    """Stored before a push, so that after a kill it is not taken for someone else's."""
+    by_hand: str = ""
+    """Someone else's push, until a submission has taken it in."""
+    gated: Landing | None = None
+    """The landing that the last green gate allows, of `gated_tip`."""
+    gated_tip: str = ""
+    receipt: str = ""
+    described: str = ""
+    """A hash of what the lane last wrote on it."""
+    told: list[str] = attrs.Factory(list)
+    """The failed checks and requests for changes that the producer has had."""
+    is_held: bool = False
+    is_enqueued: bool = False
+    owes_gate: bool = False
+    """The forge merged a tree that the lane has yet to gate."""
+    waits_for: str = ""
+
+    @property
+    def is_open(self) -> bool:
+        return self.state == "open"
+
+
 @attrs.define
 class Delivery:
     id: int
@@ -137,6 +190,9 @@ class Delivery:
     """The ref that keeps its tip, for as long as the lane needs that."""
     requeued: bool = False
     """It had landed, so what its branch has done since is other work."""
+    pull: PullRequest | None = None
+    by_hand: bool = False
+    """Its tip was pushed to its pull request, so the local branch need not have it."""
     held: str = ""
     """Why the last `land` had to leave it in the queue, or the remote's refusal of its push."""
     withdrawn: str = ""
@@ -147,7 +203,7 @@ class Delivery:
 
     @property
     def is_open(self) -> bool:
-        return self.state != "landed" and bool(_NEXT[self.state])
+        return self.state in ("queued", "landing", "rewoken", "rejected")
 
     @property
     def producers(self) -> list[str]:
@@ -179,6 +235,9 @@ def succeed(earlier: Delivery, later: Delivery) -> None:
             )
         paths = earlier.setback.paths if earlier.setback else []
         later.earlier_conflicts = sorted({*earlier.earlier_conflicts, *paths})
+    if earlier.pull and earlier.pull.is_open:
+        later.pull, earlier.pull = earlier.pull, None
+        later.pull.waits_for = ""
     if earlier.is_open:
         earlier.take("replace")
         earlier.withdrawn = later.at
@@ -197,15 +256,23 @@ def judge(delivery: Delivery, review: Review) -> None:
     delivery.review, delivery.tip = review, review.tip
 
 
+def stands_alone(delivery: Delivery, tip: str | None) -> bool:
+    """Whether its branch, which is at `tip`, has no say in what it delivers."""
+    return bool(delivery.kept and (tip is None or delivery.requeued or delivery.by_hand))
+
+
+def _needs_review(delivery: Delivery, require_reviewer: bool) -> bool:
+    return require_reviewer or delivery.by_hand or bool(delivery.pull and delivery.pull.by_hand)
+
+
 def obstacle(delivery: Delivery, tip: str | None, require_reviewer: bool) -> str | None:
     """What keeps a delivery from being admitted, given where its branch is now."""
     if delivery.state in ("rewoken", "rejected"):
         return f"a new submission from {delivery.producer}"
-    stands_alone = delivery.kept and (tip is None or delivery.requeued)
-    if tip != delivery.tip and not stands_alone:
+    if tip != delivery.tip and not stands_alone(delivery, tip):
         return f"a new submission, since the branch {'moved' if tip else 'is gone'}"
-    if require_reviewer and not delivery.review:
-        return "a review"
+    if _needs_review(delivery, require_reviewer) and not delivery.review:
+        return "a review of what was pushed by hand" if delivery.by_hand else "a review"
     return None
 
 
@@ -216,7 +283,8 @@ def ready_since(delivery: Delivery, require_reviewer: bool) -> str:
 
 def holds_back(below: Delivery, above: Delivery, require_reviewer: bool) -> str | None:
     """What `above` would wait for, if it were built on `below`."""
-    unapproved = below.review.verdict == "reject" if below.review else require_reviewer
+    strict = _needs_review(below, require_reviewer)
+    unapproved = below.review.verdict == "reject" if below.review else strict
     if below.withdrawn > above.at and (unapproved or below.state == "cancelled"):
         return f"a new submission, since it builds on {below.branch}, which was withdrawn"
     if below.id != above.id and below.is_open and unapproved:

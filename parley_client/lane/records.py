@@ -288,4 +288,5 @@ def _due(deliveries: list[Delivery]) -> list[Delivery]:
     pushed = [each for each in landed if each.landing and each.landing.published]
     # These tell the next id, whether a push is owed, and whether the remote was rewound.
     needed = {each.id for each in (deliveries[-1], *landed[-1:], *pushed[-1:])}
+    needed |= {d.id for d in ended if d.pull and (d.pull.is_open or d.pull.owes_gate)}
     return [each for each in ended[:-_KEPT] if each.id not in needed and not each.kept]

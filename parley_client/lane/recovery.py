@@ -38,17 +38,24 @@ def resolve_landings(records: Records, book: Book, policy: Policy) -> None:
             delivery.take("land")
             if not policy.remote:
                 kept_tips.release(records.root, delivery)
-            paths = branches.changed_paths(records.root, landing.base, delivery.tip)
-            for role in delivery.producers:
-                reservations.release(records, role, paths)
-            book.tell(
-                f"Landed {delivery.branch} on {policy.main} as {landing.commit[:12]}: "
-                f"{landing.acceptance}; {landing.gate}."
-            )
+            conclude(records, book, policy, delivery)
         else:
             delivery.take("abandon")
             delivery.landing = None
     records.save(book)
+
+
+def conclude(records: Records, book: Book, policy: Policy, delivery: Delivery) -> None:
+    """Frees the paths of a delivery that has just landed, and tells the channel."""
+    landing = delivery.landing
+    assert landing
+    paths = branches.changed_paths(records.root, landing.base, delivery.tip)
+    for role in delivery.producers:
+        reservations.release(records, role, paths)
+    book.tell(
+        f"Landed {delivery.branch} on {policy.main} as {landing.commit[:12]}: "
+        f"{landing.acceptance}; {landing.gate}."
+    )
 
 
 def _resolve_retreat(records: Records, book: Book, policy: Policy) -> None:

@@ -13,7 +13,7 @@ from parley_client.lane.records import Book, Records
 # Closed deliveries, shown for context.
 _RECENT = 10
 # The queue's own bookkeeping, which is no part of the promised shape.
-_PRIVATE = ("earlier_producers", "earlier_conflicts", "withdrawn", "requeued")
+_PRIVATE = ("earlier_producers", "earlier_conflicts", "withdrawn", "requeued", "pull", "by_hand")
 
 
 def status(records: Records, policy: Policy, *, everything: bool = False) -> dict[str, Any]:
@@ -43,19 +43,31 @@ def describe(
         if landing := data["landing"]:  # Only by a release of the very commit that main moved to.
             landing["release_verified"] = landing["main"] in verified
             landing["requires_combined_gate"] = False  # No path ever calls for a fuller gate.
+        data["pull_request"] = _pull_request(each)
         found.append(data | {"waits_for": _waits_for(records, book, each, tips, policy)})
     return found
+
+
+def _pull_request(delivery: Delivery) -> dict[str, Any] | None:
+    if not ((pull := delivery.pull) and pull.number and pull.head):
+        return None
+    return {"number": pull.number, "url": pull.url, "state": pull.state, "head": pull.head.commit}
 
 
 def _waits_for(
     records: Records, book: Book, delivery: Delivery, tips: dict[str, str], policy: Policy
 ) -> str | None:
+    pull = delivery.pull
+    if not delivery.is_open and pull and pull.number and pull.is_open:
+        return "the lane to close its pull request"
     if not delivery.is_open:
         return f"the push to {policy.remote}" if _owes_push(delivery, policy) else None
     if obstacle := queue.obstacle(delivery, tips.get(delivery.branch), policy.require_reviewer):
         return obstacle
     if obstacle := batches.prerequisite(records.root, book, delivery, policy):
         return obstacle
+    if pull and pull.waits_for and not delivery.held and policy.publish == "pull-request":
+        return pull.waits_for
     return f"the lane, which had to wait: {delivery.held}" if delivery.held else "the lane"
 
 

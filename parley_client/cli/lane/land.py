@@ -21,6 +21,8 @@ _WENT_BACK = 3
 
 def declare_lane_land(parser: Parser) -> None:
     parser.flag("--watch", help="keep the lane, and land each delivery as it becomes ready")
+    parser.flag("--no-wait", help="with pull requests: do not wait for the forge's checks")
+    parser.add_timeout()
     parser.add(
         "--gate-mode",
         choices=("policy", "none"),
@@ -32,6 +34,8 @@ def declare_lane_land(parser: Parser) -> None:
 def lane_land(run: Invocation) -> None:
     args, records = run.args, records_here()
     check_version(records.root)
+    if args.watch and (args.no_wait or args.timeout):
+        raise ParleyError("usage", "--watch never ends, so it takes no --no-wait or --timeout.")
     ungated = args.gate_mode == "none"
     if ungated and not policy.load(records.root).allow_ungated:
         raise ParleyError(
@@ -47,14 +51,14 @@ def lane_land(run: Invocation) -> None:
             run.output.note("watching", f"Holding the lane. Its channel is {records.channel}.")
             draining.keep_landing(lander, partial(_note, run))
         try:
-            draining.Drainer(lander).drain()
+            draining.Drainer(lander).finish(args.timeout, wait=not args.no_wait)
         except ParleyError as error:
             if not lander.went_back:
                 raise
             run.output.error(run.explain(error), plain=False)
     if lander.went_back:
         raise SystemExit(_WENT_BACK)
-    if not lander.landed:
+    if not (lander.landed or lander.waits):
         run.output.note("nothing_ready", "Nothing is ready to land. See: parley lane status")
 
 

@@ -213,6 +213,7 @@ def _line(delivery: dict[str, Any]) -> str:
         facts += [setback["why"], setback["archive"] and f"kept as {setback['archive']}"]
     elif review := delivery["review"]:
         facts += [f"reviewed by {review['role']}", review["text"]]
+    facts.append(delivery["pull_request"] and delivery["pull_request"]["url"])
     facts.append(delivery["waits_for"] and f"waits for {delivery['waits_for']}")
     head = f"{delivery['branch']} ({delivery['tip'][:12]}, {delivery['producer']}) {state}"
     summary = ": ".join(filter(None, [head, "; ".join(filter(None, facts))]))

@@ -1,4 +1,4 @@
-"""Main on the remote: reading it, and pushing with a lease. Failures raise `remote_failed`."""
+"""A branch on the remote: reading it, and pushing with a lease. Failures raise `remote_failed`."""
 
 import os
 from pathlib import Path
@@ -34,14 +34,7 @@ def push(root: Path, remote: str, main: str, commit: str, expected: str | None) 
     ref, failure = f"refs/heads/{main}", None
     # A lease alone would also rewind.
     if expected is None or merges.contains(root, commit, expected):
-        options = (f"--force-with-lease={ref}:{expected or ''}", "--no-follow-tags", "-q")
-        # The user's hooks, since a pre-push hook is what uploads large files.
-        place = users_setting(root, "core.hooksPath", "path") or common_dir(root) / "hooks"
-        hooks = ("-c", f"core.hooksPath={place}")
-        try:
-            _reach(root, remote, *hooks, "push", *options, "--", remote, f"{commit}:{ref}")
-        except ParleyError as error:  # The answer may be all that was lost.
-            failure = error
+        failure = _push(root, remote, ref, commit, expected)
     theirs = fetch(root, remote, main)
     if theirs and merges.contains(root, theirs, commit):
         return
@@ -52,6 +45,37 @@ def push(root: Path, remote: str, main: str, commit: str, expected: str | None) 
         f"{remote} has {main} at {(theirs or 'nothing')[:12]}, not at {commit[:12]}. "
         f"Compare them with `git fetch {remote}` and `git log {main}...{remote}/{main}`.",
     )
+
+
+def replace(root: Path, remote: str, branch: str, commit: str, expected: str | None) -> bool:
+    """Puts a pull request's branch at `commit`. False if it is no longer at `expected`."""
+    failure = _push(root, remote, f"refs/heads/{branch}", commit, expected)
+    if failure and (theirs := read(root, remote, branch)) != commit:
+        if theirs == expected:
+            raise failure
+        return False
+    return True
+
+
+def track(root: Path, remote: str, branch: str) -> None:
+    """Updates the remote-tracking ref, with which `git status` compares the branch."""
+    options = ("-q", "--no-tags", "--no-write-fetch-head")
+    _reach(root, remote, "fetch", *options, "--", remote, f"refs/heads/{branch}")
+
+
+def _push(
+    root: Path, remote: str, ref: str, commit: str, expected: str | None
+) -> ParleyError | None:
+    """A failure is returned, since the answer may be all that was lost."""
+    options = (f"--force-with-lease={ref}:{expected or ''}", "--no-follow-tags", "-q")
+    # The user's hooks, since a pre-push hook is what uploads large files.
+    place = users_setting(root, "core.hooksPath", "path") or common_dir(root) / "hooks"
+    hooks = ("-c", f"core.hooksPath={place}")
+    try:
+        _reach(root, remote, *hooks, "push", *options, "--", remote, f"{commit}:{ref}")
+    except ParleyError as error:
+        return error
+    return None
 
 
 def _reach(root: Path, remote: str, *arguments: str) -> bytes:
