@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from parley_client.errors import ParleyError
-from parley_client.lane import landing, policy, pulls
+from parley_client.lane import landing, policy, pulls, requeueing
 from parley_client.lane.forges.interface import Later
 from parley_client.lane.git import branches, moves
 from parley_client.lane.lander import Lander
@@ -57,12 +57,23 @@ class Drainer:
 
     def _round(self, rules: Policy) -> bool:
         """False once there is nothing more to do."""
-        was_ungated, self._ungated = self._ungated, self._lander.judge.skips(rules)
+        lander = self._lander
+        was_ungated, self._ungated = self._ungated, lander.judge.skips(rules)
         if was_ungated and not self._ungated:
             why = f'{policy.FILE} no longer has "allow_ungated": true, so the gate runs again.'
-            self._lander.note("gate_required", why)
-        rounds = self._pulls if rules.publish == "pull-request" else self._pushes
-        return rounds.round(rules)
+            lander.note("gate_required", why)
+        try:
+            if rules.publish == "push":
+                return self._pushes.round(rules)
+            why = f"{rules.main} now takes pull requests"
+            if requeueing.unpushed(lander.records.read().deliveries) and lander.requeue(rules, why):
+                return True
+            return self._pulls.round(rules)
+        except ParleyError as error:
+            if error.code == "missing_variable":  # So that `status` and the channel say it too.
+                _, _, ready = lander.ready(rules)
+                lander.hold(ready, error.message)
+            raise
 
     def finish(self, timeout: float | None, *, wait: bool = True) -> None:
         """Drains for as long as a forge and its checks are at work, but waits for no person.

@@ -9,7 +9,7 @@ is resolved likewise. The checkout and git's own locks are mended before that, b
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from parley_client.lane import kept_tips, reservations
+from parley_client.lane import kept_tips, reservations, setbacks
 from parley_client.lane.git import branches, merges, moves
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery
@@ -50,6 +50,9 @@ def conclude(records: Records, book: Book, policy: Policy, delivery: Delivery) -
     landing = delivery.landing
     assert landing
     paths = branches.changed_paths(records.root, landing.base, delivery.tip)
+    # A stacked branch's own history still has what was squashed beneath it.
+    if brought := {*setbacks.landed_paths(records.root, landing)}:
+        paths = [path for path in paths if path in brought]
     for role in delivery.producers:
         reservations.release(records, role, paths)
     book.tell(

@@ -63,10 +63,12 @@ def requeue(records: Records, rules: Policy) -> Outcome:
         raise ParleyError("usage", f"{policy.FILE} names no remote, so no landing awaits a push.")
     moves.recover(root, records.directory)
     theirs = remote.fetch(root, rules.remote, rules.main)
+    killed = records.read().retreat
     with recovered(records, rules) as book:
         old = branches.tips(root)[rules.main]
         if not (taken := _lacking(root, book, theirs)):
-            return Outcome([], old)
+            finished = map(book.get, killed.deliveries if killed else [])
+            return Outcome([each for each in finished if each.is_open], old)
         new = _without(root, book, rules, old, theirs, [d.landing for d in taken if d.landing])
         moves.check(root, records.directory, rules.main, old, new.tip)
         archive = branches.archive(root, rules.main, old) if new.left else None

@@ -4,8 +4,8 @@ from typing import Any
 
 import attrs
 
-from parley_client.lane import batches, queue
-from parley_client.lane.git import branches
+from parley_client.lane import batches, hooks, kept_tips, proof, queue, requeueing
+from parley_client.lane.git import branches, merges
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery
 from parley_client.lane.records import Book, Records
@@ -25,13 +25,22 @@ def status(records: Records, policy: Policy, *, everything: bool = False) -> dic
         if each.is_open or _owes_push(each, policy) or each.id in closed[-_RECENT:]
     ]
     shown = book.everything() if everything else current
+    lapses = hooks.lapses(records.root, policy)
     return {
         "main": policy.main,
         "tip": tips.get(policy.main),
         "channel": records.channel,
         "running": records.is_landing(),
+        "guard": _guard(records, lapses),
+        "hooks": lapses,
         "deliveries": describe(records, book, shown, tips, policy),
     }
+
+
+def _guard(records: Records, lapses: list[hooks.Lapse]) -> str:
+    if any(each["hook"] == hooks.GUARD.name for each in lapses):
+        return "lapsed"
+    return "on" if hooks.GUARD.name in hooks.installed(records.root) else "absent"
 
 
 def describe(
@@ -61,14 +70,34 @@ def _waits_for(
     if not delivery.is_open and pull and pull.number and pull.is_open:
         return "the lane to close its pull request"
     if not delivery.is_open:
-        return f"the push to {policy.remote}" if _owes_push(delivery, policy) else None
-    if obstacle := queue.obstacle(delivery, tips.get(delivery.branch), policy.require_reviewer):
+        return _push(records, delivery, policy) if _owes_push(delivery, policy) else None
+    if obstacle := _obstacle(records, delivery, tips.get(delivery.branch), policy):
         return obstacle
     if obstacle := batches.prerequisite(records.root, book, delivery, policy):
         return obstacle
     if pull and pull.waits_for and not delivery.held and policy.publish == "pull-request":
         return pull.waits_for
     return f"the lane, which had to wait: {delivery.held}" if delivery.held else "the lane"
+
+
+def _obstacle(records: Records, delivery: Delivery, tip: str | None, policy: Policy) -> str | None:
+    if tip is None:  # A record from before tips were kept gets its ref at the next save.
+        kept = (
+            (delivery.kept or delivery.tip) if merges.exists(records.root, delivery.tip) else None
+        )
+        delivery = attrs.evolve(delivery, kept=kept)
+    obstacle = queue.obstacle(delivery, tip, policy.require_reviewer)
+    if delivery.state in ("rewoken", "rejected"):
+        way = kept_tips.way_to(records.root, delivery) if queue.stands_alone(delivery, tip) else ""
+        return f"{obstacle}. {way}" if way else obstacle
+    # A review would be wasted on a delivery that lacks proof.
+    return queue.obstacle(delivery, tip, False) or proof.lacking(delivery, policy) or obstacle
+
+
+def _push(records: Records, delivery: Delivery, policy: Policy) -> str:
+    if requeueing.is_on(records.root, records.read(), policy.ref, delivery):
+        return f"the push to {policy.remote}"
+    return f"`parley lane requeue`, since {policy.main} lost it before it was pushed"
 
 
 def _owes_push(delivery: Delivery, policy: Policy) -> bool:
