@@ -11,9 +11,9 @@ from contextlib import contextmanager
 import attrs
 
 from parley_client.errors import ParleyError
-from parley_client.lane import policy, queue, recovery
+from parley_client.lane import policy, queue, recovery, requeueing
 from parley_client.lane.forges.interface import Forge, Pull
-from parley_client.lane.git import merges, moves, remote
+from parley_client.lane.git import branches, merges, moves, remote
 from parley_client.lane.lander import Lander, Waits
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Head, Landing, PullRequest
@@ -51,31 +51,24 @@ def their_main(records: Records, rules: Policy) -> str:
     )
 
 
-def follow_main(records: Records, rules: Policy, main: str, theirs: str) -> None:
-    """Moves local main to the remote's. Raises ParleyError `waiting` if it has to stay behind."""
+def follow_main(lander: Lander, rules: Policy, theirs: str) -> bool:
+    """Moves local main to the remote's. False if a person's own commits stay on top of it.
+
+    Raises ParleyError `waiting` if its checkout is in the way.
+    """
     assert rules.remote
-    root, name = records.root, f"{rules.remote}/{rules.main}"
-    if main == theirs:
-        return
+    root, name = lander.root, f"{rules.remote}/{rules.main}"
+    main = branches.tips(root)[rules.main]
+    if merges.contains(root, main, theirs):
+        return main == theirs
     remote.track(root, rules.remote, rules.main)
-    if merges.contains(root, theirs, main):
-        try:
-            moves.move(root, records.directory, rules.main, main, theirs, {})
-        except moves.Blocked as error:
-            raise ParleyError("waiting", f"{rules.main} cannot follow {name}. {error}") from None
-        return
-    if any(each.landing and not each.landing.published for each in records.read().deliveries):
-        fix = "Take the landings that were never pushed back with: parley lane requeue"
-    else:
-        fix = (
-            f"Keep them with `git branch NAME {rules.main}`, and propose that branch. Then, where "
-            f"{rules.main} is checked out, run: git reset --keep {name}"
-        )
-    raise ParleyError(
-        "waiting",
-        f"{rules.main} has commits that {name} lacks, so it cannot follow it. With pull requests, "
-        f"only the forge moves {rules.main}. {fix}",
-    )
+    try:
+        moved = requeueing.follow(lander.records, rules, theirs)
+    except moves.Blocked as error:
+        raise ParleyError("waiting", f"{rules.main} cannot follow {name}. {error}") from None
+    if moved.left:
+        lander.note("commits_left", moved.loss_in_words(rules.main))
+    return moved.tip == theirs
 
 
 def follow(
@@ -125,7 +118,6 @@ def _pushed(lander: Lander, rules: Policy, branch: str, pull: PullRequest, tip: 
         # Otherwise there is newer work here, whose producer will be asked to take the push in.
         if delivery.is_open and before and before.tip == delivery.tip:
             later = Delivery(book.next_id(), branch, tip, delivery.producer, now(), by_hand=True)
-            later.scope = delivery.scope
             queue.succeed(delivery, later)
             book.deliveries.append(later)
             review = command_lines.command("lane review", branch, approve=True)
@@ -168,9 +160,10 @@ def _merged(lander: Lander, rules: Policy, branch: str, pull: PullRequest, found
     if not commit or not merges.contains(root, their_main(records, rules), commit):
         raise Waits(f"its merge to show on {rules.remote}/{rules.main}")
     head = pull.pushing if pull.pushing and pull.pushing.commit == found.head else pull.head
-    is_known = head is not None and head.commit == found.head
+    is_judged = head is not None and head.commit == found.head
     with storing(records, branch, pull) as (book, delivery):
         pull.state = "merged"
+        is_judged = is_judged and delivery.state != "rejected"
         if delivery.landing:
             return
         if head and head.tip != delivery.tip:  # What was submitted since has yet to land.
@@ -179,7 +172,7 @@ def _merged(lander: Lander, rules: Policy, branch: str, pull: PullRequest, found
                 book.deliveries.append(rest)
             delivery.tip, delivery.review = head.tip, None
         gated = pull.gated if head and pull.gated_tip == head.tip else None
-        delivery.landing = _read_back(lander, commit, gated, is_known)
+        delivery.landing = _read_back(lander, commit, gated, is_judged)
         pull.owes_gate = not gated or gated.tree != delivery.landing.tree
         delivery.take("merge")
         delivery.setback, delivery.withdrawn = None, ""
@@ -188,10 +181,12 @@ def _merged(lander: Lander, rules: Policy, branch: str, pull: PullRequest, found
         lander.count_landed([delivery])
 
 
-def _read_back(lander: Lander, commit: str, gated: Landing | None, is_known: bool) -> Landing:
+def _read_back(lander: Lander, commit: str, gated: Landing | None, is_judged: bool) -> Landing:
     """No forge pins the base, so only the merged tree tells whether the receipt covers it."""
     tree = merges.tree_of(lander.root, commit)
-    acceptance = gated.acceptance if gated and is_known else "merged on the forge with no verdict"
+    acceptance = (
+        gated.acceptance if gated and is_judged else "merged on the forge with no approval here"
+    )
     if gated and gated.tree == tree:
         facts = attrs.evolve(gated, at=now(), acceptance=acceptance)
         return attrs.evolve(facts, commit=commit, main=commit, published=True)

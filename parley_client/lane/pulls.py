@@ -15,6 +15,7 @@ import hashlib
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import attrs
 
@@ -58,6 +59,14 @@ class _Round:
 
 class _Changed(Exception):
     """What this round started from is out of date."""
+
+
+def stop_forge(root: Path, rules: Policy, delivery: Delivery) -> None:
+    """Takes what may no longer land out of the forge's queue, which will not wait for `land`."""
+    pull = delivery.pull
+    if pull and pull.is_open and pull.is_enqueued and delivery.state != "queued":
+        forge = choice.forge_of(root, rules)
+        forge.hold(forge.get(pull.number))
 
 
 class Rounds:
@@ -124,7 +133,8 @@ class Rounds:
         records, root = self._records, self._root
         base, behind = following.their_main(records, rules), None
         try:
-            following.follow_main(records, rules, branches.tips(root)[rules.main], base)
+            if not following.follow_main(self._lander, rules, base):
+                self._say("main_ahead", "", _ahead_in_words(rules))
         except ParleyError as error:
             behind = error
             self._problems.append(error)
@@ -132,8 +142,10 @@ class Rounds:
             if each.pull and each.pull.owes_gate:
                 told = following.gate_afterwards(self._lander, policy.load(root), each)
                 self._lander.red_main = told or self._lander.red_main
-        if policy.at(root, base) != rules:
-            raise behind or _Changed
+        if behind and policy.at(root, base) != rules:
+            raise behind
+        if policy.load(root) != rules:
+            raise _Changed
         return base
 
     @contextmanager
@@ -155,12 +167,17 @@ class Rounds:
         if pull.is_open and pull.waits_for != what:
             pull.waits_for, self._pause = what, _FIRST_PAUSE
             following.store(self._records, branch, pull)
-        if branch in self._waits and self._said.get(branch) != what:
-            self._said[branch] = what
+        if branch in self._waits:
             where = f" ({pull.url})" if pull.url else ""
-            self._lander.note("pull_request", f"{branch}{where} waits for {what}.")
+            self._say("pull_request", branch, f"{branch}{where} waits for {what}.")
         if self._away:
             raise self._away[0]
+
+    def _say(self, code: str, branch: str, text: str) -> None:
+        """Not again at each look."""
+        if self._said.get(branch) != text:
+            self._said[branch] = text
+            self._lander.note(code, text)
 
     def _tend(
         self, this: _Round, book: Book, delivery: Delivery, found: Pull | None, is_admitted: bool
@@ -488,6 +505,15 @@ class Rounds:
         raise Waits(
             f"the forge, which refuses to merge: {pull_texts.quoted(merging.why)}", "person"
         )
+
+
+def _ahead_in_words(rules: Policy) -> str:
+    main, name = rules.main, f"{rules.remote}/{rules.main}"
+    return (
+        f"{main} has commits that {name} lacks, and the lane never pushes it. They stay on top, "
+        f"and land with any branch that is built on them. To land them alone, submit a branch "
+        f"made with: git branch NAME {main}"
+    )
 
 
 def _check_standing(standing: Standing) -> None:

@@ -238,6 +238,8 @@ def succeed(earlier: Delivery, later: Delivery) -> None:
     if earlier.pull and earlier.pull.is_open:
         later.pull, earlier.pull = earlier.pull, None
         later.pull.waits_for = ""
+        if earlier.state != "queued":  # Then it was the lane that took it out of the forge's queue.
+            later.pull.is_enqueued = False
     if earlier.is_open:
         earlier.take("replace")
         earlier.withdrawn = later.at
@@ -265,12 +267,19 @@ def _needs_review(delivery: Delivery, require_reviewer: bool) -> bool:
     return require_reviewer or delivery.by_hand or bool(delivery.pull and delivery.pull.by_hand)
 
 
-def obstacle(delivery: Delivery, tip: str | None, require_reviewer: bool) -> str | None:
-    """What keeps a delivery from being admitted, given where its branch is now."""
+def outdated(delivery: Delivery, tip: str | None) -> str | None:
+    """Why its producer has to submit again, given where its branch is now."""
     if delivery.state in ("rewoken", "rejected"):
         return f"a new submission from {delivery.producer}"
     if tip != delivery.tip and not stands_alone(delivery, tip):
         return f"a new submission, since the branch {'moved' if tip else 'is gone'}"
+    return None
+
+
+def obstacle(delivery: Delivery, tip: str | None, require_reviewer: bool) -> str | None:
+    """What keeps a delivery from being admitted."""
+    if why := outdated(delivery, tip):
+        return why
     if _needs_review(delivery, require_reviewer) and not delivery.review:
         return "a review of what was pushed by hand" if delivery.by_hand else "a review"
     return None

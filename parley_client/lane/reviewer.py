@@ -113,7 +113,7 @@ def _reviewable(records: Records, policy: Policy, branch: str, role: str) -> Del
         delivery = book.require(branch)
     delivery.check("approve")
     queue.check_reviewer(delivery, role)
-    if waits := queue.obstacle(delivery, branches.tip(records.root, branch), False):
+    if waits := queue.outdated(delivery, branches.tip(records.root, branch)):
         raise ParleyError("tip_moved", f"{branch} waits for {waits}.")
     return delivery
 

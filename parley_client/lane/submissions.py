@@ -249,7 +249,7 @@ def _tip(records: Records, branch: str, earlier: Delivery | None = None) -> str:
 
 def _tip_under_review(records: Records, delivery: Delivery, verdict: Verdict) -> str:
     tip = branches.tip(records.root, delivery.branch)
-    if verdict != "changed" and delivery.kept and (tip is None or delivery.requeued):
+    if verdict != "changed" and queue.stands_alone(delivery, tip):
         return delivery.tip
     return tip or _tip(records, delivery.branch, delivery)
 

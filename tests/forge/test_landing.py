@@ -17,7 +17,7 @@ def look(repo, code=None):
         result = repo.lane("land", "--no-wait", "--json", code=None)
         waits = " ".join(each["waits_for"] or "" for each in deliveries(repo).values())
         return (
-            not ("the forge to" in waits or "had to wait: " in waits and "still" in waits)
+            not ("the forge to" in waits or ("had to wait: " in waits and "still" in waits))
             and result
         )
 

@@ -190,6 +190,14 @@ def mention_kept(run: Invocation, refs: list[str]) -> None:
 def finish(run: Invocation, records: Records, rules: policy.Policy, delivery: Delivery) -> None:
     """Tell the channel, and print the delivery as it now stands."""
     announce(records, partial(run.output.note, "channel_behind"))
+    if delivery.pull:
+        from parley_client.lane import pulls  # Late: it brings all of landing with it.
+
+        try:
+            pulls.stop_forge(records.root, rules, delivery)
+        except ParleyError as error:
+            text = f"The forge may still merge {delivery.pull.url}. Take it out of the queue there."
+            run.output.note("still_enqueued", f"{text} {error.message}")
     show(run, records, rules, delivery)
 
 
