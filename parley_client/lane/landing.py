@@ -26,9 +26,9 @@ from parley_client.lane.records import Book, Records
 from parley_client.lane.recovery import recovered, resolve_landings
 from parley_client.text.lists import named
 
-# How git passes on a server's no. A hook that declines is all that Gitea and GitLab show of their
-# rules; GitHub names a protected branch or a rule violation. A failed lock or a full disk is not it.
-_REFUSAL = re.compile(r"\[remote rejected\].* \(.*(declined|protected|prohibited|not permitted)")
+# How git reports a server's rule, as opposed to a failed lock or a full disk. With Gitea and GitLab
+# a hook declines the push. GitHub names a protected branch or a rule violation.
+_REFUSAL = re.compile(r"\[remote rejected\] \S+ -> \S+ \([^)]*(declined|protected|not permitted)")
 
 
 @attrs.frozen

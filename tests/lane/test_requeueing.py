@@ -41,7 +41,7 @@ def requeue(repo):
     ],
 )
 def test_only_a_rule_of_the_remote_counts_as_a_refusal(reason, is_refusal):
-    said = f"To ../protected.git ! [remote rejected] 1a2b -> main ({reason}) error: failed to push"
+    said = f"! [remote rejected] 1a2b -> main ({reason}) error: failed to push to 'protected.git'"
     assert bool(_REFUSAL.search(said)) == is_refusal
 
 
