@@ -136,7 +136,14 @@ def test_with_pull_requests_main_only_follows_the_remote(repo):
     assert repo.tip() == tip
 
 
-@pytest.mark.parametrize("place", [".git/hooks", "tools/hooks", "global", "link"])
+@pytest.mark.parametrize(
+    "place",
+    [
+        ".git/hooks",
+        "tools/hooks",
+        *(pytest.param(each, marks=pytest.mark.slow) for each in ("global", "link")),
+    ],
+)
 def test_earlier_hooks_get_the_same_call_and_are_put_back(repo, place):
     home = repo.world.home
     folder = home / "shared/hooks" if place in ("global", "link") else repo.root / place
@@ -181,6 +188,7 @@ def test_earlier_hooks_get_the_same_call_and_are_put_back(repo, place):
     assert (files(), repo.git("config", "--list")) == (before, settings)
 
 
+@pytest.mark.slow
 def test_a_hook_that_is_off_is_reported_and_the_command_mends_it(repo):
     tree, hook = linked(repo), repo.root / ".git/hooks/pre-push"
     repo.git("config", "extensions.worktreeConfig", "true")
@@ -209,6 +217,7 @@ def test_a_hook_that_is_off_is_reported_and_the_command_mends_it(repo):
     assert repo.remote_tip() == repo.tip() and "ready" in repo.files()
 
 
+@pytest.mark.slow
 def test_a_moved_repository_runs_its_own_hooks_and_says_that_ours_are_off(repo):
     repo.git("config", "core.hooksPath", "mine")
     own_hook(repo, repo.root / "mine/post-commit", "touch ran")
@@ -220,6 +229,7 @@ def test_a_moved_repository_runs_its_own_hooks_and_says_that_ours_are_off(repo):
     assert are_on(repo, linked(repo)) and not lapses(repo)
 
 
+@pytest.mark.slow
 def test_the_first_releases_guard_is_upgraded_and_the_line_it_advised_keeps_working(repo):
     mark = "# Written by `parley lane`, which replaces or removes this file as a whole."
     values = 'main=refs/heads/main trailer=Provenance kept="$0.before-parley"'
