@@ -469,6 +469,8 @@ def lane(world, facts):
     shop = world.home / "shop"
     run = _recorder(world, facts, cwd=shop)
     run("lane init")
+    run("lane audit")  # The release's guard is out of date.
+    run("lane status")
     run("lane guard", "remove")
     run("lane reserve", "a.txt", "--as", "keeper")
     scenes.branch(world, shop, "clash", {"ready.txt": "Another text.", "a.txt": ""})
