@@ -26,8 +26,6 @@ class GitHubSite:
         self.methods = {"merge", "squash", "rebase"}
         self.queue = None
         """The method of the merge queue, if there is one."""
-        self.on_head = None
-        """Called with each head when it is first seen, as CI would be."""
         self._ticks = itertools.count(1)
         world = repo.world
         self.server = Server(world.runtime / "github", self)
@@ -149,6 +147,7 @@ class GitHubSite:
             "state": pull.state,
             "headRefOid": pull.head,
             "baseRefName": pull.base,
+            "title": pull.title,
             "body": pull.body,
             "mergeCommit": pull.merged_as and {"oid": pull.merged_as},
             "isCrossRepository": pull.fork,
@@ -308,8 +307,6 @@ class GitHubSite:
             pull.head, pull.enqueued = head, False
             pull.events.append({"__typename": "PullRequestCommit"})
             self.git("update-ref", f"refs/pull/{number}/head", head)
-            if self.on_head:
-                self.on_head(head)
         return pull
 
     def _tree(self, pull):

@@ -86,7 +86,7 @@ def test_one_pull_request_is_opened_and_its_text_stays_text(connect, repo):
     pull = forge.open(branch, "main", title, body)
     ours = site.pulls[0]
     assert (pull.number, pull.state, pull.head, pull.body) == (1, "open", head, body)
-    assert (len(site.pulls), ours.title) == (5, title)
+    assert (len(site.pulls), pull.title) == (5, title)
 
     forge.describe(1, "t" * 300, f"first{'é' * 70_000}last")
     assert (len(ours.title), len(ours.body)) == (255, 65535)

@@ -27,7 +27,7 @@ _RULES_LAST = 60.0
 _MERGE_PAUSES = (0.2, 0.5, 1, 2)
 
 _PAGE = "pageInfo { hasNextPage endCursor }"
-_PULL = "id number url state headRefOid baseRefName body mergeCommit { oid }"
+_PULL = "id number url state headRefOid baseRefName title body mergeCommit { oid }"
 _HOLDS = """
   isInMergeQueue autoMergeRequest { enabledAt }
   comments(last: 20) { nodes { body createdAt viewerDidAuthor } }"""
@@ -290,6 +290,7 @@ def _pull(found: Any) -> Pull:
         state=found["state"].lower(),
         head=found["headRefOid"],
         base=found["baseRefName"],
+        title=found["title"],
         body=found["body"],
         merged_as=found["mergeCommit"]["oid"] if merged else None,
     )
