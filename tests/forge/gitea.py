@@ -223,7 +223,10 @@ class Hosted:
         script = f"commit refs/by-hand\ncommitter {by} <{by}@example.com> now\n"
         script += f"data {len(message.encode())}\n{message}\nfrom {self.fetch(base or branch)}\n"
         for path, text in files.items():
-            script += f"M 644 inline {path}\ndata {len(text.encode())}\n{text}\n"
+            if text is None:
+                script += f"D {path}\n"
+            else:
+                script += f"M 644 inline {path}\ndata {len(text.encode())}\n{text}\n"
         # Made elsewhere, since the lane must fetch a teammate's commit to have it.
         with tempfile.TemporaryDirectory() as clone:
             self.repo.git("clone", "-q", "--bare", "--shared", ".", clone)

@@ -14,6 +14,7 @@ from parley_client.lane.forges.choice import forge_of
 from parley_client.lane.forges.interface import Later, Merging, Standing
 from tests.forge.gitea import PAGE, PAUSE
 from tests.forge.proxy import Proxy
+from tests.lane.sample import GATE
 from tests.support import until
 
 
@@ -69,8 +70,7 @@ def test_one_pull_request_is_opened_found_and_closed(hosted, forge, gitea, proxy
     assert len(hosted.pulls()) == 2 + PAGE
 
     forge.describe(2, "WIP: held by a person", "Second")
-    forge.describe(2, "Title", "Third")
-    assert (forge.get(2).title, forge.get(2).body) == ("WIP: held by a person", "Third")
+    assert (forge.get(2).title, forge.get(2).body) == ("WIP: held by a person", "Second")
     standing = forge.standing(first)
     assert (standing.is_draft, standing.mergeable) == (True, None)
 
@@ -206,6 +206,8 @@ def test_each_strategy_merges_the_pinned_head(hosted, forge, proxy):
         assert git("diff", head, main) == ""
         assert len(git("log", "-1", "--format=%P", main).split()) == parents
         assert git("log", "-1", "--format=%B", main) == message
+    hosted.push("rebase", {"later": "not merged"})
+    assert forge.get(pull.number).head == forge.find("rebase", "main").head == head
     forge.close(pull, "Too late")
     assert hosted.api("GET", f"/issues/{pull.number}/comments") == []
 
@@ -214,12 +216,15 @@ def test_a_base_that_moves(hosted, forge, proxy, use):
     behind = propose(hosted, forge, "behind")
     clashing = propose(hosted, forge, "clashing", {"shared.txt": "ours\n"})
     assert not forge.standing(behind).must_update
-    hosted.land("theirs", {"shared.txt": "theirs\n"})
+    edited = propose(hosted, forge, "edited", {"gate.sh": f"{GATE}true\n"})
+    hosted.land("theirs", {"shared.txt": "theirs\n", "gate.sh": None, "renamed.sh": GATE})
     until(lambda: not hosted.pull(clashing.number)["mergeable"])
+    until(lambda: not hosted.pull(edited.number)["mergeable"])
     assert forge.standing(clashing).mergeable is None  # The clone has neither commit yet.
-    for branch in ("main", "behind", "clashing"):
+    for branch in ("main", "behind", "clashing", "edited"):
         hosted.fetch(branch)
     assert forge.standing(clashing).mergeable is False
+    assert forge.standing(edited).mergeable is False  # Though git would follow the rename.
     computing = hosted.pull(behind.number) | {"mergeable": False}
     proxy.fail("GET .*/pulls/1$", 200, json.dumps(computing).encode())
     assert forge.standing(behind).mergeable is None

@@ -20,7 +20,7 @@ from parley_client.errors import ParleyError
 from parley_client.lane.forges.gitea_http import Api
 from parley_client.lane.forges.interface import Check, Later, Merging, Objection, Pull, Standing
 from parley_client.lane.policy import Strategy
-from parley_client.repo.git import git
+from parley_client.repo.git import git, names
 
 T = TypeVar("T")
 
@@ -69,18 +69,6 @@ class _Pull:
     def is_from(self, branch: str, base: str) -> bool:
         is_fork = self.head.repo_id != self.base.repo_id
         return not is_fork and (self.head.label, self.base.label) == (branch, base)
-
-    def plain(self) -> Pull:
-        return Pull(
-            number=self.number,
-            url=self.html_url,
-            state="merged" if self.merged else "open" if self.state == "open" else "closed",
-            head=self.head.sha,
-            base=self.base.label,
-            title=self.title,
-            body=self.body,
-            merged_as=self.merge_commit_sha or None,
-        )
 
 
 @attrs.frozen
@@ -157,7 +145,7 @@ class Gitea:
     def find(self, branch: str, base: str) -> Pull | None:
         def latest(state: str) -> Pull | None:
             pulls = self._list(f"/pulls?state={state}&base_branch={_quoted(base)}&", list[_Pull])
-            return next((pull.plain() for pull in pulls if pull.is_from(branch, base)), None)
+            return next((self._plain(each) for each in pulls if each.is_from(branch, base)), None)
 
         if found := latest("open"):
             return found
@@ -166,22 +154,19 @@ class Gitea:
         return latest("all") if ever.is_ok else None
 
     def get(self, number: int) -> Pull:
-        return self._pull(number).plain()
+        return self._plain(self._pull(number))
 
     def open(self, branch: str, base: str, title: str, body: str) -> Pull:
         wanted = {"head": branch, "base": base, "title": title[:_LONGEST_TITLE], "body": body}
         answer = self._api.ask("POST", "/pulls", wanted, ok=(409,))
         if answer.is_ok:
-            return self._api.parse(answer, _Pull).plain()
+            return self._plain(self._api.parse(answer, _Pull))
         if (found := self.find(branch, base)) and found.state == "open":
             return found
         raise Later(f"{self._api.name} did not open a pull request: {answer.words}.")
 
     def describe(self, number: int, title: str, body: str) -> None:
-        changes = {"body": body}
-        if not self._pull(number).draft:  # A person makes a draft by putting WIP: in the title.
-            changes["title"] = title[:_LONGEST_TITLE]
-        self._api.ask("PATCH", f"/pulls/{number}", changes)
+        self._api.ask("PATCH", f"/pulls/{number}", {"title": title[:_LONGEST_TITLE], "body": body})
 
     def standing(self, pull: Pull) -> Standing:
         now = self._pull(pull.number)
@@ -189,7 +174,7 @@ class Gitea:
         rule = self._rule(base)
         reviews = list(self._list(f"/pulls/{pull.number}/reviews?", list[_Review]))
         mergeable: bool | None = now.mergeable or None
-        if not mergeable and self._conflicts(pull.head, base.commit.id):
+        if not mergeable and _conflicts(self._root, pull.head, base.commit.id):
             mergeable = False
         return Standing(
             mergeable=mergeable,
@@ -241,6 +226,21 @@ class Gitea:
     def _pull(self, number: int) -> _Pull:
         return self._api.read(f"/pulls/{number}", _Pull)
 
+    def _plain(self, pull: _Pull) -> Pull:
+        head = pull.head.sha
+        if pull.state != "open":  # `sha` follows the branch even now, to work that never merged.
+            head = self._newest(f"sha=refs/pull/{pull.number}/head") or head
+        return Pull(
+            number=pull.number,
+            url=pull.html_url,
+            state="merged" if pull.merged else "open" if pull.state == "open" else "closed",
+            head=head,
+            base=pull.base.label,
+            title=pull.title,
+            body=pull.body,
+            merged_as=pull.merge_commit_sha or None,
+        )
+
     def _rule(self, base: _Branch) -> _Rule:
         if name := base.effective_branch_protection_name:
             answer = self._api.ask("GET", f"/branch_protections/{_quoted(name)}", ok=(403, 404))
@@ -286,14 +286,12 @@ class Gitea:
         return "\n".join([review.body, *sorted(lines)]).strip()
 
     def _lacks(self, head: str, base: str) -> bool:
-        brief = "limit=1&stat=false&files=false&verification=false"
-        return bool(self._api.read(f"/commits?sha={base}&not={head}&{brief}", list[_Listed]))
+        return bool(self._newest(f"sha={base}&not={head}"))
 
-    def _conflicts(self, head: str, base: str) -> bool:
-        """False also while the clone lacks either commit."""
-        merge = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "--end-of-options")
-        tree_and_conflicts = git(self._root, *merge, base, head, ok=(0, 1, 128))
-        return len(tree_and_conflicts.splitlines()) > 1
+    def _newest(self, commits: str) -> str | None:
+        brief = "limit=1&stat=false&files=false&verification=false"
+        found = self._api.read(f"/commits?{commits}&{brief}", list[_Listed])
+        return found[0].sha if found else None
 
     def _list(self, path: str, wanted: type[list[T]]) -> Iterator[T]:
         return self._pages(lambda query: self._api.read(path + query, wanted))
@@ -308,6 +306,22 @@ class Gitea:
 
 def _quoted(name: str) -> str:
     return quote(name, safe="", errors="surrogateescape")
+
+
+def _conflicts(root: Path, head: str, base: str) -> bool:
+    """Whether the forge's trial merge would fail. False while the clone lacks either commit."""
+    merge = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "--end-of-options")
+    tree_and_conflicts = git(root, *merge, base, head, ok=(0, 1, 128)).splitlines()
+    if len(tree_and_conflicts) != 1:
+        return bool(tree_and_conflicts)
+
+    def changed(since: str, to: str, how: str) -> set[str]:
+        diff = ("diff", "-z", "--name-only", "--no-renames", f"--diff-filter={how}")
+        return set(names(git(root, *diff, "--end-of-options", f"{since}...{to}")))
+
+    # Unlike git, it follows no rename: it sees a file that one side deleted and the other edited.
+    sides = ((head, base), (base, head))
+    return any(changed(one, other, "D") & changed(other, one, "M") for one, other in sides)
 
 
 def _verdicts(reviews: list[_Review]) -> dict[str, _Review]:
