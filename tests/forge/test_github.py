@@ -221,6 +221,8 @@ def test_a_merge_is_pinned_to_the_head_and_safe_to_repeat(connect, repo, host):
 def test_a_rule_that_blocks_at_the_last_moment_is_not_bypassed(connect, repo):
     site, forge = connect()
     pull, _ = proposed(site, forge, files={"shared.txt": "ours\n"})
+    site.server.at("PUT", lambda: (409, {}, {"status": "pending"}))  # An earlier request's.
+    assert isinstance(failure(merge, forge, pull), Later)
     site.server.at("PUT", lambda: site.status(pull.head, "FAILURE"))
     assert merge(forge, pull) == Merging("refused", "Repository rule violations found")
     assert not site.bypasses
