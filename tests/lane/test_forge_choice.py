@@ -76,6 +76,7 @@ def test_a_refusal_gives_the_fix_and_no_password(located):
         ("https://me:secret/@github.com/team/app", {}, "git remote set-url origin"),
         ("ssh://-oProxyCommand=x/team/app", {}, "not a forge's address"),
         ("/srv/team/app.git", {"forge": "gitea"}, "not a forge's address"),
+        ("https://github.com/team/app", {"forge_url": "https://a:99999"}, "a port"),
         ("file:///srv/team/app.git", {}, "not a forge's address"),
         ("git@github.com:team/app", {"remote": "upstream"}, "git remote add upstream"),
     ]:

@@ -59,7 +59,10 @@ def locate(root: Path, rules: Policy) -> Location:
     if not re.fullmatch(r"\w[\w.-]*/(?!\.\.?$)[\w.-]+", repository, re.ASCII):
         raise _bad_remote(remote, "does not end in an owner and a repository")
     site = rules.forge_url.rstrip("/") if rules.forge_url else _site(url, prefix)
-    host = urlsplit(site).hostname or ""
+    if not (parsed := _parse(site)):
+        problem = f'"forge_url" in {FILE} has a host or a port that cannot be. Correct it on main.'
+        raise ParleyError("forge_failed", problem)
+    host = parsed.host
     if not (forge := rules.forge or _known(host)):
         raise ParleyError(
             "forge_failed",

@@ -111,8 +111,10 @@ class Api:
             with self._opener.open(request, timeout=_TIMEOUT) as response:
                 data = response.read(_LARGEST + 1)
                 missing = response.length
-        except (OSError, http.client.HTTPException, UnicodeError) as error:
-            cause = getattr(error, "reason", error) if isinstance(error, OSError) else error
+        except (UnicodeError, http.client.InvalidURL):
+            raise _failed(f"No request can be made to {self._site}.") from None
+        except (OSError, http.client.HTTPException) as error:
+            cause = getattr(error, "reason", error)
             why = self._shown(str(cause))
             if isinstance(cause, ssl.SSLCertVerificationError):
                 fix = "If its issuer is your own, name that certificate's file in SSL_CERT_FILE."
