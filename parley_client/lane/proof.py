@@ -67,10 +67,10 @@ def holds_back(below: Delivery, above: Delivery, rules: Policy) -> str | None:
 
 
 def way_to_give(delivery: Delivery) -> str:
+    passed = {each.passed and each.tip == delivery.tip for each in delivery.checks}
+    check = None if passed == {True} else Blank("CMD")
     scope = None if delivery.scope and not delivery.outside_scope else Blank("PATH")
-    return command(
-        "lane submit", delivery.branch, role=delivery.producer, check=Blank("CMD"), scope=scope
-    )
+    return command("lane submit", delivery.branch, role=delivery.producer, check=check, scope=scope)
 
 
 def summary(delivery: Delivery) -> list[str]:

@@ -15,7 +15,7 @@ from parley_client.agents import calls, choice, fences
 from parley_client.errors import ParleyError
 from parley_client.harnesses.one_shot import Question, one_line
 from parley_client.lane import gate, kept_tips, proof, queue, submissions, unlanded, workplaces
-from parley_client.lane.git import branches, moves
+from parley_client.lane.git import branches, merges, moves
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Verdict
 from parley_client.lane.records import Records
@@ -230,8 +230,11 @@ def _ask(
 def _advance(records: Records, place: Path, delivery: Delivery, commit: str) -> None:
     """Where the branch is checked out its files move too, or the next commit would undo this."""
     kept_tips.restore(records.root, delivery)
+    start, tip = delivery.tip, branches.tip(records.root, delivery.branch)
+    if tip and queue.stands_alone(delivery, tip) and merges.contains(records.root, start, tip):
+        start = tip  # The branch has yet to get what was pushed to its pull request.
     try:
-        if moves.move(records.root, place, delivery.branch, delivery.tip, commit, {}):
+        if moves.move(records.root, place, delivery.branch, start, commit, {}):
             return
         why = "It moved during the review."
     except moves.Blocked as blocked:

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from parley_client.harnesses.configuring import MESSAGING_COMMANDS
+from parley_client.lane.records import Records
 from tests.board.conftest import agents  # noqa: F401
 from tests.board.fakes import edit
 from tests.lane.commands import deliveries, land, mail, stored
@@ -53,16 +54,17 @@ def test_required_proof_is_passed_checks_on_this_tip_within_a_scope(repo):
         )
         assert not land(repo) and gap in deliveries(repo)["work"]["waits_for"]
     assert "waits for the lane" in submit(repo, "work", "--check", "true").out
-    repo.branch("work", {"a": "2"})
+    repo.branch("work", {"shared.txt": "2"})
     assert "no check has run on this tip)" in submit(repo, "work").out and not land(repo)
     repo.branch("upper", base="work")
     assert "the proof of work, which" in submit(repo, "upper", *PROOF, "upper").out
-    repo.branch("undoes", {"lane-policy.json": json.dumps(repo.policy)}, base="work")
-    assert "OUTSIDE its scope: lane-policy.json\n" in submit(repo, "undoes", "--scope", "a").out
+    repo.branch("undoes", {"shared.txt": "one\ntwo\n"}, base="work")
+    assert "OUTSIDE its scope: shared.txt\n" in submit(repo, "undoes", "--scope", "a").out
     submit(repo, "work", "--check", "true")
     assert [each["state"] for each in land(repo).values()] == ["landed", "landed"]
 
 
+@pytest.mark.slow
 def test_a_reviewers_commit_voids_the_proof_and_its_producer_is_told(repo, agents):  # noqa: F811
     repo.set_policy(require_proof=True)
     repo.branch("work", {"a": "1", "b": "1"})
@@ -75,6 +77,18 @@ def test_a_reviewers_commit_voids_the_proof_and_its_producer_is_told(repo, agent
     assert "parley lane submit work --as ann --check CMD --scope PATH" in mail(repo, "ann")[0]
     submit(repo, "work", *PROOF, "?")
     assert land(repo)["work"]["landing"]["acceptance"] == "reviewed by auto-reviewer"
+
+
+@pytest.mark.slow
+def test_a_tip_that_was_pushed_by_hand_can_be_reviewed(repo, agents):  # noqa: F811
+    repo.branch("work")
+    submit(repo, "work")
+    pushed, records = repo.branch("pushed", base="work"), Records(repo.root)
+    with records.editing() as book:
+        book.deliveries[0].tip, book.deliveries[0].by_hand = pushed, True
+    agents.script("reviewer", edit({"c": "1"}, "changed: added c"))
+    [given] = repo.lane("review", "work", "--auto", "--json").json
+    assert given["review"]["tip"] == repo.tip("work") and repo.git("rev-parse", "work^") == pushed
 
 
 def test_what_cannot_be_submitted_runs_no_check_and_records_nothing(repo):
@@ -111,7 +125,7 @@ def test_submit_notes_what_would_send_the_branch_back(repo):
     for branch, causes in {
         "bare": ["Provenance trailer", "CRLF"],
         "clash": ["conflict in shared.txt", "Provenance trailer"],
-        "breaks": ["breaks lane-policy.json"],
+        "breaks": ["breaks lane-policy.json", '"strategy" is "ff"'],
         "link": ["modules"],
     }.items():
         said = submit(repo, branch).err

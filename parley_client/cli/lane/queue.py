@@ -82,8 +82,10 @@ def mention_prospects(
         return
     note, branch = run.output.note, delivery.branch
     for each in forecast.setbacks(records.root, records.read(), delivery, rules):
-        told = f"`land` would send {branch} back: {each.why}. Correct that, and submit it again."
-        note("would_go_back", field(told), kind=each.kind)
+        told = field(f"`land` would send {branch} back: {each.why}. Mend it, and submit again.")
+        if each.kind == "check" and each.evidence:
+            told += f"\n{body(each.evidence)}"
+        note("would_go_back", told, kind=each.kind)
     if paths := delivery.outside_scope:
         told = f"{branch} changes {named(paths)}, outside its scope."
         note("outside_scope", field(told), paths=paths)
