@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from parley_client.lane import setbacks
+from parley_client.lane import batches, policy, setbacks, unlanded
 from parley_client.lane.queue import Delivery
 from parley_client.lane.records import Records
 from tests.lane.commands import land, mail, ready
@@ -117,6 +117,33 @@ def test_a_teammates_copy_is_known_by_its_content(repo, strategy, theirs):
     assert land(repo)["low"]["landing"]["commit"] == before
     assert repo.git("diff", "--name-only", before, "main") == "list"
     assert (repo.root / "list").read_text() == "a\n"
+
+
+def test_a_squash_is_known_though_main_had_edited_the_file_that_it_moves(repo):
+    lines = "".join(f"{number}\n" for number in range(20))
+    repo.commit({"old": lines})
+    repo.git("switch", "-qc", "work")
+    repo.git("mv", "old", "new")
+    repo.commit({"new": f"{lines}work\n"})
+    repo.git("switch", "-q", "main")
+    repo.commit({"old": lines.replace("0", "main", 1)})
+    repo.git("cherry-pick", "work")
+    repo.commit({"new": "rewritten\n"})
+    assert unlanded.work(repo.root, repo.tip(), repo.tip("work"), {}).commits == []
+
+
+def test_a_pull_request_offers_only_what_has_not_landed(repo):
+    repo.set_policy(strategy="squash")
+    low = Delivery(1, "low", repo.branch("low", {"shared.txt": "low\n"}), "worker", "")
+    top = Delivery(2, "top", repo.branch("top", {"shared.txt": "top\n"}, base="low"), "worker", "")
+    book, rules = Records(repo.root).read(), policy.load(repo.root)
+    first = batches.propose(repo.root, book, repo.tip(), low, rules)
+    base = first.merge.commit
+    second = batches.propose(repo.root, book, base, top, rules)
+    assert first.head == low.tip
+    found = repo.git("rev-parse", f"{second.head}^@", f"{second.head}^{{tree}}", "top^{tree}")
+    assert found.split() == [base, second.tree, second.tree]
+    assert batches.propose(repo.root, book, base, low, rules).merge.commit == base
 
 
 @pytest.mark.slow

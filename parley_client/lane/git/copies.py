@@ -5,8 +5,9 @@ counts as copied once merging it into that commit of main is seen to change noth
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 
 from parley_client.lane.git import branches, merges
@@ -15,6 +16,8 @@ from parley_client.repo.git import git, line, names
 
 # Each commit that is looked for costs two runs of git. The tip is always one of them.
 _MOST_COMMITS = 100
+# Trial merges for one commit. A squash or a rebase is nearly always the first candidate.
+_MOST_TRIES = 8
 # More paths than this might not fit a command line, so all of main's changes are read instead.
 _MOST_PATHS = 500
 _LINES = (*PATCH, "--unified=0")
@@ -35,13 +38,17 @@ def find(root: Path, base: str, oldest: str, own: list[str], beneath: list[str])
     found: dict[str, str] = {}
     if not history:
         return found
+    made = set().union(*(edits for _, edits in history))
+    # Most branches only share a file with main. A merge has no edits to tell by.
+    unlike = {commit for commit, edits in _each(root, own) if made.isdisjoint(edits)}
+    suspects = [each for each in own if each not in unlike][:_MOST_COMMITS]
     with ExitStack() as stack:
         scratch = None
-        for commit in dict.fromkeys([*own[:_MOST_COMMITS], own[-1]]):
+        for commit in dict.fromkeys([*suspects, own[-1]]):
             landed = [*beneath, *found]
             start = branches.fork(root, base, commit, *landed)
             wanted = _edits(git(root, *_LINES, start, commit))
-            for where in _candidates(wanted, history):
+            for where in islice(_candidates(wanted, history), _MOST_TRIES):
                 scratch = scratch or stack.enter_context(merges.borrowing(root))
                 if merges.probe(scratch, where, commit, landed) == merges.tree_of(root, where):
                     found[commit] = where
@@ -59,23 +66,35 @@ def _changes_of_main(
     if not paths:
         return []
     rows = line(git(root, "rev-list", "--first-parent", "--parents", base, f"^{oldest}", "--"))
-    steps = "".join(" ".join(row.split()[:2]) + "\n" for row in reversed(rows.splitlines()))
-    only = sorted(paths) if len(paths) <= _MOST_PATHS else []
-    patches = git(root, *_LINES, "--stdin", "--", *only, stdin=steps.encode())
+    steps = [" ".join(row.split()[:2]) for row in reversed(rows.splitlines())]
+    return _each(root, steps, sorted(paths) if len(paths) <= _MOST_PATHS else [])
+
+
+def _each(root: Path, commits: list[str], only: Sequence[str] = ()) -> list[tuple[str, _Edits]]:
+    """Those that edit something. A commit may be followed by the parent to compare it with."""
+    asked = "".join(f"{each}\n" for each in commits).encode()
+    patches = git(root, *_LINES, "--stdin", "--", *only, stdin=asked)
     parts = re.split(rb"(?m)^([0-9a-f]{40,64})\n", patches)[1:]
     return [(id.decode(), _edits(patch)) for id, patch in zip(parts[::2], parts[1::2], strict=True)]
 
 
 def _candidates(wanted: _Edits, history: list[tuple[str, _Edits]]) -> Iterator[str]:
-    """The steps by which main has made all these edits, unless it reverted them afterwards."""
+    """The steps by which main has made most of these edits, unless it reverted them afterwards.
+
+    A true copy may lack some: a diff can be drawn in several ways, and a moved file may differ.
+    """
     missing = set(wanted)
     for position, (commit, edits) in enumerate(history):
+        if missing.isdisjoint(edits):
+            continue
         missing -= edits
-        if wanted and not missing:
+        if len(missing) * 2 <= len(wanted):
             reverts = (_reversed(edits), _reversed(wanted))
-            if not any(later in reverts for _, later in history[position + 1 :]):
+            if any(later in reverts for _, later in history[position + 1 :]):
+                missing = set(wanted)
+            else:
                 yield commit
-            missing = set(wanted)
+        missing = missing or set(wanted)
 
 
 def _reversed(edits: _Edits) -> _Edits:
