@@ -80,14 +80,14 @@ class Rounds:
                 f"{gate.advice(self._root, rules, red)} "
                 f"To take them in as they are: git pull {rules.remote} {rules.main}",
             )
-        state, is_linear = self.records.directory, rules.strategy != "merge"
+        state = self.records.directory
         try:
-            if this.base != this.theirs and not is_linear:
+            if this.base != this.theirs and rules.strategy == "merge":
                 # First, or each blocked try would write the records and so set off the next.
                 moves.check(self._root, state, rules.main, this.main, this.base)
                 with self.records.editing() as book:
                     book.catch_ups.append(this.base)
-            moves.move(self._root, state, rules.main, this.main, this.base, {}, back=is_linear)
+            moves.move(self._root, state, rules.main, this.main, this.base, {}, back=True)
         except moves.Blocked as error:
             self._lander.hold(ready, str(error))
             raise ParleyError("waiting", str(error)) from None
@@ -196,6 +196,8 @@ def _base(
         # These would never be pushed as they are: they were refused, or went in by another way.
         if any(d.held or unlanded.has_landed(root, book, theirs, d.tip) for d in owed):
             return None
+        if not owed and unlanded.has_landed(root, book, theirs, main):
+            return theirs
     elif owed:
         return None
     elif not (rebuilt := requeueing.on_top_of(root, book, main, theirs)).left:

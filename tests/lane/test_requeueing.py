@@ -75,17 +75,18 @@ def test_refused_landings_go_back_with_their_verdicts_and_own_commits_stay(repo)
     assert land(repo).keys() == {"a", "b-2"} and repo.remote_tip() == repo.tip()
 
 
-@pytest.mark.parametrize("strategy", ["merge", "squash"])
+@pytest.mark.parametrize("strategy", ["merge", pytest.param("squash", marks=pytest.mark.slow)])
 def test_a_teammates_squash_of_refused_work_does_not_stop_the_lane(repo, strategy):
     repo.set_policy(strategy=strategy)
     repo.git("push", "-q", "origin", "main")
     repo.git("branch", "theirs")
+    repo.commit({"own": "first\n"})
     repo.git("switch", "-q", "--detach")
     protect(repo)
     ready(repo, "a", {"shared.txt": "one\nours\ntwo\n"})
     land(repo, 1)
-    teammate(repo, {"shared.txt": "one\nours\ntwo\n"})
-    theirs = teammate(repo, {"shared.txt": "one\nours, improved\ntwo\n"})
+    teammate(repo, {"shared.txt": "one\nours\ntwo\n", "own": "first\n"})
+    theirs = teammate(repo, {"shared.txt": "one\nours, improved\ntwo\n", "own": "second\n"})
     assert land(repo)["a"]["landing"]["published"] and repo.tip() == theirs
 
 

@@ -1,4 +1,4 @@
-"""The lane in `parley status`."""
+"""The lane in `parley status`, and the guard in `parley lane status`."""
 
 
 def test_it_lists_what_has_not_landed_and_what_that_waits_for(repo, world):
@@ -9,3 +9,12 @@ def test_it_lists_what_has_not_landed_and_what_that_waits_for(repo, world):
     assert "unreviewed" in section and "waits for a review" in section
     assert "landed" not in section
     assert "Lane" not in world.run("status", cwd=world.home).out
+
+
+def test_it_says_whether_the_guard_is_on(repo):
+    assert "Guard: absent" in repo.lane("status").out
+    repo.lane("guard", "install")
+    assert "Guard: on" in repo.lane("status").out
+    repo.git("config", "core.hooksPath", "/dev/null")
+    text = repo.lane("status").out
+    assert "Guard: lapsed" in text and "core.hooksPath" in text
