@@ -1,6 +1,9 @@
 """A main that the remote protects, and the way back from landings that cannot be pushed."""
 
+import itertools
 import json
+import shutil
+import signal
 
 import pytest
 
@@ -182,3 +185,31 @@ def test_a_killed_requeue_is_whole_or_undone(repo, monkeypatch, has_moved):
     assert (repo.root / "a").exists() != has_moved and not repo.git("status", "--porcelain")
     assert requeue(repo).keys() == {"a"} and repo.tip() == start
     assert deliveries(repo)["a"]["waits_for"] == "the lane"
+
+
+@pytest.mark.faults
+def test_requeue_is_killed_before_each_run_of_git(repo, world):
+    protect(repo)
+    start, tip = repo.tip(), ready(repo, "a")
+    land(repo, 1)
+    repo.git("branch", "-D", "a")
+    repo.commit({"own": ""})
+    shim, count = world.home / "shim/git", world.home / "count"
+    shim.parent.mkdir()
+    shim.write_text(
+        f"#!/bin/sh\nleft=$(cat {count}); echo $((left - 1)) > {count}\n"
+        f'[ "$left" != 0 ] || {{ kill -9 $PPID; exit 1; }}\nexec {shutil.which("git")} "$@"\n'
+    )
+    shim.chmod(0o755)
+    env = {"PATH": f"{shim.parent}:{world.env['PATH']}"}
+    for runs in itertools.count():
+        count.write_text(str(runs))
+        code = world.start("lane", "requeue", cwd=repo.root, env=env).finish(None).code
+        if code != -signal.SIGKILL:
+            break
+        assert "own" in repo.files()
+    assert code == 0 and runs > 20
+    found = deliveries(repo)["a"]
+    assert (found["tip"], found["waits_for"]) == (tip, "the lane")
+    assert repo.git("rev-parse", "main^") == start and not repo.git("status", "--porcelain")
+    assert sum("back in the queue" in text for text in mail(repo, None)) == 1
