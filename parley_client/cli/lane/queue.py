@@ -7,7 +7,7 @@ from typing import Any
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.parser import Parser
 from parley_client.errors import ParleyError
-from parley_client.lane import forecast, policy, proof, setbacks, status, submissions
+from parley_client.lane import forecast, hooks, policy, proof, setbacks, status, submissions
 from parley_client.lane.git import branches
 from parley_client.lane.queue import Delivery, Proof, Verdict
 from parley_client.lane.records import Book, Records, announce
@@ -171,8 +171,12 @@ def lane_status(run: Invocation) -> None:
     args, records = run.args, records_here()
     data = status.status(records, policy.load(records.root), everything=args.all)
     lane = "`land` is running" if data["running"] else "no `land` is running"
-    head = f"{data['main']} is at {data['tip'][:12]}; {lane}. Channel: {data['channel']}"
+    head = (
+        f"{data['main']} is at {data['tip'][:12]}; {lane}. Guard: {data['guard']}. "
+        f"Channel: {data['channel']}"
+    )
     rows = [_line(each) for each in data["deliveries"]] or ["No deliveries."]
+    rows += [field(hooks.warning(each)) for each in data["hooks"]]
     run.output.result(data, "\n".join([head, *rows]))
 
 
@@ -227,7 +231,8 @@ def _line(delivery: dict[str, Any]) -> str:
     facts.append(delivery["waits_for"] and f"waits for {delivery['waits_for']}")
     head = f"{delivery['branch']} ({delivery['tip'][:12]}, {delivery['producer']}) {state}"
     summary = ": ".join(filter(None, [head, "; ".join(filter(None, facts))]))
-    return "\n  ".join(map(field, [summary, *_proof_of(delivery)]))
+    below = [delivery["held"]] if landing and delivery["held"] else _proof_of(delivery)
+    return "\n  ".join(map(field, [summary, *below]))
 
 
 def _proof_of(delivery: dict[str, Any]) -> list[str]:
