@@ -62,7 +62,13 @@ def requeue(records: Records, rules: Policy) -> Outcome:
     if not rules.remote:
         raise ParleyError("usage", f"{policy.FILE} names no remote, so no landing awaits a push.")
     moves.recover(root, records.directory)
-    theirs = remote.fetch(root, rules.remote, rules.main)
+    if not (theirs := remote.fetch(root, rules.remote, rules.main)):
+        # Or a remote that was only just added would cost main all its landings.
+        raise ParleyError(
+            "remote_failed",
+            f"{rules.remote} has no {rules.main} yet. "
+            f"Make it with: git push {rules.remote} {rules.main}",
+        )
     killed = records.read().retreat
     with recovered(records, rules) as book:
         old = branches.tips(root)[rules.main]
@@ -112,20 +118,20 @@ def on_top_of(root: Path, book: Book, main: str, theirs: str) -> Rebuilt:
     return _replay(root, theirs, [each for each in own if each not in book.catch_ups])
 
 
-def _lacking(root: Path, book: Book, theirs: str | None) -> list[Delivery]:
+def _lacking(root: Path, book: Book, theirs: str) -> list[Delivery]:
     """The landings to take back. Those that someone has pushed by hand are marked as pushed."""
     found = []
     for each in unpushed(book.everything()):
         assert each.landing
-        if theirs and merges.contains(root, theirs, each.landing.commit):
-            each.landing.published = True
+        if merges.contains(root, theirs, each.landing.commit):
+            each.landing.published, each.held = True, ""
         elif merges.exists(root, each.tip):
             found.append(each)
     return found
 
 
 def _without(
-    root: Path, book: Book, rules: Policy, main: str, theirs: str | None, landings: list[Landing]
+    root: Path, book: Book, rules: Policy, main: str, theirs: str, landings: list[Landing]
 ) -> Rebuilt:
     # Someone may have reset main by hand.
     present = [e for e in landings if e.base != e.commit and merges.contains(root, main, e.commit)]
@@ -133,7 +139,7 @@ def _without(
         return Rebuilt(main, [])
     start = min(present, key=lambda each: each.at).base
     lanes = {*book.catch_ups}.union(*(branches.commits(root, e.base, e.commit) for e in present))
-    span = (main, "--not", start, *filter(None, [theirs]), "--")
+    span = (main, "--not", start, theirs, "--")
     since = line(git(root, "rev-list", "--topo-order", "--reverse", *span)).split()
     new = _replay(root, start, [each for each in since if each not in lanes])
     return attrs.evolve(new, tip=_with_policy(root, rules, main, new.tip))
