@@ -18,6 +18,8 @@ from parley_client.repo.git import git, line, names
 _MOST_COMMITS = 100
 # Trial merges for one commit. A squash or a rebase is nearly always the first candidate.
 _MOST_TRIES = 8
+# From each end of main's history since the branch began, so that a stale branch stays cheap.
+_MOST_STEPS = 1000
 # More paths than this might not fit a command line, so all of main's changes are read instead.
 _MOST_PATHS = 500
 _LINES = (*PATCH, "--unified=0")
@@ -36,7 +38,7 @@ def find(root: Path, base: str, oldest: str, own: list[str], beneath: list[str])
     """
     history = _changes_of_main(root, base, oldest, own)
     found: dict[str, str] = {}
-    if not history:
+    if not history or not merges.are_related(root, base, own[-1]):
         return found
     made = set().union(*(edits for _, edits in history))
     # Most branches only share a file with main. A merge has no edits to tell by.
@@ -67,6 +69,7 @@ def _changes_of_main(
         return []
     rows = line(git(root, "rev-list", "--first-parent", "--parents", base, f"^{oldest}", "--"))
     steps = [" ".join(row.split()[:2]) for row in reversed(rows.splitlines())]
+    steps[_MOST_STEPS:-_MOST_STEPS] = []
     return _each(root, steps, sorted(paths) if len(paths) <= _MOST_PATHS else [])
 
 

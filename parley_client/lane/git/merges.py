@@ -54,8 +54,12 @@ def contains(root: Path, commit: str, ancestor: str) -> bool:
     return exists(root, ancestor) and not git(root, "rev-list", "-1", ancestor, f"^{commit}", "--")
 
 
+def are_related(root: Path, one: str, other: str) -> bool:
+    return bool(git(root, "merge-base", one, other, ok=(0, 1)))
+
+
 def merge(root: Path, base: str, delivered: str, text: str) -> str | Conflict:
-    """A merge commit of two commit ids, with the message `text`. Chain calls for a batch."""
+    """A merge commit of two commit ids, with the message `text`."""
     tree = probe(root, base, delivered)
     return tree if isinstance(tree, Conflict) else commit(root, tree, [base, delivered], text)
 
@@ -82,7 +86,7 @@ class Merger:
             # Before 2.40, git takes a merge's base from history alone. So give it that history.
             parents = [word for each in (ours, *beneath) for word in ("-p", each)]
             ours = line(git(root, "commit-tree", *parents, onto or f"{ours}^{{tree}}", env=_NOBODY))
-        if not git(root, "merge-base", ours, delivered, ok=(0, 1)):
+        if not are_related(root, ours, delivered):
             return Conflict([], "The branch shares no history with main.")
         asked = ("merge-tree", "--write-tree", "--name-only", "-z", ours, delivered)
         index = self._place.with_name("index")
