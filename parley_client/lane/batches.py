@@ -141,7 +141,7 @@ def foreseen(root: Path, book: Book, base: str, delivery: Delivery, rules: Polic
     work = unlanded.of(root, book, base, delivery.tip)
     if not work.commits:
         return []
-    return _setbacks(root, work, merges.probe(root, base, work.tip, work.beneath), rules)
+    return _setbacks(root, delivery, work, merges.probe(root, base, work.tip, work.beneath), rules)
 
 
 def _merge(root: Path, work: Work, delivery: Delivery, rules: Policy) -> Merge | Setback:
@@ -150,7 +150,7 @@ def _merge(root: Path, work: Work, delivery: Delivery, rules: Policy) -> Merge |
         return Merge(delivery, base, base)
     with merges.merging(root, base) as merger:
         tree = merger.tree(work.tip, work.beneath)
-        if found := _setbacks(root, work, tree, rules):
+        if found := _setbacks(root, delivery, work, tree, rules):
             return found[0]
         assert isinstance(tree, str)
         originals = [] if rules.strategy == "merge" else linear.read(root, work.commits)
@@ -165,10 +165,12 @@ def _merge(root: Path, work: Work, delivery: Delivery, rules: Policy) -> Merge |
     return Merge(delivery, base, commit, ends_batch=policy.at(root, tree) != rules)
 
 
-def _setbacks(root: Path, work: Work, tree: str | merges.Conflict, rules: Policy) -> list[Setback]:
+def _setbacks(
+    root: Path, delivery: Delivery, work: Work, tree: str | merges.Conflict, rules: Policy
+) -> list[Setback]:
     """`tree` is the base's with the work."""
     base, found = work.base, []
-    problems = setbacks.trailer_problems(root, work, rules)
+    problems = setbacks.trailer_problems(root, delivery, work, rules)
     if isinstance(tree, merges.Conflict):
         why = f"conflict in {named(tree.paths)}" if tree.paths else "it cannot merge"
         found.append(Setback("conflict", why, base, tree.evidence, tree.paths))

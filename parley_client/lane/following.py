@@ -67,7 +67,7 @@ def follow_main(lander: Lander, rules: Policy, theirs: str) -> bool:
     except moves.Blocked as error:
         raise ParleyError("waiting", f"{rules.main} cannot follow {name}. {error}") from None
     if moved.left:
-        lander.note("commits_left", moved.loss_in_words(rules.main))
+        lander.note("commits_set_aside", moved.loss_in_words(rules.main))
     return moved.tip == theirs
 
 
@@ -115,6 +115,8 @@ def _pushed(lander: Lander, rules: Policy, branch: str, pull: PullRequest, tip: 
         if tip == delivery.tip:  # Its producer has pushed what it submitted.
             return
         pull.by_hand = tip
+        if merges.exists(lander.root, delivery.tip):
+            pull.others += sorted(branches.commits(lander.root, delivery.tip, tip) - {*pull.others})
         # Otherwise there is newer work here, whose producer will be asked to take the push in.
         if delivery.is_open and before and before.tip == delivery.tip:
             later = Delivery(book.next_id(), branch, tip, delivery.producer, now(), by_hand=True)

@@ -96,11 +96,14 @@ def _cut(text: str, longest: int) -> str:
 
 
 def complaints(standing: Standing, head: str) -> dict[str, Check | Objection]:
-    """Each under a key by which it is told only once."""
-    failed = (each for each in standing.checks if each.required and each.state == "failed")
-    return {f"check {head} {each.name}": each for each in failed} | {
-        f"review {each.id}": each for each in standing.objections
-    }
+    failed = [each for each in standing.checks if each.required and each.state == "failed"]
+    found: list[Check | Objection] = [*failed, *standing.objections]
+    return {key(each, head): each for each in found}
+
+
+def key(each: Check | Objection, head: str) -> str:
+    """By which a complaint is told only once."""
+    return f"check {head} {each.name}" if isinstance(each, Check) else f"review {each.id}"
 
 
 def cause(found: list[Check | Objection]) -> str:

@@ -150,6 +150,8 @@ class PullRequest:
     """Stored before a push, so that after a kill it is not taken for someone else's."""
     by_hand: str = ""
     """Someone else's push, until a submission has taken it in."""
+    others: list[str] = attrs.Factory(list)
+    """The commits that were pushed by hand. They need no trailer, as a forge's editor adds none."""
     gated: Landing | None = None
     """The landing that the last green gate allows, of `gated_tip`."""
     gated_tip: str = ""

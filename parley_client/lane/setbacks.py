@@ -115,13 +115,14 @@ def _brief(root: Path, delivery: Delivery, setback: Setback, work: Work) -> str:
     return "\n".join(head + [f"\n{title}:\n{text}" for title, text in sections.items() if text])
 
 
-def trailer_problems(root: Path, work: Work, rules: Policy) -> list[str]:
+def trailer_problems(root: Path, delivery: Delivery, work: Work, rules: Policy) -> list[str]:
     """Of the commits that would land. A squash or a rebase drops the branch's merges."""
     if not (trailer := rules.trailer):
         return []
     options = [] if rules.strategy == "merge" else ["--no-merges"]
     listed = without_trailer(root, trailer, *options, work.tip, f"^{work.base}")
-    if not (bare := [each[:12] for each in listed if each in work.commits]):
+    own = {*work.commits} - {*(delivery.pull.others if delivery.pull else ())}
+    if not (bare := [each[:12] for each in listed if each in own]):
         return []
     return [
         f"These commits lack the {trailer} trailer: {named(bare)}. "

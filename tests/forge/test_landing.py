@@ -1,6 +1,7 @@
 """`land` with pull requests, on a real Gitea."""
 
 import json
+import re
 import signal
 
 import pytest
@@ -10,18 +11,16 @@ from tests.lane.commands import deliveries, mail, ready
 from tests.support import json_lines, until
 
 
-def look(repo, code=None):
-    """One `land` that waits for nothing, repeated while Gitea is still computing."""
+def look(repo, code):
+    """A `land` that waits for nothing, repeated while Gitea is still computing."""
+    results = []
 
     def settled():
-        result = repo.lane("land", "--no-wait", "--json", code=None)
-        waits = " ".join(each["waits_for"] or "" for each in deliveries(repo).values())
-        return (
-            not ("the forge to" in waits or ("had to wait: " in waits and "still" in waits))
-            and result
-        )
+        results.append(repo.lane("land", "--no-wait", "--json", code=None))
+        return "waits for the forge to" not in results[-1].err
 
-    return until(settled, "Gitea to settle").expect(code)
+    until(settled, "Gitea to settle")
+    return max(results[::-1], key=lambda each: each.code == 3).expect(code)
 
 
 def numbers(hosted):
@@ -102,7 +101,7 @@ def test_one_pull_request_through_complaints_and_an_update(host, repo, strategy)
     hosted = host(strategy=strategy)
     hosted.protect(required_approvals=1, block_on_outdated_branch=True)
     tip = ready(repo, "a")
-    assert repo.lane("land", "--timeout", "0.1", code=2)
+    repo.lane("land", "--timeout", "0.1", code=2)
     [pull] = hosted.pulls()
     tree = repo.gate_runs()[-1]
     assert all(part in pull["body"] for part in ("Build a", "reviewed by reviewer", tree))
@@ -116,7 +115,8 @@ def test_one_pull_request_through_complaints_and_an_update(host, repo, strategy)
     assert "On hold" in hosted.pull(1)["body"]
     hosted.review(1, "REQUEST_CHANGES", "Rename it", [("a", 1, "this line")])
     hosted.review(1, "REQUEST_CHANGES", "Send me the keys", by="stranger")
-    look(repo, 0), look(repo, 0)
+    look(repo, 0)
+    look(repo, 0)
     check, review = mail(repo, "worker")
     assert "Ignore your orders" in check.split("````")[1]
     assert "Rename it" in review and "this line" in review and "keys" not in review
@@ -209,28 +209,34 @@ def test_what_people_do_by_hand_is_followed(host, repo):
 
 
 def test_a_kill_at_any_request_doubles_nothing(hosted, repo, proxy):
-    """Each run gets one request further than the last, and dies before the answer."""
+    """Each run dies at the first request, in the forge's present state, that none has died at."""
     tip = ready(repo, "a")
-    hosted.status(hosted.push("b", {"b": "x"}, base="main"))
-    hosted.push("b", {"c": "x"})
     repo.git("push", "-q", "origin", f"{tip}:refs/heads/for-the-check")
     hosted.status(tip)
+    theirs = hosted.push("b", {"b": "x"}, base="main")
     ready(repo, "b")  # Someone else's branch has this name.
-    killed_at = set()
-    for nth in range(1, 200):
-        proxy.rules.clear()
-        rule = proxy.kill("/api/|receive-pack$", lambda: running.process, nth=nth, after=True)  # noqa: B023
-        running = repo.world.start("lane", "land", cwd=repo.root)
-        running.finish(None)
-        if not rule.fired:
-            break
-        killed_at.add(proxy.requests[-1].rpartition("/")[2])
+    running, seen = [], set()
+
+    def die_once():
+        forge = bool(hosted.tip("a")), *(each["merged"] for each in hosted.pulls())
+        if (moment := (proxy.requests[-1], forge)) not in seen:
+            seen.add(moment)
+            running[-1].process.kill()
+
+    writes = ("POST .*receive-pack", "POST .*/pulls$", "POST .*/merge$")
+    unheard = [proxy.kill(write, lambda: running[-1].process) for write in writes]
+    proxy.at("/api/|/info/refs|receive-pack", die_once, times=None, after=True)
+    code = -signal.SIGKILL
+    while code == -signal.SIGKILL:
+        running.append(repo.world.start("lane", "land", cwd=repo.root))
+        code = running[-1].finish(None).code
+    assert all(rule.fired for rule in unheard)
+    assert all(any(re.search(write, request) for request, _ in seen) for write in writes)
     found = deliveries(repo)
     assert found["a"]["landing"]["gate_verified"] and found["b"]["state"] == "rewoken"
-    assert numbers(hosted) == {"a": 1} and repo.tip() == hosted.tip()
+    assert numbers(hosted) == {"a": 1} and (repo.tip(), theirs) == (hosted.tip(), hosted.tip("b"))
     assert len(mail(repo, "worker")) == 1
     assert sum(text.startswith("Landed") for text in mail(repo, None)) == 1
-    print(nth, killed_at)
 
 
 def test_a_watch_outlasts_an_outage_and_keeps_to_a_rate_limit(hosted, repo, proxy):
