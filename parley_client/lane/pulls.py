@@ -39,6 +39,7 @@ from parley_client.lane.lander import Lander, Waits
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Head, PullRequest, Setback
 from parley_client.lane.records import Book
+from parley_client.repo import commits
 
 # Between looks at the forge: short just after a change, and then doubling.
 _FIRST_PAUSE = 0.5
@@ -323,24 +324,19 @@ class Rounds:
         *,
         afresh: bool = False,
     ) -> Pull:
-        """Gates it, and brings the pull request up to date. `afresh` puts the head on main."""
+        """Gates it, and brings the pull request up to date. `afresh` takes main into its head."""
         rules, root, branch = this.rules, self._root, delivery.branch
         assert rules.remote
         proposal = self._proposal(this, delivery, pull, found)
         merge = attrs.evolve(proposal.merge, delivery=delivery)
         if proposal.tree == merges.tree_of(root, this.base):
             raise self._land_as_is(this, delivery, pull, found)
-        self._lease(this, delivery, pull, found)
+        self._check_remote_branch(this, delivery, pull, found)
         if not self._is_gated(this, delivery, pull):
             self._gate(this, merge, pull, found)
         assert pull.gated
         pull.gated.acceptance = queue.acceptance(delivery)
-        head = Head(merge.commit if afresh else proposal.head, delivery.tip)
-        earlier = pull.head
-        if not afresh and earlier and earlier.commit != earlier.tip == delivery.tip:
-            # A new copy of the same work would only set the forge's checks off again.
-            is_same = heads.merges_to(root, this.base, earlier.commit, proposal.tree)
-            head = earlier if is_same else head
+        head = Head(self._head(this, proposal, pull, afresh), delivery.tip)
         lease = remote.fetch(root, rules.remote, branch)
         if found and pull.head and lease != pull.head.commit:
             raise _Changed
@@ -369,7 +365,23 @@ class Rounds:
         following.store(self._records, branch, pull)
         return found
 
-    def _lease(
+    def _head(self, this: _Round, proposal: Proposal, pull: PullRequest, afresh: bool) -> str:
+        """A commit that the forge will merge to the gated tree."""
+        rules, delivery, earlier = this.rules, proposal.merge.delivery, pull.head
+        if not earlier or earlier.tip != delivery.tip:
+            return proposal.head
+        if afresh and rules.strategy == "rebase":
+            return proposal.merge.commit
+        if afresh:  # On top, so that the commits which people have read stay as they are.
+            text = rules.message(f"Merge {rules.main} into {delivery.branch}", "", "parley lane")
+            return commits.commit(self._root, proposal.tree, [earlier.commit, this.base], text)
+        # A new copy of the same work would only set the forge's checks off again.
+        is_ours = earlier.commit != earlier.tip
+        if is_ours and heads.merges_to(self._root, this.base, earlier.commit, proposal.tree):
+            return earlier.commit
+        return proposal.head
+
+    def _check_remote_branch(
         self, this: _Round, delivery: Delivery, pull: PullRequest, found: Pull | None
     ) -> None:
         """Sends it back if a push would drop someone else's commits from the remote's branch."""
@@ -547,5 +559,5 @@ def _own_commits(delivery: Delivery) -> list[str]:
     """What was submitted here, or pushed from here."""
     pull = delivery.pull
     pushed = [each for each in (pull.head, pull.pushing) if each] if pull else []
-    commits = [each.commit for each in pushed if each.commit != each.tip]
-    return commits if delivery.by_hand and not delivery.landing else [*commits, delivery.tip]
+    made = [each.commit for each in pushed if each.commit != each.tip]
+    return made if delivery.by_hand and not delivery.landing else [*made, delivery.tip]

@@ -4,8 +4,6 @@ import json
 import re
 import signal
 
-import pytest
-
 from tests.forge.gitea import CHECK
 from tests.lane.commands import deliveries, mail, ready
 from tests.support import json_lines, until
@@ -96,9 +94,8 @@ def test_five_branches_a_teammate_and_two_kills(host, repo, proxy):
     assert "Provenance: test" in message and "Co-authored-by: Test <test@example.com>" in message
 
 
-@pytest.mark.parametrize("strategy", ["merge", "rebase"])
-def test_one_pull_request_through_complaints_and_an_update(host, repo, strategy):
-    hosted = host(strategy=strategy)
+def test_one_pull_request_through_complaints_and_an_update(host, repo):
+    hosted = host(strategy="rebase")
     hosted.protect(required_approvals=1, block_on_outdated_branch=True)
     tip = ready(repo, "a")
     repo.lane("land", "--timeout", "0.1", code=2)

@@ -17,28 +17,29 @@ def site(repo):
     repo.set_policy(publish="pull-request", strategy="squash")
     repo.git("push", "-q", "origin", "main")
     with closing(GitHubSite(repo)) as site:
-        site.on_head = site.status
         yield site
         assert not site.bypasses
 
 
 def test_heads_are_updated_where_the_branch_demands_it(site, repo):
-    site.strict, site.on_head = True, None
+    site.strict = True
     tips = [ready(repo, name) for name in "ab"]
+    repo.git("push", "-q", "origin", "a", "b")  # As producers often do.
+    site.status(tips[1])
+    [second] = repo.lane("land", "--no-wait", "--json", code=1).json
+    site.status(tips[0])
     repo.lane("land", "--no-wait", code=1)
-    for tip in tips:
-        site.status(tip)
-    site.on_head = site.status
-    landed = repo.lane("land", "--json").json
-    assert [each["landing"]["gate_verified"] for each in landed] == [True, True]
-    assert site.pulls[0].head == tips[0] and site.pulls[1].head != tips[1]
+    site.status(head := site.pulls[0].head)
+    [first] = repo.lane("land", "--json").json
+    assert first["landing"]["gate_verified"] and second["landing"]["gate_verified"]
+    assert repo.git("rev-parse", f"{head}^@").split() == [tips[0], second["landing"]["commit"]]
     assert repo.tip() == repo.remote_tip() and len(repo.gate_runs()) == 3
 
 
 def test_the_merge_queue_is_joined_left_and_read_back(site, repo):
     site.queue = "squash"
     for name in ("first", "second", "withdrawn", "dropped"):
-        ready(repo, name)
+        site.status(ready(repo, name))
     repo.lane("land", "--no-wait", code=1)
     assert {each["waits_for"] for each in deliveries(repo).values()} == {"the forge's merge queue"}
     repo.lane("cancel", "withdrawn")
