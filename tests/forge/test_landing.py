@@ -257,8 +257,15 @@ def test_the_switch_is_made_on_local_main_and_lands_with_the_first_branch(host, 
     repo.set_policy(publish="pull-request")
     ready(repo, "a")
     repo.commit({"notes": "mine"})
+    repo.git("push", "-q", "origin", "a")
+    number = hosted.open("a", by="lander")
     assert "main_ahead" in look(repo, 1).notes
-    hosted.status(1)
+    assert "Build a" in hosted.pull(number)["body"] and numbers(hosted) == {"a": number}
+    hosted.status(number)
+    (repo.root / "a").write_text("unsaved")
+    result = repo.lane("land", code=1)
+    assert "landed as" in result.out and "main cannot follow origin/main" in result.err
+    (repo.root / "a").unlink()
     repo.lane("land")
     assert repo.git("rev-parse", "main~") == hosted.tip() and {"a", "notes"} <= repo.files()
     assert json.loads(repo.git("show", "main~:lane-policy.json"))["publish"] == "pull-request"

@@ -481,6 +481,11 @@ def lane(world, facts):
     run("lane land", code=3)
     run("lane respin", "clash", "--why", "Start again.")
     run("lane cancel", "conflicting")
+    file = shop / ".git/parley-lane/queue.json"  # A real pull request would need a forge.
+    book = json.loads(file.read_text())
+    head = {"commit": "0" * 40, "tip": "0" * 40}
+    book["deliveries"][-1]["pull"] = {"number": 1, "url": "u", "state": "closed", "head": head}
+    file.write_text(json.dumps(book))
     run("lane land", "--gate-mode", "none", code=1)
     refusal = world.home / "remote.git/hooks/pre-receive"
     refusal.parent.mkdir(exist_ok=True)
