@@ -82,16 +82,14 @@ def _waits_for(
 
 def _obstacle(records: Records, delivery: Delivery, tip: str | None, policy: Policy) -> str | None:
     if tip is None:  # A record from before tips were kept gets its ref at the next save.
-        kept = (
-            (delivery.kept or delivery.tip) if merges.exists(records.root, delivery.tip) else None
-        )
-        delivery = attrs.evolve(delivery, kept=kept)
+        is_there = merges.exists(records.root, delivery.tip)
+        delivery = attrs.evolve(delivery, kept=delivery.tip if is_there else None)
     obstacle = queue.obstacle(delivery, tip, policy.require_reviewer)
     if delivery.state in ("rewoken", "rejected"):
         way = kept_tips.way_to(records.root, delivery) if queue.stands_alone(delivery, tip) else ""
         return f"{obstacle}. {way}" if way else obstacle
     # A review would be wasted on a delivery that lacks proof.
-    return queue.obstacle(delivery, tip, False) or proof.lacking(delivery, policy) or obstacle
+    return queue.outdated(delivery, tip) or proof.lacking(delivery, policy) or obstacle
 
 
 def _push(records: Records, delivery: Delivery, policy: Policy) -> str:

@@ -25,6 +25,7 @@ from parley_client.lane.records import ROLE, Book, Records, now
 from parley_client.lane.recovery import recovered
 from parley_client.lane.reservations import Reservation
 from parley_client.store.names import check_name
+from parley_client.text import command_lines
 from parley_client.text.command_lines import Blank
 
 # Briefs, reports and reasons are quoted in prompts and messages.
@@ -122,6 +123,18 @@ def _to_submit(
     if not work.commits and not (earlier and (earlier.state, earlier.tip) == ("landed", tip)):
         raise ParleyError(
             "nothing_to_land", f"{branch} has no commit that {policy.main} lacks. Commit first."
+        )
+    # Its producer was told that it had landed, and may well have used the name again.
+    if (
+        earlier
+        and (earlier.requeued, earlier.state) == (True, "queued")
+        and not unlanded.has_landed(records.root, book, tip, earlier.tip)
+    ):
+        raise ParleyError(
+            "wrong_state",
+            f"The earlier {branch} ({earlier.tip[:12]}) is back in the queue, and this tip lacks "
+            "its work. Submit this under another name, or withdraw that first with: "
+            + command_lines.command("lane cancel", branch),
         )
     return work, earlier
 

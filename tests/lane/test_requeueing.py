@@ -74,6 +74,8 @@ def test_refused_landings_go_back_with_their_verdicts_and_own_commits_stay(repo)
     assert repo.tip("archive/main") == old
     assert repo.git("status", "--porcelain") == "M shared.txt" and not (repo.root / "a").exists()
     assert requeue(repo) == {}
+    repo.branch("a", {"unrelated": ""})
+    assert "back in the queue" in repo.refusal("submit", "a", "--as", "worker")["error"]
     hook.unlink()
     assert land(repo).keys() == {"a", "b-2"} and repo.remote_tip() == repo.tip()
 
