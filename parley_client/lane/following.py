@@ -174,6 +174,8 @@ def _merged(lander: Lander, rules: Policy, branch: str, pull: PullRequest, found
                 book.deliveries.append(rest)
             delivery.tip, delivery.review = head.tip, None
         gated = pull.gated if head and pull.gated_tip == head.tip else None
+        if gated and delivery.review:  # The verdict may be newer than the gate.
+            gated.acceptance = queue.acceptance(delivery)
         delivery.landing = _read_back(lander, commit, gated, is_judged)
         pull.owes_gate = not gated or gated.tree != delivery.landing.tree
         delivery.take("merge")

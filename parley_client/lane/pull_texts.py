@@ -8,7 +8,7 @@ from parley_client.agents import fences
 from parley_client.lane.forges.interface import Check, Objection, Standing
 from parley_client.lane.gate import Receipt
 from parley_client.lane.policy import Policy
-from parley_client.lane.queue import Delivery, Landing
+from parley_client.lane.queue import Delivery, Landing, acceptance
 from parley_client.repo.git import git
 from parley_client.text.lists import named
 
@@ -55,14 +55,14 @@ def receipt(gated: Landing, run: Receipt, rules: Policy) -> str:
     return _quoted(f"**Receipt**, {gated.gate}", "\n".join(lines))
 
 
-def summary(delivery: Delivery, gated: Landing, receipt: str) -> str:
+def summary(delivery: Delivery, receipt: str) -> str:
     checks = (f"{'passed' if c.passed else 'failed'}: {c.command}" for c in delivery.checks)
     return _section(
         f"Produced by `{delivery.producer}` at {delivery.tip}.",
         _quoted("**Brief**", delivery.brief),
         _quoted("**The producer's report**", delivery.report),
         _quoted("**The producer's checks**", "\n".join(checks)),
-        f"**Verdict**: {gated.acceptance}.",
+        f"**Verdict**: {acceptance(delivery)}.",
         _quoted("**The reviewer's words**", delivery.review.text if delivery.review else ""),
         receipt,
     )

@@ -27,7 +27,6 @@ from parley_client.lane import (
     gate,
     policy,
     pull_texts,
-    queue,
     recovery,
     setbacks,
 )
@@ -258,7 +257,9 @@ class Rounds:
         if found and found.base != rules.main:
             raise Waits(f"its base on the forge to be {rules.main} again", "person")
         is_current = pull.gated and pull.head and pull.head.tip == delivery.tip == pull.gated_tip
-        if not (found and is_current and pull.described) or pull.is_held:
+        if found and is_current and not pull.is_held:
+            self._describe(this, delivery, pull, found, pull_texts.summary(delivery, pull.receipt))
+        else:
             found = self._offer(this, delivery, pull, found)
         assert pull.head
         if found.head != pull.head.commit:
@@ -334,8 +335,6 @@ class Rounds:
         self._check_remote_branch(this, delivery, pull, found)
         if not self._is_gated(this, delivery, pull):
             self._gate(this, merge, pull, found)
-        assert pull.gated
-        pull.gated.acceptance = queue.acceptance(delivery)
         head = Head(self._head(this, proposal, pull, afresh), delivery.tip)
         lease = remote.fetch(root, rules.remote, branch)
         if found and pull.head and lease != pull.head.commit:
@@ -353,7 +352,7 @@ class Rounds:
         if not delivery.by_hand:
             pull.by_hand = ""
         following.store(self._records, branch, pull)
-        section = pull_texts.summary(delivery, pull.gated, pull.receipt)
+        section = pull_texts.summary(delivery, pull.receipt)
         if not found:
             title = pull_texts.title(root, this.base, delivery)
             found = this.forge.open(branch, rules.main, title, section)
@@ -460,10 +459,13 @@ class Rounds:
     ) -> None:
         """Only when we have something new to say, since a person may have edited it."""
         digest = hashlib.sha256(section.encode()).hexdigest()
-        if pull.described != digest and (pull.described or section not in found.body):
+        if pull.described == digest:
+            return
+        if pull.described or section not in found.body:
             title = found.title or pull_texts.title(self._root, this.base, delivery)
             this.forge.describe(found.number, title, pull_texts.placed(section, found.body))
         pull.described = digest
+        following.store(self._records, delivery.branch, pull)
 
     def _check_complaints(
         self, this: _Round, delivery: Delivery, pull: PullRequest, found: Pull, standing: Standing

@@ -66,7 +66,7 @@ def _pull_request(delivery: Delivery) -> dict[str, Any] | None:
 def _waits_for(
     records: Records, book: Book, delivery: Delivery, tips: dict[str, str], policy: Policy
 ) -> str | None:
-    pull = delivery.pull
+    pull = delivery.pull if policy.publish == "pull-request" else None
     if not delivery.is_open and pull and pull.number and pull.is_open:
         return "the lane to close its pull request"
     if not delivery.is_open:
@@ -75,7 +75,7 @@ def _waits_for(
         return obstacle
     if obstacle := batches.prerequisite(records.root, book, delivery, policy):
         return obstacle
-    if pull and pull.waits_for and not delivery.held and policy.publish == "pull-request":
+    if pull and pull.waits_for and not delivery.held:
         return pull.waits_for
     return f"the lane, which had to wait: {delivery.held}" if delivery.held else "the lane"
 

@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import time
 
 from tests.forge.gitea import CHECK
 from tests.lane.commands import deliveries, mail, ready
@@ -156,7 +157,8 @@ def test_a_base_that_moves_is_gated_before_or_at_once_after(hosted, repo, proxy)
 
     def slip_in():
         hosted.merge(slip)
-        until(lambda: hosted.pull(3)["mergeable"], "Gitea to look for conflicts")
+        # For the lane's request, which Gitea would put off until it has looked for conflicts.
+        hosted.merge(3, "merge", by="lander", head_commit_id=repo.tip("late"))
 
     proxy.at(r"POST \S+/pulls/3/merge", slip_in)
     result = repo.lane("land", "--json", code=1)
@@ -243,13 +245,16 @@ def test_a_watch_outlasts_an_outage_and_keeps_to_a_rate_limit(hosted, repo, prox
     assert "had to wait" in deliveries(repo)["a"]["waits_for"]
     proxy.rules.remove(down)
     lost = proxy.cut(r"POST \S+/pulls$", after=True)
-    limited = proxy.limit(r"GET \S+/pulls/1$")
+    limited, times = proxy.limit(r"GET \S+/pulls/1$", seconds=2), []
+    answer = limited.act
+    limited.act = lambda: times.append(time.monotonic()) or answer()
+    proxy.at(".", lambda: times and times.append(time.monotonic()), times=None)
     watch = repo.world.start("lane", "land", "--watch", cwd=repo.root)
     until(hosted.pulls, "a pull request")
     hosted.status(1)
     until(lambda: repo.tip() == hosted.pull(1)["merge_commit_sha"], "main to follow")
     watch.process.terminate()
-    assert lost.fired and limited.fired and numbers(hosted) == {"a": 1}
+    assert lost.fired and times[1] - times[0] >= 2 and numbers(hosted) == {"a": 1}
 
 
 def test_the_switch_is_made_on_local_main_and_lands_with_the_first_branch(host, repo):
