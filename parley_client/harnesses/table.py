@@ -10,6 +10,7 @@ the row, is loaded late. It has these modules:
     following   the same as it changes, for the daemon (`StateFollower`); goes with `state`
     joining     why a session that can be reached may still miss a notice (`Joining`); optional
     mcp         what our MCP server must know of it (`McpClient`), if the row has `mcp_client`
+    launch      how a team starts or resumes one of its sessions (`launching.Launcher`)
     one_shot    how the board and the lane ask it one question; left out if they cannot
 """
 
