@@ -3,9 +3,13 @@
 A launch adds no flag that skips a permission, and answers no dialog.
 """
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple, Protocol
+
+from parley_client.store.sessions import Endpoint
 
 
 class Start(NamedTuple):
@@ -21,6 +25,8 @@ class Start(NamedTuple):
     """The id of a session to continue. A new one starts if it is empty, or that one is lost."""
     variables: Mapping[str, str]
     """The environment that the session will have."""
+    of_worktree: tuple[str, ...] = ()
+    """The names of those `variables` that make its commands run its worktree's code."""
 
 
 class Launch(NamedTuple):
@@ -28,7 +34,18 @@ class Launch(NamedTuple):
     variables: dict[str, str]
     """To add to the environment."""
     sid: str
-    """Empty if the harness chooses it only once it runs."""
+    """Empty if the harness chooses it only once it runs. `opened` then tells it."""
+    dialog: str = ""
+    """What the harness's settings say that it will first ask the person, as a clause."""
+    opened: Callable[[int], Endpoint | None] | None = None
+    """Polled with the command's pid, until the harness's own records show the session.
+
+    Without it, a session is open once its bridge runs or its state is known.
+    """
+    joined: Callable[[str], None] | None = None
+    """Called with the id when the session is open and holds its roles. Raises ParleyError."""
+    around: AbstractContextManager[object] = nullcontext()
+    """Provides what the command needs while it runs, such as a server."""
 
 
 class Launcher(Protocol):
@@ -37,3 +54,8 @@ class Launcher(Protocol):
 
     def prepare(self, start: Start) -> Launch:
         """Just before the command runs, in its window. Raises ParleyError, with the fix."""
+
+
+def as_text(prompt: str) -> str:
+    """A first word could be taken for a flag, a subcommand, a slash command or a file."""
+    return prompt if re.match(r"\w[^\n ]* +\S", prompt) else f"Your brief:\n{prompt}"

@@ -31,6 +31,7 @@ STATES = IDLE, BUSY, BLOCKED, LIMITED, GONE, UNKNOWN = (
 STAMP_INTERVAL = 2.0
 
 _SUFFIX = ".state"
+_START_SUFFIX = ".start"
 _FOLLOWED = "followed.json"
 _LONGEST_DETAIL = 200
 _LONGEST_PATH = 4096
@@ -136,6 +137,34 @@ def has_no_bridge(store: Store, key: str) -> bool:
         return False
     finally:
         probe.release()
+
+
+def start_lock(store: Store, session: str) -> Lock:
+    """Held by the team that is starting a session, until its harness has opened it."""
+    return Lock(store.locks, check_name("session id", session) + _START_SUFFIX)
+
+
+def starting(store: Store, session: str) -> SessionState | None:
+    """None unless a team has started the session's harness, and that has not opened it yet."""
+    if not start_lock(store, session).is_taken():
+        return None
+    stored = folder(store).read_json(session + _START_SUFFIX)
+    found = SessionState(**valid_fields(stored, SessionState()))
+    return found.bounded() if found.state in STATES else None
+
+
+def save_starting(store: Store, session: str, state: SessionState | None) -> None:
+    """For the holder of `start_lock`. None ends it."""
+    name = check_name("session id", session) + _START_SUFFIX
+    if state:
+        folder(store).replace(name, records.encode(state.bounded()._asdict()))
+    else:
+        folder(store).remove(name)
+
+
+def starting_in(file_name: str) -> str | None:
+    """The session whose start that file describes."""
+    return file_name.removesuffix(_START_SUFFIX) if file_name.endswith(_START_SUFFIX) else None
 
 
 def daemon_lock(store: Store) -> Lock:
