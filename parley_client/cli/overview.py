@@ -1,5 +1,6 @@
 """What `parley` says when it is given no complete command."""
 
+import sys
 from difflib import get_close_matches
 
 from parley_client.cli.commands import COMMANDS
@@ -7,20 +8,40 @@ from parley_client.cli.output import Output
 from parley_client.errors import ParleyError
 
 _HEAD = """\
-Parley is a durable, role-addressed message channel between coding agents.
+Parley runs a team of coding agents, carries their messages, and lands their work.
 
-usage: parley COMMAND [--as ROLE] [--sid ID] [--json] [--log-level LEVEL] ...
-"""
+usage: parley COMMAND [--as ROLE] [--sid ID] [--json] [--log-level LEVEL] ..."""
 _FOOT = """
 `parley COMMAND --help` gives a command's options and an example; `parley --version` the version.
 Exit codes: 0 done, 1 error, 2 a wait timed out, 3 work did not pass, 130 interrupted."""
+# The first words of the commands for each job, the everyday ones first.
+_JOBS = {
+    "Run a team": ("team", "status", "watch", "tasks"),
+    "Talk on a channel": ("send", "recv", "inbox", "join", "whoami", "prompt", "handoff", "leave"),
+    "Land branches on main": ("lane",),
+    "Build one task under gates": ("board",),
+    "Look back, and tidy up": ("messages", "channels", "members", "drop", "admin"),
+    "Set up, and find faults": ("setup", "doctor", "demo", "daemon", "connect", "completion"),
+    "For harnesses to run": ("integrations",),
+}
+
+
+def _help(names: list[str]) -> str:
+    lines = [_HEAD]
+    for job, first_words in _JOBS.items():
+        chosen = [name for word in first_words for name in names if name.split(" ")[0] == word]
+        if chosen:
+            lines += ["", f"{job}:", *(f"  {name:<24}{COMMANDS[name].summary}" for name in chosen)]
+    return "\n".join([*lines, _FOOT])
 
 
 def explain(words: str, arguments: list[str], output: Output) -> None:
     group = [name for name in COMMANDS if not words or name.startswith(words + " ")]
     if group and (not {"-h", "--help", "-?"}.isdisjoint(arguments)):
-        rows = [f"  {name:<24}{COMMANDS[name].summary}" for name in group]
-        output.text("\n".join([_HEAD, *rows, _FOOT]))
+        output.text(_help(group))
+    elif not words and not arguments:
+        output.text(_help(group))
+        sys.exit(1)  # A script whose command came out empty must still fail.
     elif not words:
         raise ParleyError("usage", "Give a command. `parley --help` lists them.")
     elif group:

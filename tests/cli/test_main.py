@@ -24,6 +24,14 @@ def test_every_command_has_help_with_an_example(world):
     assert "members wait" in run(world, "members -h").out
 
 
+def test_a_bare_parley_shows_the_commands_by_job_and_still_fails(world):
+    bare = run(world, "", code=1)
+    assert (bare.out, bare.err) == (run(world, "--help").out, "")
+    order = ["Run a team:", "  status ", "Talk on a channel:", "  send ", "  daemon start "]
+    assert sorted(order, key=bare.out.index) == order
+    assert refused(world, "") == "usage"
+
+
 @pytest.mark.in_process
 def test_every_command_reports_errors_as_json(world):
     for words in COMMANDS:
@@ -32,7 +40,6 @@ def test_every_command_reports_errors_as_json(world):
 
 def test_usage_errors_are_one_line_and_exit_1(world):
     for line in (
-        "",
         "members",
         "sned c",
         "--as",
