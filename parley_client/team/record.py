@@ -38,6 +38,10 @@ class Member:
     """The one that its worktree was made on."""
     sid: str = ""
     """Its latest session, which `team up` resumes."""
+    planned: str = ""
+    """The agent that the file or --roles named for it. Empty for one that was added later."""
+    is_retired: bool = False
+    """It is not started again, and is remembered only while it has a window or a worktree."""
 
 
 @attrs.define
@@ -50,6 +54,13 @@ class Team:
     goal: str = ""
     lane_channel: str = ""
     """Empty if the repository has no lane."""
+    goal_id: str = ""
+    goal_seq: int = 0
+    """Zero until the goal is known to be stored."""
+    setup: list[str] = attrs.Factory(list)
+    """The set-up commands that the person last agreed to."""
+    respun_until: str = ""
+    """The lane's respins up to this time have been dealt with."""
 
     def member(self, role: str) -> Member | None:
         return next((each for each in self.members if each.role == role), None)
@@ -59,6 +70,11 @@ def folder(store: Store) -> Folder:
     """A channel's name means something only in its store."""
     digest = hashlib.sha256(os.fsencode(os.path.realpath(store.path))).hexdigest()[:12]
     return Folder(str(platformdirs.user_state_path("parley", False) / "teams" / digest))
+
+
+def run_folder(store: Store, channel: str) -> Folder:
+    """Says which processes, and which tmux server, are the team's."""
+    return Folder(os.path.join(folder(store).path, f"{channel}.run"))
 
 
 def read(store: Store, channel: str) -> Team | None:
