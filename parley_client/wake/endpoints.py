@@ -169,7 +169,7 @@ def session_register(
                 roleless.clear()  # Anyone may hold a role there.
                 continue
             roleless.difference_update(claim.sid for claim in roster.members.values())
-            if _follow(store, roster, earlier, new):
+            if move_roles(store, roster, earlier, new):
                 followed.append(channel)
         # The earlier ids, so that resuming one of them in this process counts as a change again.
         # The ended sessions, or every new session would read the records of all before it.
@@ -202,7 +202,7 @@ def _had_pid_at(pid: int, moment: float | None) -> bool:
     return moment is not None and bool(started_by(pid, moment))
 
 
-def _follow(store: Store, roster: Roster, earlier: set[str], new: Endpoint) -> bool:
+def move_roles(store: Store, roster: Roster, earlier: set[str], new: Endpoint) -> bool:
     def left_behind(roster: Roster) -> list[Claim]:
         return [
             claim

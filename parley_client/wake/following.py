@@ -187,6 +187,13 @@ class _Round:
     def _saved(self, names: set[str]) -> None:
         written = set(map(session_states.session_of, names))
         self._news.add(each for each in self._bridged() if each.session in written)
+        starts = set(map(session_states.starting_in, names))
+        self._first_sights.add(
+            channel
+            for each in self._roles
+            if each.session in starts
+            for channel in self._roles[each]
+        )
 
     def bridge_changed(self, key: str) -> None:
         async def look() -> None:

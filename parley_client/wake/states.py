@@ -61,6 +61,18 @@ def session_states(
 
     A harness that has not answered within `timeout` seconds leaves its sessions unknown.
     """
+    states = zip(claims, reported_states(store, claims, timeout), strict=True)
+    # A harness that waits at a dialog has no session yet, and so reports none.
+    return [
+        (state.state in (GONE, UNKNOWN) and saved_states.starting(store, claim.sid)) or state
+        for claim, state in states
+    ]
+
+
+def reported_states(
+    store: Store, claims: Sequence[Claim], timeout: float | None = None
+) -> list[SessionState]:
+    """As the harnesses report them."""
     endpoints = [endpoint_behind(store, claim) for claim in claims]
     found = _states_at(store, filter(None, endpoints), timeout)
     return [found[each] if each else SessionState() for each in endpoints]
