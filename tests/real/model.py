@@ -192,7 +192,8 @@ class Model:
             return f"parley recv {where} --last-seen {seen} --json"
 
         def reply(outputs):
-            lines = [line for line in outputs[0].split("\n") if line.startswith("{")]
+            # Qwen Code puts a label before the first line.
+            lines = re.findall(r"^(?:Output: )?(\{.*)", outputs[0], re.MULTILINE)
             messages = [each for each in map(json.loads, lines) if "from" in each]
             self.read += messages
             if messages and self._reply:

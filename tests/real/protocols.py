@@ -114,7 +114,7 @@ class Responses:
 
 
 class ChatCompletions:
-    """For Pi and OpenCode."""
+    """For all but Claude Code and Codex."""
 
     @staticmethod
     def entries(body):
@@ -125,7 +125,9 @@ class ChatCompletions:
     @staticmethod
     def events(answer, body, identifier):
         if isinstance(answer, Call):
-            answer = Use("bash", {"command": answer.command, "description": "A command"}, answer.id)
+            offered = [tool.get("function", {}).get("name") for tool in body.get("tools", [])]
+            shell = "run_shell_command" if "run_shell_command" in offered else "bash"
+            answer = Use(shell, {"command": answer.command, "description": "A command"}, answer.id)
         if isinstance(answer, Use):
             function = {"name": answer.tool, "arguments": json.dumps(answer.input)}
             call = {"index": 0, "id": answer.id, "type": "function", "function": function}
