@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from parley_client.harnesses.table import HARNESSES
 from tests.shortcuts import Forked, call_main, is_alone
 
 BIN = Path(sys.executable).parent
@@ -27,7 +28,7 @@ KILL = signal.SIGTERM if WINDOWS else signal.SIGKILL  # Windows' SIGTERM cannot 
 _MODULES = {"parley": "parley_client", "parleyd": "parleyd"}
 _CONFIG_HOME = "AppData" if WINDOWS else "Library/Application Support" if MAC else ".config"
 
-AGENT_VARIABLES = ("CLAUDE", "CODEX_", "PI_", "OPENCODE", "PARLEY_", "XDG_")
+AGENT_VARIABLES = (*(each.variable_prefix for each in HARNESSES), "PARLEY_", "XDG_")
 
 # An interpreter reads these as it starts, so only a new one can obey them.
 _START_VARIABLES = ("PYTHON", "LANG", "LC_", "LD_")

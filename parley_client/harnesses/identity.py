@@ -49,6 +49,16 @@ def present() -> list[Harness]:
     return [harness for harness in HARNESSES if harness in marked or session_of(harness)]
 
 
+def is_sandboxed() -> bool:
+    """Whether this process is in a harness's sandbox, which hides other processes."""
+    if any(os.environ.get(each.sandbox_marker) for each in HARNESSES if each.sandbox_marker):
+        return True
+    # Their sandboxes on Linux are made by bubblewrap, which stays as their first process.
+    with suppress(OSError), open("/proc/1/comm", "rb") as file:
+        return file.read().strip() == b"bwrap"
+    return False
+
+
 def choose(preferred_wake: str | None = None) -> Choice:
     choice = _choose(preferred_wake)
     if trace.listeners:
@@ -161,7 +171,9 @@ def key_of(pid: int, address: str) -> str:
 def whereabouts(harness: Harness, session: str, pid: int | None = None) -> Whereabouts:
     """Where this process's session can be woken. `pid` is the harness's, if the caller knows it."""
     address = _variables().get(harness.address_variable, "")
-    if pid is None:
+    if pid is None and harness.pid_in_address:
+        pid = harness.module("home").pid_at(address)
+    elif pid is None:
         pid = _as_pid(_variables().get(harness.pid_variable, ""))
     if not pid:
         return Whereabouts(session, address, 0)

@@ -94,7 +94,7 @@ class McpBridge(McpClient, Protocol):
 
     CAPABILITY: str
     NOTIFICATION: str
-    """The method that carries a notice to a session that has no inbox."""
+    """The method that carries a notice to a session that has no inbox. Both may be empty."""
 
     def own_inbox(self) -> str:
         """The path at which the session that started us listens, or will. May be empty."""

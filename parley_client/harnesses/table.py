@@ -40,6 +40,8 @@ class Harness(NamedTuple):
     """Tells a command where its session can be woken."""
     pid_variable: str = ""
     """Only for a harness whose session id can change within one process."""
+    pid_in_address: bool = False
+    """For such a harness with no `pid_variable`: its `home.pid_at(address)` gives the pid."""
     home_variable: str = ""
     """Moves the directory in which we look for its sessions."""
     bridge: Literal["", "frames", "mcp"] = ""
@@ -114,6 +116,23 @@ HARNESSES = (
         bridge="frames",
         needs_for_bridge="plugin",
         mcp_client="opencode",
+    ),
+    Harness(
+        name="qwen",
+        title="Qwen Code",
+        program="qwen",
+        sid_variables=("QWEN_CODE_SESSION_ID",),
+        marker="QWEN_CODE",
+        variable_prefix="QWEN_",
+        session_variables=(
+            "QWEN_CODE_(MESSAGING_.*|PROJECT_DIR|PROMPT_ID|AGENT_ID|MODEL.*|LAUNCHER_PID)"
+        ),
+        address_variable="QWEN_CODE_MESSAGING_SOCKET",
+        pid_in_address=True,
+        home_variable="QWEN_HOME",
+        bridge="mcp",
+        needs_for_bridge="MCP server",
+        mcp_client="qwen-cli-mcp-client-parley",
     ),
 )
 BY_NAME = {harness.name: harness for harness in HARNESSES}

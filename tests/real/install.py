@@ -40,8 +40,9 @@ CODEX = Pin("codex", "@openai/codex", "0.177.3", "bin/codex.js")
 OLD_CODEX = CODEX._replace(version="0.147.0")
 PI = Pin("pi", "@earendil-works/pi-coding-agent", "1.10.0", "../../.bin/pi")
 OPENCODE = Pin("opencode", f"opencode-{_PLATFORM}", "1.19.5", "bin/opencode")
+QWEN = Pin("qwen", "@qwen-code/qwen-code", "0.24.4", "../../.bin/qwen")
 
-CURRENT = (NODE, CLAUDE, CODEX, PI, OPENCODE)
+CURRENT = (NODE, CLAUDE, CODEX, PI, OPENCODE, QWEN)
 
 HUSKY = Pin("husky", "husky", "9.1.7", "bin.js")
 LEFTHOOK = Pin("lefthook", f"lefthook-{_PLATFORM}", "2.3.3", "bin/lefthook")

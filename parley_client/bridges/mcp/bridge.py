@@ -32,6 +32,8 @@ def serve(store: Store, harness: Harness, session: str) -> None:
 async def carry(store: Store, harness: Harness, session: str, server: Server) -> None:
     client: McpBridge = harness.module("mcp")
     inbox = await _once_there(client.own_inbox())
+    if not inbox and not client.NOTIFICATION:
+        await trio.sleep_forever()  # Nothing can wake it, and the tools go on.
     if not inbox:
         await server.initialized.wait()
 

@@ -149,7 +149,7 @@ class Server:
         wakes = [each.module("mcp").CAPABILITY for each in HARNESSES if each.bridge == "mcp"]
         return {
             "protocolVersion": asked if asked in _REVISIONS else _REVISIONS[-1],
-            "capabilities": {"experimental": {name: {} for name in wakes}} | offer,
+            "capabilities": {"experimental": {name: {} for name in wakes if name}} | offer,
             "serverInfo": {"name": "parley", "version": __version__},
             "instructions": _WITH_TOOLS if self._tools else _NOTICES,
         }

@@ -1,7 +1,6 @@
 """Claude Code's settings in effect, and what in them stops commands, tools or wakes."""
 
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator
 from glob import escape, glob
@@ -24,15 +23,14 @@ from parley_client.harnesses.configuring.layers import (
     Setting,
     at,
     covers,
-    fits,
     grouped,
     main_checkout,
     project_directories,
     quoted,
-    sample,
     some_commands,
     strings,
 )
+from parley_client.harnesses.configuring.rules import names_command, names_tool
 
 MANAGED = {
     "darwin": "/Library/Application Support/ClaudeCode",
@@ -92,8 +90,8 @@ def _permissions(settings: Layers, policy: Layers) -> Iterator[Obstacle]:
         return next(found, None)
 
     for way, names, matches, worded in (
-        (COMMANDS, MESSAGING_COMMANDS, _names_command, some_commands),
-        (TOOLS, MCP_TOOLS, _names_tool, lambda tools: f"Parley's tools {', '.join(tools)}"),
+        (COMMANDS, MESSAGING_COMMANDS, names_command, some_commands),
+        (TOOLS, MCP_TOOLS, names_tool, lambda tools: f"Parley's tools {', '.join(tools)}"),
     ):
         causes = []
         for name in names:
@@ -116,19 +114,6 @@ def _permissions(settings: Layers, policy: Layers) -> Iterator[Obstacle]:
                     f"approval of {worded(hit)} does not count.",
                     f"Have an administrator copy the rules there from {setup.settings_path()}.",
                 )
-
-
-def _names_command(rule: str, command: str) -> bool:
-    tool, _, pattern = rule.removesuffix(")").partition("(")
-    return _fits(tool, "Bash") and _fits(re.sub(r":\*$", " *", pattern or "*"), sample(command))
-
-
-def _names_tool(rule: str, tool: str) -> bool:
-    return rule == f"mcp__{MCP_NAME}" or _fits(rule, f"mcp__{MCP_NAME}__{tool}")
-
-
-def _fits(pattern: str, text: str) -> bool:
-    return fits(pattern, text, plain="[?")
 
 
 def _server(site: Site, reader: Reader, settings: Layers) -> Iterator[Obstacle]:

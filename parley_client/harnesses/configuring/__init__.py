@@ -64,7 +64,7 @@ class Item(NamedTuple):
     """The list under `keys` must hold `value`."""
 
     keys: tuple[str, ...]
-    value: str
+    value: Any
 
 
 class Value(NamedTuple):

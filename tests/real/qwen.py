@@ -1,0 +1,79 @@
+"""A real Qwen Code session in a terminal."""
+
+import json
+
+from parley_client.harnesses.configuring.layers import merged
+from tests.real.terminal import Terminal
+from tests.support import until
+
+_QUIET = {
+    "security": {"auth": {"selectedType": "openai"}},
+    "general": {"enableAutoUpdate": False},
+    "privacy": {"usageStatisticsEnabled": False},
+    # Each of these asks the model something on the side.
+    "ui": {"enableFollowupSuggestions": False},
+    "memory": {"enableManagedAutoMemory": False},
+    "tools": {"approvalMode": "default"},
+}
+_PROMPT = "Type your message"
+
+
+def configure(world, **settings):
+    """Answer the first-run dialog, and add to the user's settings."""
+    path = world.home / ".qwen" / "settings.json"
+    path.parent.mkdir(exist_ok=True)
+    present = json.loads(path.read_text()) if path.exists() else {}
+    path.write_text(json.dumps(merged([_QUIET, present, settings])))
+
+
+def environment(model):
+    return {"OPENAI_BASE_URL": f"{model.url}/v1", "OPENAI_API_KEY": "none", "OPENAI_MODEL": "m"}
+
+
+def records(world):
+    """Those of the sessions that are open."""
+    return [json.loads(each.read_text()) for each in world.home.glob(".qwen/sessions/*.json")]
+
+
+class Qwen:
+    def __init__(self, world, model, *arguments, command=("qwen",), env=None):
+        """Returns once it shows its prompt. Only its settings and `arguments` approve commands."""
+        self.world, self.model = world, model
+        configure(world)
+        others = {each["pid"] for each in records(world)}
+        self.terminal = Terminal(world, *command, *arguments, env=environment(model) | (env or {}))
+        self.terminal.wait_for(_PROMPT)
+        self.pid = until(lambda: {each["pid"] for each in records(world)} - others).pop()
+        """Of the process that has the session, which is not the terminal's first."""
+
+    @property
+    def id(self):
+        return until(lambda: [r for r in records(self.world) if r["pid"] == self.pid])[0][
+            "sessionId"
+        ]
+
+    def wait_until_idle(self):
+        until(lambda: "esc to cancel" not in self.terminal.screen(), "Qwen Code to be idle")
+
+    def prompt(self, text):
+        self.wait_until_idle()
+        self.terminal.enter(text)
+
+    def run(self, *commands):
+        """Have the model run these. Returns the last output, once the turn is over."""
+        output = self.model.run(self, *commands)
+        self.wait_until_idle()
+        return output
+
+    def clear(self):
+        before = self.id
+        self.prompt("/clear")
+        until(lambda: self.id != before, "a new session id")
+
+    def compact(self):
+        self.prompt("/compress")
+        self.terminal.wait_for("ompress")
+
+    def close(self):
+        self.prompt("/quit")
+        until(self.terminal.has_ended, "Qwen Code to end")
