@@ -33,9 +33,10 @@ from parley_client.store.channel import perform
 from parley_client.store.home import Store
 from parley_client.store.names import check_name
 from parley_client.structuring import Mismatch
-from parley_client.version import __version__
+from parley_client.version import PROTOCOL, __version__
 from parley_client.wake import endpoints, sender
 from parley_client.wake.daemon import DaemonCourier
+from parley_client.wake.far import records as far
 from parleyd.params import checker
 
 Operation = Callable[..., Any]
@@ -67,6 +68,7 @@ _KINDS: dict[Operation, Kind] = {
     sending.send: Kind.WRITES,
     sender.wake: Kind.LINGERS,
     endpoints.session_register: Kind.LINGERS,
+    far.far_register: Kind.LINGERS,
     receiving.recv: Kind.READS,
     receiving.recv_record: Kind.READS,
     receiving.recv_wait: Kind.WAITS,
@@ -81,8 +83,11 @@ _KINDS: dict[Operation, Kind] = {
     pruning.prune: Kind.WRITES,
 }
 _OPERATIONS = {method_name(operation): operation for operation in _KINDS}
-_BRIDGE_NEXT = method_name(DaemonCourier.bridge_next)
-_WAITING = [_BRIDGE_NEXT, *(name for name, op in _OPERATIONS.items() if _KINDS[op] is Kind.WAITS)]
+_POLLS = DaemonCourier.bridge_next, DaemonCourier.far_next
+_FOR_BRIDGES: dict[str, Operation] = {
+    method_name(each): each for each in (*_POLLS, DaemonCourier.far_report)
+}
+_WAITING = [*map(method_name, _POLLS), *(name for name, op in _OPERATIONS.items() if _KINDS[op] is Kind.WAITS)]
 
 
 class UnknownMethod(Exception):
@@ -140,15 +145,22 @@ class Methods:
             return {
                 "pid": os.getpid(),
                 "version": __version__,
+                "protocol": PROTOCOL,
                 "waiters": self._waiters,
                 "bridges": self._courier.attached,
             }
-        if method == _BRIDGE_NEXT:
-            return await self._courier.bridge_next(**_checker(DaemonCourier.bridge_next)(params))
+        if serve := _FOR_BRIDGES.get(method):
+            return await serve(self._courier, **_checker(serve)(params))
         if method not in _OPERATIONS:
             raise UnknownMethod
         operation = _OPERATIONS[method]
         arguments = _checker(operation)(params)
+        if operation is far.far_register:
+            await self._run(operation, arguments, caller)
+            return await self._courier.introduce(arguments["sid"]) if arguments.get("joining") else None
+        if operation is receiving.recv_wait:
+            with self._courier.far_waiter(*(arguments[name] for name in ("channel", "role", "sid"))):
+                return await self._wait(operation, arguments, caller)
         if _KINDS[operation] is Kind.WAITS:
             return await self._wait(operation, arguments, caller)
         if _KINDS[operation] is not Kind.WRITES:

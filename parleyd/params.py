@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NotRequired, TypedDict
 
 from parley_client.structuring import Mismatch, structure
+from parley_client.transport.link import UNKNOWN_PARAMETER
 
 
 def checker(function: Callable[..., object], **optional: Any) -> Callable[[Any], dict[str, Any]]:
@@ -19,6 +20,8 @@ def checker(function: Callable[..., object], **optional: Any) -> Callable[[Any],
     def check(params: Any) -> dict[str, Any]:
         if not isinstance(params, dict):
             raise Mismatch("give the parameters by name, as an object")
+        if unknown := sorted(params.keys() - fields.keys()):
+            raise Mismatch(f"{UNKNOWN_PARAMETER} {', '.join(map(ascii, unknown)):.300}")
         return dict(structure(params, shape))
 
     return check

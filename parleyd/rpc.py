@@ -13,14 +13,13 @@ from parley_client.errors import Fixable, ParleyError
 from parley_client.operations.sending import MAX_BODY
 from parley_client.structuring import Mismatch
 from parley_client.trace import trace
-from parley_client.transport.link import INVALID_PARAMS, REFUSED
+from parley_client.transport.link import INVALID_PARAMS, METHOD_NOT_FOUND, REFUSED
 from parleyd.methods import Caller, Methods, UnknownMethod, waits
 
 log = logging.getLogger(__name__)
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
-METHOD_NOT_FOUND = -32601
 INTERNAL_ERROR = -32603
 
 MAX_LINE = 6 * MAX_BODY + (1 << 20)  # JSON spends up to six bytes on one.

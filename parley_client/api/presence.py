@@ -1,6 +1,7 @@
 """Keeps the store's knowledge of the calling session current, at the cost of one small read.
 
-A store on another machine is told nothing: there, our pid and inbox would name someone else's.
+A store on another machine learns only which bridge is the session's. There, our pid and inbox
+would name someone else's.
 """
 
 import os
@@ -9,7 +10,7 @@ from contextlib import suppress
 
 from parley_client.errors import ParleyError
 from parley_client.harnesses import identity
-from parley_client.harnesses.table import Harness
+from parley_client.harnesses.table import BY_NAME, Harness
 from parley_client.store import sessions
 from parley_client.store.channel import perform
 from parley_client.store.names import check_name, is_name
@@ -31,15 +32,14 @@ def harness_of_holder(router: AnyRouter, channel: str, role: str) -> str | None:
 
 def wake_type(router: AnyRouter, asked: str, harness: Harness | None, sid: str | None) -> str:
     """The wake type that a join stores. `sid` is the one given explicitly."""
-    if router.store is not None:
-        return identity.resolve_wake(asked, harness, sid)
-    if asked not in (identity.DETECT, NEVER):
-        raise ParleyError(
-            "wake_conflict",
-            "A role that joins through PARLEY_SOCKET cannot be woken. Leave `wake` out, and "
-            "wait for your messages.",
-        )
-    return NEVER
+    if may_fall_back(router, asked) and not (harness and identity.session_of(harness)):
+        return NEVER
+    return identity.resolve_wake(asked, harness, sid)
+
+
+def may_fall_back(router: AnyRouter, asked: str) -> bool:
+    """To the wake type `never`. Through PARLEY_SOCKET, a join has never had to name that."""
+    return router.store is None and asked == identity.DETECT
 
 
 def wake_to_name(router: AnyRouter, channel: str, role: str) -> str | None:
@@ -87,12 +87,43 @@ def own_sid(router: AnyRouter, given: str | None, role: str | None = None) -> st
     return sid
 
 
+def announce_join(router: AnyRouter, sid: str, harness: Harness | None, wake: str) -> None:
+    if router.store is not None:
+        announce(router, sid, harness, joining=True)
+    else:  # Also with no session of ours, or the daemon would look for one on its own machine.
+        session = (harness and identity.session_of(harness)) or sid
+        _announce_far(router, sid, BY_NAME[wake], session, joining=True)
+
+
+def _announce_far(
+    router: AnyRouter, sid: str, harness: Harness, session: str, *, joining: bool
+) -> None:
+    from parley_client.wake.far import names
+    from parley_client.wake.far.records import far_register
+
+    router.call(
+        far_register,
+        sid=sid,
+        wake=harness.name,
+        session=session,
+        key=names.bridge_key(harness, identity.whereabouts(harness, session)),
+        relay=names.relay_key(harness),
+        joining=joining,
+    )
+
+
 def announce(
     router: AnyRouter, sid: str, harness: Harness | None, *, joining: bool = False
 ) -> None:
     """Record where `sid` can be woken, if that has changed. Its roles follow a changed id."""
     session = harness and identity.session_of(harness)
-    if router.store is None or harness is None or not is_name(session):
+    if harness is None or not is_name(session):
+        return
+    if router.store is None:
+        # A round trip, so only where the id can change.
+        if harness.pid_variable:
+            with suppress(ParleyError):  # The command itself will say what is wrong.
+                _announce_far(router, sid, harness, session, joining=False)
         return
     known = sessions.endpoint_of(router.store, sid, harness.name)
     place = identity.whereabouts(harness, session)

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from parley_client.api import presence
@@ -104,12 +104,22 @@ class Session:
         trace(f"session id: {self.sid}{', as the role stands in' if detected is None else ''}")
 
     def join(self, wake: str, force: bool, change_wake: bool = False) -> "Joined":
+        self._identify(asked := wake.lower())
+        wake = presence.wake_type(self.router, asked, self.choice.harness, self.explicit_sid)
+        try:
+            return self._join(wake, force, change_wake)
+        except ParleyError as error:
+            may_be_never = error.code == "wake_immutable" and not change_wake
+            if may_be_never and presence.may_fall_back(self.router, asked):
+                with suppress(ParleyError):
+                    return self._join(NEVER, force, change_wake)
+            raise
+
+    def _join(self, wake: str, force: bool, change_wake: bool) -> "Joined":
         from parley_client.operations.membership import join
 
-        self._identify(wake.lower())
-        wake = presence.wake_type(self.router, wake.lower(), self.choice.harness, self.explicit_sid)
         if wake != NEVER:
-            presence.announce(self.router, self.sid, self.choice.harness, joining=True)
+            presence.announce_join(self.router, self.sid, self.choice.harness, wake)
         joined = self.router.call(
             join,
             channel=self.channel,
@@ -119,7 +129,7 @@ class Session:
             force=force,
             change_wake=change_wake,
         )
-        if joined["wakeProblem"] and wake != NEVER and self.choice.harness:
+        if joined["wakeProblem"] and wake != NEVER and self.choice.harness and self.router.store:
             joined["wakeProblem"] = presence.own_problem(wake) or joined["wakeProblem"]
         # Here too, since the probe may have been the daemon's.
         trace(f"join: wake type {wake}, endpoint probe: {joined['wakeProblem'] or 'live'}")

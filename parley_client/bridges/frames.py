@@ -9,18 +9,22 @@ in   {"type":"state","state":STATE,"since":SECONDS,"detail":TEXT,"directory":PAT
 import itertools
 import json
 from contextlib import closing
+from functools import partial
 
 import trio
 
 from parley_client.bridges import stdio
 from parley_client.bridges.reporting import ReportingCourier, reported
-from parley_client.store.home import Store
+from parley_client.harnesses.identity import Whereabouts
+from parley_client.harnesses.table import Harness
 from parley_client.trace import trace
-from parley_client.transport.router import Router
+from parley_client.transport.router import AnyRouter
 from parley_client.version import __version__
+from parley_client.wake.far import names
+from parley_client.wake.far.bridge import FarBridge
 
 
-def serve(store: Store, session: str) -> None:
+def serve(router: AnyRouter, harness: Harness, session: str) -> None:
     pipes = stdio.Stdio()
     ids = map(str, itertools.count(1))
     pending: dict[str, trio.MemorySendChannel[str | None]] = {}
@@ -44,12 +48,25 @@ def serve(store: Store, session: str) -> None:
             case _:
                 trace("bridge: ignored a frame")
 
-    async def carry() -> None:
+    ready = json.dumps({"type": "ready", "sid": session, "version": __version__})
+
+    async def carry(courier: ReportingCourier) -> None:
         courier.claim()  # First, so that a join after "ready" finds the endpoint live.
-        await pipes.write(json.dumps({"type": "ready", "sid": session, "version": __version__}))
+        await pipes.write(ready)
         await courier.run()
 
-    with closing(Router(store)) as router:
-        courier = ReportingCourier(store, session, deliver, router.ask_daemon)
-        with closing(courier):
-            stdio.run(carry, courier.keep_saved, lambda: pipes.read_each(handle))
+    async def greet(courier: FarBridge) -> None:
+        await courier.first_attempt()
+        await pipes.write(ready)
+        await trio.sleep_forever()
+
+    courier: ReportingCourier | FarBridge
+    if router.store is None:
+        key = names.bridge_key(harness, Whereabouts(session, "", 0))
+        courier = FarBridge(router.ask_daemon, key, deliver, harness.name, session)
+        tasks = courier.run, partial(greet, courier)
+    else:
+        courier = ReportingCourier(router.store, session, deliver, router.ask_daemon)
+        tasks = courier.keep_saved, partial(carry, courier)
+    with closing(router), closing(courier):
+        stdio.run(*tasks, lambda: pipes.read_each(handle))

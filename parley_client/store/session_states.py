@@ -54,6 +54,8 @@ class SessionState(NamedTuple):
     """It is limited by a billing error, which no waiting mends."""
     runs_command: bool = False
     """It is idle, but the end of a command in the background will start a turn."""
+    branch: str = ""
+    """Only for a far session, whose directory cannot be looked into."""
 
     def bounded(self) -> "SessionState":
         """With a time that can be shown, a detail of one short line, and a possible path."""

@@ -29,6 +29,14 @@ class Endpoint(NamedTuple):
     """When it was recorded."""
     by_command: bool = False
     """False if its bridge recorded it, which cannot know that its id is the current one."""
+    far: str = ""
+    """For a session on another machine, which has no `address` or `pid` here: the key of its
+    relay, or else its own."""
+
+    @property
+    def state_name(self) -> str:
+        """What its state is saved under. A far bridge may not know its session's current id."""
+        return self.key if self.far else self.session
 
 
 def read(store: Store, sid: str) -> Endpoint | None:

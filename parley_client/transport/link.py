@@ -14,7 +14,9 @@ else:
 
 __all__ = [
     "INVALID_PARAMS",
+    "METHOD_NOT_FOUND",
     "REFUSED",
+    "UNKNOWN_PARAMETER",
     "Link",
     "NotUnderstood",
     "Rejected",
@@ -24,7 +26,10 @@ __all__ = [
 
 # The JSON-RPC error code of every ParleyError, whose own code is in the error's data.
 REFUSED = -32000
+METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
+# By these words in its error, a client knows that it has asked for more than an older daemon has.
+UNKNOWN_PARAMETER = "unknown parameter"
 
 
 class NotUnderstood(ConnectionError):

@@ -10,9 +10,9 @@ from parley_client.operations import method_name
 from parley_client.store.channel import WRITER_TIMEOUT
 from parley_client.store.home import Store
 from parley_client.trace import trace
-from parley_client.transport.link import Link, NotUnderstood, Rejected
+from parley_client.transport.link import INVALID_PARAMS, METHOD_NOT_FOUND, UNKNOWN_PARAMETER, Link, NotUnderstood, Rejected
 from parley_client.transport.pool import Pool
-from parley_client.version import __version__
+from parley_client.version import PROTOCOL, __version__
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -25,6 +25,8 @@ _TIMEOUT = 10.0
 _SLICE = 20.0
 _RECONNECT_INTERVAL = 0.25
 
+_UPGRADE_THERE = "Upgrade Parley on the daemon's machine, then run `parley daemon restart` there."
+
 
 class RemoteRouter:
     """Safe to share between threads. Keeps its connections for later calls until closed."""
@@ -36,6 +38,7 @@ class RemoteRouter:
         self._address = address
         self._idle = Pool[Link]()
         self._has_answered = False
+        self._version: object = None
 
     def close(self) -> None:
         self._idle.close()
@@ -44,9 +47,9 @@ class RemoteRouter:
         self, operation: Callable[Concatenate[Store, P], R], *_: P.args, **params: P.kwargs
     ) -> R:
         try:
-            result: R = self._ask(method_name(operation), params, _WRITE_TIMEOUT)
+            result: R = self._ask(operation, params, _WRITE_TIMEOUT)
         except OSError as error:
-            raise self._unavailable(error) from error
+            raise self._unavailable(error, method_name(operation)) from error
         return result
 
     def wait(
@@ -61,21 +64,22 @@ class RemoteRouter:
             span = max(0.0, min(_SLICE, deadline - time.monotonic()))
             try:
                 found: R | None = self._ask(
-                    method_name(operation), params | {"timeout": span}, span + _TIMEOUT
+                    operation, params | {"timeout": span}, span + _TIMEOUT
                 )
             except OSError as error:
                 # An address that has never answered may be mistyped. And with the link down, we
                 # cannot say that no message came.
                 hopeless = not self._has_answered or isinstance(error, NotUnderstood | Rejected)
                 if hopeless or time.monotonic() >= deadline:
-                    raise self._unavailable(error) from error
+                    raise self._unavailable(error, method_name(operation)) from error
                 trace(f"link down, reconnecting: {error}")
                 time.sleep(_RECONNECT_INTERVAL)
             else:
                 if found is not None or time.monotonic() >= deadline:
                     return found
 
-    def _ask(self, method: str, params: dict[str, Any], timeout: float) -> Any:
+    def _ask(self, operation: Callable[..., object], given: dict[str, Any], timeout: float) -> Any:
+        method, params = method_name(operation), _needed(operation, given)
         trace(f"{method}: through PARLEY_SOCKET")
         link = self._idle.take() or self._connect()
         try:
@@ -84,37 +88,69 @@ class RemoteRouter:
             raise
         except ConnectionError:
             # Once more, since the link may be back already. Every operation is safe to repeat.
-            repeat = {"repeat": True} if "repeat" in params else {}
+            repeat = {"repeat": True} if "repeat" in given else {}
             link = self._connect()
             result = _exchange(link, method, params | repeat, timeout)
         self._idle.put(link)
         return result
 
-    def _connect(self) -> Link:
-        """Each link is asked for its version, since the daemon may have been upgraded."""
-        link = Link(self._address, _TIMEOUT)
-        match _exchange(link, "daemon.status", {}, _TIMEOUT):
-            case {"version": version} if version == __version__:
-                self._has_answered = True
+    def ask_daemon(self, method: str, params: dict[str, Any], timeout: float) -> Any:
+        """For a bridge, whose calls must not be repeated blindly. Raises ConnectionError."""
+        try:
+            link = self._idle.take() or self._connect(min(timeout, _TIMEOUT))
+            result = _exchange(link, method, params, timeout)
+        except (OSError, ParleyError) as error:
+            self._idle.close()  # They went over the same link.
+            raise ConnectionError(str(error)) from error
+        self._idle.put(link)
+        return result
+
+    def _connect(self, timeout: float = _TIMEOUT) -> Link:
+        """Each link is asked for its protocol, since the daemon may have been upgraded."""
+        link = Link(self._address, timeout)
+        match _exchange(link, "daemon.status", {}, timeout):
+            case {"version": version, **status} if status.get("protocol") == PROTOCOL:
+                self._has_answered, self._version = True, version
                 return link
-            case {"version": version}:
+            case {"version": version, **status}:
                 link.close()
-                raise ParleyError(
-                    "version_mismatch",
-                    f"The daemon at PARLEY_SOCKET is version {version!r:.40}, and this is "
-                    f"{__version__}. Install one version on both sides, then restart the daemon.",
-                )
+                raise _other_protocol(version, status.get("protocol"))
         link.close()
         raise NotUnderstood
 
-    def _unavailable(self, error: OSError) -> ParleyError:
-        if isinstance(error, Rejected):
-            return error.as_error("The daemon at PARLEY_SOCKET")
-        return ParleyError(
-            "daemon_unavailable",
-            f"No daemon answers at PARLEY_SOCKET={self._address}: {error.strerror or error}. "
-            "Check the link, and `parley daemon status` on the daemon's machine.",
-        )
+    def _unavailable(self, error: OSError, method: str) -> ParleyError:
+        if not isinstance(error, Rejected):
+            return ParleyError(
+                "daemon_unavailable",
+                f"No daemon answers at PARLEY_SOCKET={self._address}: {error.strerror or error}. "
+                "Check the link, and `parley daemon status` on the daemon's machine.",
+            )
+        _, unknown, names = str(error).partition(UNKNOWN_PARAMETER)
+        if error.number == METHOD_NOT_FOUND or (error.number == INVALID_PARAMS and unknown):
+            lack = f"parameter{names:.200} for {method}" if unknown else f"method {method}"
+            return ParleyError(
+                "version_mismatch",
+                f"The daemon at PARLEY_SOCKET (version {self._version!r:.40}) has no {lack}, so "
+                f"it did nothing. This is version {__version__}. {_UPGRADE_THERE}",
+            )
+        return error.as_error("The daemon at PARLEY_SOCKET")
+
+
+def _other_protocol(version: object, protocol: object) -> ParleyError:
+    is_newer = isinstance(protocol, int) and protocol > PROTOCOL
+    speaks = "has no protocol number" if protocol is None else f"speaks protocol {protocol!r:.20}"
+    return ParleyError(
+        "version_mismatch",
+        f"The daemon at PARLEY_SOCKET (version {version!r:.40}) {speaks}, and this Parley (version "
+        f"{__version__}) speaks protocol {PROTOCOL}. "
+        + ("Upgrade Parley on this machine." if is_newer else _UPGRADE_THERE),
+    )
+
+
+def _needed(operation: Callable[..., object], params: dict[str, Any]) -> dict[str, Any]:
+    """Without those that have their default, which an older daemon may not know."""
+    defaults = operation.__kwdefaults__ or {}
+    return {k: v for k, v in params.items() if k not in defaults or v != defaults[k]}
 
 
 def _exchange(link: Link, method: str, params: dict[str, Any], timeout: float) -> Any:

@@ -16,6 +16,7 @@ alone, so couriers may come and go at any moment.
                 says for which sessions, and `saving` stores them
     scheduler   keeps time for the two couriers that live long, and does their work in `threads`
     sender, daemon, bridge      the three couriers
+    far         sessions behind PARLEY_SOCKET, which only a bridge on their side can reach
 
 How one harness takes a line of text is in that harness's package.
 """

@@ -130,9 +130,13 @@ class BridgeCourier:
                 nursery.cancel_scope.cancel()
 
     async def _deliver(self, text: str) -> str | None:
-        with trio.move_on_after(_HARNESS_TIMEOUT):
-            return await self._hand_over(text)
-        return "its harness did not take the notice"
+        return await delivered_in_time(self._hand_over, text)
+
+
+async def delivered_in_time(deliver: Deliver, text: str) -> str | None:
+    with trio.move_on_after(_HARNESS_TIMEOUT):
+        return await deliver(text)
+    return "its harness did not take the notice"
 
 
 class Registration:

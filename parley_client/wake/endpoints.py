@@ -25,7 +25,8 @@ from parley_client.wake.policy import ENDED
 # Room for a cause and its fix.
 LONGEST_ERROR = 300
 # Seconds. A session's record is written just before its join, so a new one may yet be needed.
-_TIME_TO_JOIN = 60
+TIME_TO_JOIN = 60
+_LINK_DOWN = "the link to its machine is down; it is noticed once that is back"
 
 
 class Reach(TypedDict):
@@ -41,6 +42,8 @@ def reach(store: Store, claim: Claim) -> Reach:
         problem = "its wake type is never"
     elif has_bridge(store, endpoint):
         trace(f"probe of {claim.role} ({claim.wake}): its bridge is running")
+    elif endpoint.far:
+        problem = _why_not_attached(store, endpoint)
     else:
         place = endpoint.address or "no recorded address"
         trace(
@@ -58,8 +61,23 @@ def reach(store: Store, claim: Claim) -> Reach:
     return {"wakeable": problem is None, "wakeProblem": problem}
 
 
+def _why_not_attached(store: Store, endpoint: Endpoint) -> str:
+    """Of a far session."""
+    state = session_states.read(store, endpoint.key)
+    if state is None:
+        return (
+            f"no bridge has attached from its machine; run `parley setup {endpoint.wake}` there, "
+            "then restart the session with PARLEY_SOCKET set"
+        )
+    if state.state == session_states.GONE:
+        return "its session has ended; it is noticed once the session is resumed"
+    return _LINK_DOWN
+
+
 def why_ended(store: Store, endpoint: Endpoint) -> str | None:
     """The reason to give, if the session is seen to have ended. A send waits for this."""
+    if endpoint.far:
+        return ended_with_bridge(store, endpoint)
     with suppress(Unreachable, OSError):
         try:
             if has_bridge(store, endpoint):
@@ -81,6 +99,8 @@ def ended_with_bridge(store: Store, endpoint: Endpoint) -> str | None:
 
     A harness keeps its bridge running while the session is open, and the lock's file outlasts both.
     """
+    if endpoint.far:
+        return None if has_bridge(store, endpoint) else _why_not_attached(store, endpoint)
     harness, lock = BY_NAME.get(endpoint.wake), sessions.bridge_lock(store, endpoint.key)
     if not (harness and harness.bridge) or endpoint.address:
         return None
@@ -93,6 +113,11 @@ def ended_with_bridge(store: Store, endpoint: Endpoint) -> str | None:
 
 def run_of(store: Store, endpoint: Endpoint, known: str) -> str:
     """Names one run of a session. `known` is the last name, for when we cannot tell."""
+    if endpoint.far:
+        saved = session_states.saved(store, endpoint.key)
+        if saved and saved.state.state == session_states.GONE:
+            return ENDED
+        return f"{endpoint.key}@{saved.writer}" if saved else endpoint.key
     if (started := sessions.bridge_lock(store, endpoint.key).held_since()) is not None:
         # Where no process is recorded, its bridge stands for the run.
         return endpoint.key if endpoint.pid else f"{endpoint.key}@{started:x}"
@@ -119,6 +144,8 @@ def preload() -> None:
 
 def deliver(endpoint: Endpoint, text: str) -> str | None:
     """Hand a notice to a session that has no bridge. Returns why that failed."""
+    if endpoint.far:
+        return _LINK_DOWN
     try:
         waker_of(endpoint.wake).deliver(endpoint, text)
     except (Unreachable, OSError) as error:
@@ -147,11 +174,14 @@ def session_register(
 
     Returns the channels where it did.
     """
-    for name in (sid, wake, session, key):
+    return record(store, sid, Endpoint(wake, session, key, address, pid, time.time(), follow))
+
+
+def record(store: Store, sid: str, new: Endpoint) -> list[str]:
+    for name in (sid, new.wake, new.session, new.key):
         check_name("session id", name)
-    new = Endpoint(wake, session, key, address, pid, time.time(), by_command=follow)
     followed = []
-    if follow and pid and sid == session:
+    if new.by_command and (new.pid or new.far) and sid == new.session:
         others = sessions.everyone(store)
         others.pop(sid, None)
         earlier = {
@@ -184,6 +214,8 @@ def session_register(
 def _is_same_process(old: Endpoint, new: Endpoint) -> bool:
     if (old.wake, old.pid) != (new.wake, new.pid):
         return False
+    if old.far or new.far:
+        return old.key == new.key
     # A key with a second part holds the process's start time.
     return (old.key == new.key and "-" in new.key) or _had_pid_at(new.pid, old.at)
 
@@ -191,7 +223,7 @@ def _is_same_process(old: Endpoint, new: Endpoint) -> bool:
 def _has_ended(store: Store, sid: str) -> bool:
     """A mistake costs little: the session's next join records it again."""
     endpoint = sessions.read(store, sid)  # Afresh: it may have been resumed meanwhile.
-    if not endpoint or time.time() - endpoint.at < _TIME_TO_JOIN or has_bridge(store, endpoint):
+    if not endpoint or time.time() - endpoint.at < TIME_TO_JOIN or has_bridge(store, endpoint):
         return False
     return not (endpoint.pid and _had_pid_at(endpoint.pid, endpoint.at))
 
@@ -214,7 +246,8 @@ def move_roles(store: Store, roster: Roster, earlier: set[str], new: Endpoint) -
 
     def is_dotnet_claim_of_this_process(claim: Claim) -> bool:
         return (
-            claim.pid == new.pid
+            not new.far
+            and claim.pid == new.pid
             and sessions.read(store, claim.sid) is None
             and _had_pid_at(new.pid, records.epoch_seconds(claim.ts))
         )

@@ -154,7 +154,7 @@ class _Round:
                 self._first_sights.add(has - had)
         for wake in BY_NAME:
             if not states.is_bridged(wake):
-                self._restart(wake, {each for each in self._roles if each.wake == wake})
+                self._restart(wake, {e for e in self._roles if e.wake == wake and not e.far})
 
     # What they are doing.
 
@@ -186,7 +186,7 @@ class _Round:
 
     def _saved(self, names: set[str]) -> None:
         written = set(map(session_states.session_of, names))
-        self._news.add(each for each in self._bridged() if each.session in written)
+        self._news.add(each for each in self._bridged() if each.state_name in written)
         starts = set(map(session_states.starting_in, names))
         self._first_sights.add(
             channel
@@ -208,7 +208,7 @@ class _Round:
         self._news.add(filter(self._may_live, self._bridged()))
 
     def _bridged(self) -> list[Endpoint]:
-        return [each for each in self._roles if states.is_bridged(each.wake)]
+        return [each for each in self._roles if states.is_told_by_bridge(each)]
 
     def _may_live(self, endpoint: Endpoint) -> bool:
         return self._states.get(endpoint, SessionState()).state != GONE
@@ -262,7 +262,7 @@ class _Round:
     async def _tidy(self) -> None:
         self._followed.drop_unused(self._live)
         self._regroup()
-        wanted = {each.session for each in self._roles}
+        wanted = {each.state_name for each in self._roles}
         await trio.to_thread.run_sync(session_states.forget_old, self._store, wanted)
 
 

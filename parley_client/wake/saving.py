@@ -22,10 +22,10 @@ class Saver:
         self, endpoint: Endpoint, told: SessionState | None, seen: SessionState | None
     ) -> SessionState | None:
         """The session's state now. `told` is its follower's word, and `seen` our last answer."""
-        if states.is_bridged(endpoint.wake):
+        if states.is_told_by_bridge(endpoint):
             state = states.from_bridge(self._store, endpoint)
             # A bridge saves its own, but one that was killed could not say when.
-            if state.state != GONE or state.since or not seen:
+            if state.state != GONE or state.since or not seen or endpoint.far:
                 return state
         elif told:
             state = told
@@ -39,7 +39,7 @@ class Saver:
 
     def withdraw(self, endpoint: Endpoint) -> None:
         """So that readers ask the harness. An ended bridge's state still says where it worked."""
-        if states.is_bridged(endpoint.wake):
+        if states.is_told_by_bridge(endpoint):
             return
         with suppress(OSError, ParleyError):
             saved = session_states.saved(self._store, endpoint.session)

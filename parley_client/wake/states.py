@@ -1,7 +1,7 @@
 """The state of the session that holds a role. It is reported by the harness, never guessed.
 
 A harness with a `state` module is asked, unless the daemon follows the session and has saved the
-answer. For any other harness, the session's bridge saves it.
+answer. For any other harness, and for a far session, the session's bridge tells it.
 """
 
 import time
@@ -44,7 +44,7 @@ def role_states(store: Store, claims: Sequence[Claim]) -> list[RoleState]:
             "since": _in_iso(each.since) if each.since else None,
             "detail": each.detail or None,
             "directory": each.directory or None,
-            "branch": branches[each.directory],
+            "branch": each.branch or branches[each.directory],
         }
         for each in states
     ]
@@ -90,7 +90,7 @@ def _states_at(
     to_ask: dict[str, list[Endpoint]] = {}
     daemon = cache(lambda: saved_states.daemon_writer(store))
     for endpoint in dict.fromkeys(endpoints):
-        if is_bridged(endpoint.wake):
+        if is_told_by_bridge(endpoint):
             found[endpoint] = from_bridge(store, endpoint)
             continue
         name = daemon()
@@ -117,7 +117,26 @@ def is_bridged(wake: str) -> bool:
     return BY_NAME[wake].bridge == "frames"
 
 
+def is_told_by_bridge(endpoint: Endpoint) -> bool:
+    return bool(endpoint.far) or is_bridged(endpoint.wake)
+
+
+def _from_far_bridge(store: Store, endpoint: Endpoint) -> SessionState:
+    """A link that is down says nothing of the session behind it."""
+    is_attached = sessions.bridge_lock(store, endpoint.key).is_taken()
+    saved = saved_states.read(store, endpoint.key)
+    if saved and (is_attached or saved.state == GONE):
+        return saved
+    if is_attached:
+        return SessionState()
+    if saved is None:
+        return SessionState(detail="no bridge has attached from its machine")
+    return SessionState(detail="its link is down", directory=saved.directory, branch=saved.branch)
+
+
 def from_bridge(store: Store, endpoint: Endpoint) -> SessionState:
+    if endpoint.far:
+        return _from_far_bridge(store, endpoint)
     bridge = saved_states.bridge_writer(store, endpoint.key)
     saved = saved_states.saved(store, endpoint.session)
     if bridge and saved and saved.writer == bridge:
