@@ -121,7 +121,7 @@ def announce(
         return
     if router.store is None:
         # A round trip, so only where the id can change.
-        if harness.pid_variable:
+        if identity.whereabouts(harness, session).pid:
             with suppress(ParleyError):  # The command itself will say what is wrong.
                 _announce_far(router, sid, harness, session, joining=False)
         return

@@ -305,7 +305,6 @@ COMMANDS = {
         "admin.setup.setup",
         "Configure the installed coding agents for Parley",
         "--dry-run",
-        local=True,
     ),
     "doctor": Command(
         "admin.doctor.doctor",
@@ -324,7 +323,6 @@ COMMANDS = {
             "admin.integrations.bridge",
             f"Run the bridge that wakes {harness.title}",
             "--sid ID",
-            local=True,
         )
         for harness in HARNESSES
         if harness.bridge

@@ -94,7 +94,7 @@ def test_a_dead_socket_is_an_error_even_beside_a_usable_store(c, world):
     assert c.log() == []
 
 
-@pytest.mark.parametrize("line", ["daemon start", "setup -y", "doctor", "integrations pi --sid s"])
+@pytest.mark.parametrize("line", ["daemon start", "doctor", "lane status"])
 def test_commands_about_the_local_store_are_refused(far, line):
     error = far.refusal(*line.split(), env={"PARLEY_SOCKET": far.runtime / "s"})
     assert error["code"] == "local_only"

@@ -5,7 +5,6 @@ from parley_client.cli.invocation import Invocation
 from parley_client.errors import ParleyError
 from parley_client.harnesses import identity
 from parley_client.harnesses.table import BY_NAME
-from parley_client.store.home import Store
 from parley_client.store.names import check_name
 from parley_client.transport.router import open_router
 
@@ -31,7 +30,8 @@ def bridge(run: Invocation) -> None:
     check_name("session id", session)
     mention_update_meanwhile(run.output)
     run.expect_to_wait("end")
+    router = open_router()
     if harness.bridge == "mcp":
-        mcp.serve(Store(), harness, session)
+        mcp.serve(router.store, harness, session)
     else:
-        frames.serve(Store(), session)
+        frames.serve(router, harness, session)

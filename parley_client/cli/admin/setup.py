@@ -39,7 +39,9 @@ def setup(run: Invocation) -> None:
         return
     for finding in installation.command():
         note("not_on_path", f"{finding.detail} {finding.fix}")
-    if not daemon_lock(store).is_taken():
+    if run.router().store is None:
+        note("remote", "Start each agent with PARLEY_SOCKET set, so that its bridge uses it too.")
+    elif not daemon_lock(store).is_taken():
         note(
             "no_daemon",
             "A sandboxed sender needs the daemon to wake anyone. Run it from each login with "
