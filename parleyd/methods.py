@@ -83,11 +83,14 @@ _KINDS: dict[Operation, Kind] = {
     pruning.prune: Kind.WRITES,
 }
 _OPERATIONS = {method_name(operation): operation for operation in _KINDS}
-_POLLS = DaemonCourier.bridge_next, DaemonCourier.far_next
+_POLLS: list[Operation] = [DaemonCourier.bridge_next, DaemonCourier.far_next]
 _FOR_BRIDGES: dict[str, Operation] = {
     method_name(each): each for each in (*_POLLS, DaemonCourier.far_report)
 }
-_WAITING = [*map(method_name, _POLLS), *(name for name, op in _OPERATIONS.items() if _KINDS[op] is Kind.WAITS)]
+_WAITING = [
+    *map(method_name, _POLLS),
+    *(name for name, op in _OPERATIONS.items() if _KINDS[op] is Kind.WAITS),
+]
 
 
 class UnknownMethod(Exception):
@@ -157,9 +160,15 @@ class Methods:
         arguments = _checker(operation)(params)
         if operation is far.far_register:
             await self._run(operation, arguments, caller)
-            return await self._courier.introduce(arguments["sid"]) if arguments.get("joining") else None
+            return (
+                await self._courier.introduce(arguments["sid"])
+                if arguments.get("joining")
+                else None
+            )
         if operation is receiving.recv_wait:
-            with self._courier.far_waiter(*(arguments[name] for name in ("channel", "role", "sid"))):
+            with self._courier.far_waiter(
+                *(arguments[name] for name in ("channel", "role", "sid"))
+            ):
                 return await self._wait(operation, arguments, caller)
         if _KINDS[operation] is Kind.WAITS:
             return await self._wait(operation, arguments, caller)

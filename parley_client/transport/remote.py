@@ -10,7 +10,14 @@ from parley_client.operations import method_name
 from parley_client.store.channel import WRITER_TIMEOUT
 from parley_client.store.home import Store
 from parley_client.trace import trace
-from parley_client.transport.link import INVALID_PARAMS, METHOD_NOT_FOUND, UNKNOWN_PARAMETER, Link, NotUnderstood, Rejected
+from parley_client.transport.link import (
+    INVALID_PARAMS,
+    METHOD_NOT_FOUND,
+    UNKNOWN_PARAMETER,
+    Link,
+    NotUnderstood,
+    Rejected,
+)
 from parley_client.transport.pool import Pool
 from parley_client.version import PROTOCOL, __version__
 
@@ -63,9 +70,7 @@ class RemoteRouter:
         while True:
             span = max(0.0, min(_SLICE, deadline - time.monotonic()))
             try:
-                found: R | None = self._ask(
-                    operation, params | {"timeout": span}, span + _TIMEOUT
-                )
+                found: R | None = self._ask(operation, params | {"timeout": span}, span + _TIMEOUT)
             except OSError as error:
                 # An address that has never answered may be mistyped. And with the link down, we
                 # cannot say that no message came.

@@ -6,6 +6,7 @@ from functools import partial
 
 import attrs
 import trio
+from trio.to_thread import run_sync as in_thread
 
 from parley_client.errors import ParleyError
 from parley_client.store import sessions
@@ -89,13 +90,21 @@ class DaemonCourier:
         return await self._poll(key, bridge, timeout, error)
 
     async def far_report(
-        self, *, key: str, bridge: str, link: int, run: str, wake: str, session: str, report: far.Report
+        self,
+        *,
+        key: str,
+        bridge: str,
+        link: int,
+        run: str,
+        wake: str,
+        session: str,
+        report: far.Report,
     ) -> dict[str, list[str]] | None:
         """Saves a far session's state, and attaches its bridge. A relay has no `session`.
 
         None if the session has ended, or another bridge has it.
         """
-        key, store, in_thread = far.key_for(key), self._store, trio.to_thread.run_sync
+        key, store = far.key_for(key), self._store
         async with self._reporting:
             held = self._bridges.get(key)
             if held and (held.name != bridge or held.link > link):
@@ -128,7 +137,7 @@ class DaemonCourier:
 
     async def introduce(self, sid: str) -> None:
         """Tell its relay of a far session that has just registered."""
-        endpoint = await trio.to_thread.run_sync(sessions.read, self._store, sid)
+        endpoint = await in_thread(sessions.read, self._store, sid)
         if endpoint and endpoint.key not in self._bridges:
             with trio.move_on_after(_INTRODUCTION):
                 await self._hand_to(endpoint.far, endpoint.session)

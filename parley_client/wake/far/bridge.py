@@ -148,7 +148,9 @@ class FarBridge:
         try:
             params = {"key": self._key, "bridge": self._name, "link": self._link, "run": self._run}
             report = _as_report(self._state)
-            return self._ask_daemon("far.report", params | self._about | {"report": report}, timeout)
+            return self._ask_daemon(
+                "far.report", params | self._about | {"report": report}, timeout
+            )
         finally:
             self._reporting.release()
 

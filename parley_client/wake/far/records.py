@@ -53,7 +53,8 @@ def far_register(
     """For a far command. As for a local one, its roles follow a changed id."""
     if wake not in BY_NAME:
         raise ParleyError(
-            "version_mismatch", f"The daemon cannot wake {wake!r:.40}. Upgrade Parley on its machine."
+            "version_mismatch",
+            f"The daemon cannot wake {wake!r:.40}. Upgrade Parley on its machine.",
         )
     known = sessions.read(store, sid)
     new = Endpoint(wake, session, key_for(key), by_command=True, far=key_for(relay or key))
@@ -90,11 +91,12 @@ def save(store: Store, key: str, run: str, report: Report) -> None:
     """Its writer is the session's run, which outlasts a cut link and a restart of the daemon."""
     state = _as_state(report)
     try:
-        if (last := session_states.saved(store, key)) and last.writer == run:
-            if abs(last.state.since - state.since) < _SAME_MOMENT:
-                if state._replace(since=last.state.since) == last.state:
-                    return
-        session_states.write(store, key, state, run)
+        last = session_states.saved(store, key)
+        if last and abs(last.state.since - state.since) < _SAME_MOMENT:
+            same = last.state.state == state.state
+            state = state._replace(since=last.state.since if same else state.since)
+        if last != (state, run):
+            session_states.write(store, key, state, run)
     except (OSError, ParleyError) as error:
         trace(f"cannot save the state of {key}: {error}")
         with suppress(OSError, ParleyError):
