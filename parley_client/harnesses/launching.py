@@ -4,12 +4,17 @@ A launch adds no flag that skips a permission, and answers no dialog.
 """
 
 import re
+import subprocess
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from parley_client.store.sessions import Endpoint
+
+UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+# Seconds to save and exit after TERM.
+_GRACE = 2.0
 
 
 class Start(NamedTuple):
@@ -48,6 +53,10 @@ class Launch(NamedTuple):
     """Provides what the command needs while it runs, such as a server."""
 
 
+class StartAgain(Exception):
+    """From `opened`: an answer to a dialog counts only for a session that starts after it."""
+
+
 class Launcher(Protocol):
     def preview(self, start: Start) -> list[str]:
         """The command line, to show to the person. It starts and changes nothing."""
@@ -59,3 +68,18 @@ class Launcher(Protocol):
 def as_text(prompt: str) -> str:
     """A first word could be taken for a flag, a subcommand, a slash command or a file."""
     return prompt if re.match(r"\w[^\n ]* +\S", prompt) else f"Your brief:\n{prompt}"
+
+
+def end(program: subprocess.Popen[bytes]) -> None:
+    """Its children are killed with it if TERM does not end it: it may be only npm's launcher."""
+    program.terminate()
+    with suppress(subprocess.TimeoutExpired):
+        program.wait(_GRACE)
+        return
+    from parley_client.process_table import ask, find  # Late: it needs psutil.
+
+    process = find(program.pid)
+    for child in (process and ask(process.children)) or []:
+        ask(child.kill)
+    program.kill()
+    program.wait()

@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 
+from parley_client.harnesses import identity
 from parley_client.harnesses.claude import home, transcript
 from parley_client.harnesses.claude.home import Record
-from parley_client.harnesses.table import HARNESSES
 from parley_client.store.session_states import BLOCKED, BUSY, GONE, IDLE, LIMITED, SessionState
 from parley_client.store.sessions import Endpoint
 
@@ -110,7 +110,7 @@ def _is_alive(record: Record) -> bool | None:
         return _is_listening(record.inbox)
     if _runs_since(record.pid, record.written):
         return True
-    return _is_listening(record.inbox) if _is_sandboxed() else False
+    return _is_listening(record.inbox) if identity.is_sandboxed() else False
 
 
 def _has_exited(endpoint: Endpoint) -> bool:
@@ -120,7 +120,7 @@ def _has_exited(endpoint: Endpoint) -> bool:
     # An exit removes the inbox, which a sandbox shows unless it hides the whole directory.
     if os.path.isdir(os.path.dirname(endpoint.address)) and not os.path.lexists(endpoint.address):
         return True
-    return not _is_sandboxed()
+    return not identity.is_sandboxed()
 
 
 def _runs_since(pid: int, moment: float) -> bool:
@@ -147,15 +147,6 @@ def _own_pid_namespace() -> str:
     with suppress(OSError):
         return os.readlink("/proc/self/ns/pid")
     return "hidden"
-
-
-def _is_sandboxed() -> bool:
-    if any(os.environ.get(each.sandbox_marker) for each in HARNESSES if each.sandbox_marker):
-        return True
-    # Both harnesses' sandboxes on Linux are made by bubblewrap, which stays as their first process.
-    with suppress(OSError), open("/proc/1/comm", "rb") as file:
-        return file.read().strip() == b"bwrap"
-    return False
 
 
 def _is_listening(inbox: str) -> bool | None:

@@ -28,11 +28,11 @@ Tell = Callable[[Endpoint, SessionState], None]
 
 
 async def follow(endpoints: Sequence[Endpoint], tell: Tell) -> None:
-    by_home, lost = state.located(endpoints)
+    by_server, lost = state.located(endpoints)
     for endpoint, unknown in lost.items():
         tell(endpoint, unknown)
     async with trio.open_nursery() as nursery:
-        for home, threads in by_home.items():
+        for (home, _), threads in by_server.items():
             nursery.start_soon(_Home(home, threads, tell).follow)
         await trio.sleep_forever()
 

@@ -1,4 +1,4 @@
-"""What a CODEX_HOME shows: the shared app-server's socket, and which threads are open."""
+"""What a CODEX_HOME shows: the app-servers' sockets, and which threads are open."""
 
 import os
 import re
@@ -23,7 +23,7 @@ if sys.platform != "win32":
 # For so many seconds the server keeps a thread that no terminal has. 0.147.0 ignores the setting.
 UNLOAD_DELAY = "thread_unload_delay_secs"
 THREAD_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_LOCKS = "thread-writer-locks"
+LOCKS = "thread-writer-locks"
 _DAYS_AROUND = (0, -86400, 86400)
 # By home and thread. The daemon looks at each closed thread every second.
 _saved: set[tuple[str, str]] = set()
@@ -52,18 +52,31 @@ def locate(endpoint: Endpoint) -> tuple[str, str]:
     return os.path.realpath(home), endpoint.session
 
 
-def connect(home: str, timeout: float) -> socket.socket | None:
-    """A connection to the shared server, or None if none is running."""
+def own_socket(home: str, name: str) -> str:
+    """Of a server that a team has started for one session. `name` may be the thread's id."""
+    return os.path.join(home, os.path.dirname(_SOCKET), f"parley-{name}.sock")
+
+
+def has_own_server(home: str, thread: str) -> bool:
+    return os.path.exists(own_socket(home, thread))
+
+
+def connect(home: str, timeout: float, thread: str = "") -> socket.socket | None:
+    """A connection to the thread's own server, or else the shared one. None if neither runs."""
+    own = connect_to(own_socket(home, thread), timeout) if thread else None
+    return own or connect_to(os.path.join(home, _SOCKET), timeout)
+
+
+def connect_to(named: str, timeout: float) -> socket.socket | None:
     if sys.platform == "win32":
         raise Unreachable(_ON_WINDOWS)
-    named = os.path.join(home, _SOCKET)
     try:
         path = os.path.realpath(named, strict=True)  # Or a link made just now would be refused.
         file = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
     parent = os.path.dirname(path)
-    placed = path == named or parent == os.path.realpath(SOCKET_DIRECTORY)
+    placed = parent in (os.path.dirname(named), os.path.realpath(SOCKET_DIRECTORY))
     # A second name would be a hard link, which can put any service's socket in the right place.
     if not (placed and stat.S_ISSOCK(file.st_mode) and file.st_nlink == 1):
         raise Unreachable("what its CODEX_HOME names as the app-server's socket is not Codex's")
@@ -91,7 +104,7 @@ def is_open(home: str, thread: str) -> bool | None:
     try:
         descriptor = os.open(_lock(home, thread), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     except FileNotFoundError:
-        return False if os.path.isdir(os.path.join(home, _LOCKS)) else None
+        return False if os.path.isdir(os.path.join(home, LOCKS)) else None
     try:
         fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -106,7 +119,7 @@ def not_closed(home: str, threads: Collection[str]) -> set[str]:
     if not threads:
         return set()
     try:
-        locks = set(os.listdir(os.path.join(home, _LOCKS)))
+        locks = set(os.listdir(os.path.join(home, LOCKS)))
     except FileNotFoundError:
         return set(threads)
     return {
@@ -134,7 +147,7 @@ def _is_unsaved(home: str, thread: str) -> bool:
 def stamp(home: str) -> list[int]:
     """Changes when a server starts, or a thread is loaded or closed."""
     times = []
-    for name in (_SOCKET, _LOCKS):
+    for name in (_SOCKET, LOCKS):
         with suppress(OSError):
             times.append(os.stat(os.path.join(home, name)).st_mtime_ns)
     return times
@@ -160,4 +173,4 @@ def is_open_elsewhere(home: str, thread: str, server: socket.socket) -> bool:
 
 
 def _lock(home: str, thread: str) -> str:
-    return os.path.join(home, _LOCKS, thread + ".lock")
+    return os.path.join(home, LOCKS, thread + ".lock")

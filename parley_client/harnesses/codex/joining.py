@@ -42,6 +42,8 @@ def caveat(endpoint: Endpoint) -> str | None:
     """Codex shows nobody whether a thread has a terminal, so only it can act when that goes."""
     try:
         path, thread = home.locate(endpoint)
+        if home.has_own_server(path, thread):  # It ends with the terminal.
+            return None
         connection = state.connect(path, home.not_closed(path, [thread]))
         if connection is None:  # It runs in its terminal's own process.
             return None

@@ -74,19 +74,24 @@ def obstacles(site: Site, reader: Reader) -> Iterator[Obstacle]:
                 yield each._replace(only_with=f"`codex --profile {name}`")
 
 
+def trust_in(settings: Layers, directory: str, root: str) -> str | None:
+    """The user's answer for a directory of the repository at `root`. None if Codex will ask."""
+    trust = {
+        real_path(path): at(each, "trust_level")
+        for path, each in settings.table("projects").items()
+    }
+    return next(filter(None, map(trust.get, (directory, root, main_checkout(root)))), None)
+
+
 def _trusted_folders(settings: Layers) -> list[str]:
     """The project's `.codex` directories that Codex heeds."""
     project = project_directories()
-    trust = {
-        real_path(directory): at(each, "trust_level")
-        for directory, each in settings.table("projects").items()
-    }
     folders = []
     for directory in project:
-        levels = map(trust.get, (directory, project[0], main_checkout(project[0])))
+        is_trusted = trust_in(settings, directory, project[0]) == "trusted"
         folder = os.path.join(directory, ".codex")
         is_home = os.path.realpath(folder) == os.path.realpath(setup.directory())
-        if next(filter(None, levels), None) == "trusted" and os.path.isdir(folder) and not is_home:
+        if is_trusted and os.path.isdir(folder) and not is_home:
             folders.append(folder)
     return folders
 

@@ -1,4 +1,4 @@
-"""Codex: a thread's lock shows whether it is open, and the shared app-server what it is doing."""
+"""Codex: a thread's lock shows whether it is open, and its app-server what it is doing."""
 
 import socket
 from collections.abc import Collection, Sequence
@@ -15,10 +15,13 @@ OFF_SERVER = SessionState(detail="its Codex session is not on the shared app-ser
 # For all that one server is asked. It answers within milliseconds.
 TIMEOUT = 2.0
 
+# A home, and the one thread of a server that is not the shared one.
+_Server = tuple[str, str]
+
 
 def read(endpoints: Sequence[Endpoint], timeout: float | None = None) -> list[SessionState]:
-    by_home, found = located(endpoints)
-    for home, threads in by_home.items():
+    by_server, found = located(endpoints)
+    for (home, _), threads in by_server.items():
         for thread, state in ask(home, threads, timeout).items():
             found |= dict.fromkeys(threads[thread], state)
     return [found[endpoint] for endpoint in endpoints]
@@ -26,9 +29,9 @@ def read(endpoints: Sequence[Endpoint], timeout: float | None = None) -> list[Se
 
 def located(
     endpoints: Sequence[Endpoint],
-) -> tuple[dict[str, dict[str, list[Endpoint]]], dict[Endpoint, SessionState]]:
-    """The endpoints by home and thread, and the states of those that name none."""
-    by_home: dict[str, dict[str, list[Endpoint]]] = {}
+) -> tuple[dict[_Server, dict[str, list[Endpoint]]], dict[Endpoint, SessionState]]:
+    """The endpoints by server and thread, and the states of those that name none."""
+    by_server: dict[_Server, dict[str, list[Endpoint]]] = {}
     lost = {}
     for endpoint in endpoints:
         try:
@@ -36,8 +39,9 @@ def located(
         except Unreachable as error:
             lost[endpoint] = SessionState(detail=str(error))
         else:
-            by_home.setdefault(home, {}).setdefault(thread, []).append(endpoint)
-    return by_home, lost
+            server = home, thread if homes.has_own_server(home, thread) else ""
+            by_server.setdefault(server, {}).setdefault(thread, []).append(endpoint)
+    return by_server, lost
 
 
 def ask(
@@ -68,7 +72,8 @@ def connect(
     home: str, unclosed: Collection[str], timeout: float | None = None
 ) -> socket.socket | None:
     """None unless the server may have one of them: its first client names its originator."""
-    connection = homes.connect(home, timeout or TIMEOUT) if unclosed else None
+    only = next(iter(unclosed)) if len(unclosed) == 1 else ""
+    connection = homes.connect(home, timeout or TIMEOUT, only) if unclosed else None
     if connection and all(homes.is_open_elsewhere(home, each, connection) for each in unclosed):
         connection.close()
         return None

@@ -1,4 +1,4 @@
-"""Codex: a notice is a user message to the session's thread, through the shared app-server.
+"""Codex: a notice is a user message to the session's thread, through its app-server.
 
 Every notice makes its own connection, so a server that has restarted needs no special care.
 """
@@ -27,7 +27,7 @@ def probe(endpoint: Endpoint) -> None:
     is_open = homes.is_open(home, thread)
     if is_open is False:
         raise Ended(_GONE)
-    if server := homes.connect(home, _ATTEMPT_TIMEOUT):
+    if server := homes.connect(home, _ATTEMPT_TIMEOUT, thread):
         with server:
             if not homes.is_open_elsewhere(home, thread, server):
                 return
@@ -65,10 +65,10 @@ def preload() -> None:
 
 
 def _deliver_by_server(home: str, thread: str, text: str) -> bool:
-    """False if there is no shared server, or the thread is not loaded on it."""
+    """False if there is no server, or the thread is not loaded on it."""
     client_id = f"parley-{os.urandom(12).hex()}"
     for is_retry, timeout in ((False, _FIRST_ATTEMPT_TIMEOUT), (True, _ATTEMPT_TIMEOUT)):
-        connection = homes.connect(home, timeout)
+        connection = homes.connect(home, timeout, thread)
         if connection is None:
             return False
         from parley_client.harnesses.codex import app_server

@@ -8,6 +8,7 @@ tools at the tree.
 import json
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -40,9 +41,9 @@ OWN_MODELS = "(?!)"  # None: it runs other makers' models.
 MODEL_WARNINGS: dict[str, str] = {}
 
 _PLUGIN = Path(__file__).with_suffix(".js")
-_CONFIG = "OPENCODE_CONFIG_CONTENT"
+CONFIG = "OPENCODE_CONFIG_CONTENT"
 _READER = "parley-reader"
-_THREAD = re.compile(r"ses_\w{1,80}", re.ASCII)
+SESSION_ID = re.compile(r"ses_\w{1,80}", re.ASCII)
 # It does not find the models of a provider that has no login, and then suggests the very same one.
 _NO_LOGIN = re.compile(
     r"No providers are available|Model not found: [^/]+/(\S+)\. Did you mean: \1[,?]"
@@ -62,10 +63,14 @@ def confinement(writes: bool) -> str:
     return "" if writes else "only tools that read"
 
 
-def variables(question: Question) -> dict[str, str]:
-    theirs = documents.parse(_CONFIG, os.environ.get(_CONFIG, ""), True)
+def with_plugin(env: Mapping[str, str], plugin: Path) -> dict[str, Any]:
+    """The settings that `env` gives in CONFIG, and one more plugin."""
+    theirs = documents.parse(CONFIG, env.get(CONFIG, ""), True)
     listed = theirs.get("plugin")
-    plugins = [*(listed if isinstance(listed, list) else []), _PLUGIN.as_uri()]
+    return theirs | {"plugin": [*(listed if isinstance(listed, list) else []), plugin.as_uri()]}
+
+
+def variables(question: Question) -> dict[str, str]:
     job = {
         "agent": _agent(question),
         "writes": question.writes,
@@ -73,7 +78,7 @@ def variables(question: Question) -> dict[str, str]:
         "readable": [os.path.abspath(each) for each in question.readable],
     }
     return {
-        _CONFIG: json.dumps(merged([theirs, _SETTINGS]) | {"plugin": plugins}),
+        CONFIG: json.dumps(merged([with_plugin(os.environ, _PLUGIN), _SETTINGS])),
         "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
         "OPENCODE_PURE": "0",  # It would keep our plugin out.
         "PARLEY_ONE_SHOT": json.dumps(job),  # It also turns off the plugin that wakes OpenCode.
@@ -111,7 +116,7 @@ def outcome(code: int | None, stdout: bytes, stderr: bytes) -> Outcome:
     steps: list[dict[str, Any]] = []
     texts: list[str] = []
     for event in objects(stdout):
-        if _THREAD.fullmatch(name := str(event.get("sessionID"))):
+        if SESSION_ID.fullmatch(name := str(event.get("sessionID"))):
             thread = name
         match event:
             case {"type": "step_start"}:  # It goes on after some errors, such as a full context.
