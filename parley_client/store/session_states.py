@@ -147,12 +147,17 @@ def start_lock(store: Store, session: str) -> Lock:
 
 
 def starting(store: Store, session: str) -> SessionState | None:
-    """None unless a team has started the session's harness, and that has not opened it yet."""
-    if not start_lock(store, session).is_taken():
-        return None
-    stored = folder(store).read_json(session + _START_SUFFIX)
+    """None unless a team has started the session's harness, and that has not opened it.
+
+    It is gone if the harness has ended without doing so.
+    """
+    stored = folder(store).read_json(check_name("session id", session) + _START_SUFFIX)
     found = SessionState(**valid_fields(stored, SessionState()))
-    return found.bounded() if found.state in STATES else None
+    if not stored or found.state not in STATES:
+        return None
+    if found.state == GONE or start_lock(store, session).is_taken():
+        return found.bounded()
+    return SessionState(GONE, directory=found.directory).bounded()
 
 
 def save_starting(store: Store, session: str, state: SessionState | None) -> None:

@@ -42,7 +42,7 @@ class Seats:
             if not (holder := Roster(self._store, channel).members.get(self._role)):
                 continue
             [found] = states.session_states(self._store, [holder])
-            is_starting = session_states.starting(self._store, holder.sid)
+            is_starting = session_states.start_lock(self._store, holder.sid).is_taken()
             if is_starting or found.state not in (GONE, UNKNOWN):
                 raise ParleyError(
                     "role_active",
@@ -62,9 +62,7 @@ class Seats:
             yield
         finally:
             with suppress(OSError, ParleyError):
-                if self.is_starting:  # No harness will ever say that this session has ended.
-                    self._end_start()
-                    self._vacate()
+                self._end_start(SessionState(GONE, time.time(), "it ended while starting"))
 
     def _join(self, channel: str) -> None:
         holder = Roster(self._store, channel).members.get(self._role)
@@ -72,10 +70,6 @@ class Seats:
         if holder and holder.wake != self._wake:  # Only a vacant role's can change.
             leave(self._store, **seat, sid=holder.sid, repeat=False)
         join(self._store, **seat, sid=self.sid, wake=self._wake, force=True, change_wake=True)
-
-    def _vacate(self) -> None:
-        for channel in self._channels:
-            leave(self._store, channel=channel, role=self._role, sid=self.sid)
 
     def settle(self, endpoint: Endpoint) -> None:
         """The harness has opened the session, which can be woken at `endpoint`."""
@@ -129,8 +123,8 @@ class Seats:
         self.sid, self._lock, self._reported = sid, lock, None
         self.report(state)
 
-    def _end_start(self) -> None:
+    def _end_start(self, last: SessionState | None = None) -> None:
         if lock := self._lock:
             self._lock = None
-            session_states.save_starting(self._store, self.sid, None)
+            session_states.save_starting(self._store, self.sid, last)
             lock.release()
