@@ -1,0 +1,1 @@
+"""GitHub Copilot CLI. Only Parley's extension can wake a session, through a bridge."""
