@@ -318,6 +318,9 @@ COMMANDS = {
         "review-xyzab --as a --with b,c",
     ),
     "integrations mcp": Command("admin.integrations.integrations_mcp", "Run the MCP server", ""),
+    "integrations approve": Command(
+        "admin.integrations.approve", "Answer a harness's hook that asks before a tool", "HARNESS"
+    ),
     **{
         f"integrations {harness.name}": Command(
             "admin.integrations.bridge",

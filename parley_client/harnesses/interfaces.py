@@ -74,6 +74,13 @@ class Joining(Protocol):
         """What else the session should know about its notices, in sentences. May be left out."""
 
 
+class Approval(Protocol):
+    """A harness's `approval` module, which `parley integrations approve NAME` runs."""
+
+    def answer(self, request: object) -> Mapping[str, object]:
+        """The hook's output for its input. It approves only what is pre-approved everywhere."""
+
+
 class ToolCall(NamedTuple):
     client: str
     """The name that the client gave in the handshake."""

@@ -10,6 +10,7 @@ the row, is loaded late. It has these modules:
     following   the same as it changes, for the daemon (`StateFollower`); goes with `state`
     joining     why a session that can be reached may still miss a notice (`Joining`); optional
     mcp         what our MCP server must know of it (`McpClient`), if the row has `mcp_client`
+    approval    answers its hook that asks before a tool (`Approval`), if its rules are too coarse
     launch      how a team starts or resumes one of its sessions (`launching.Launcher`)
     one_shot    how the board and the lane ask it one question; left out if they cannot
 """
@@ -48,6 +49,8 @@ class Harness(NamedTuple):
     """What `parley integrations NAME` speaks, if the harness starts a bridge."""
     needs_for_bridge: str = ""
     """What starts that bridge, if nothing else can wake it."""
+    host_variable: str = ""
+    """Gives a `frames` bridge its harness's pid, if roles pass to a session that replaces one."""
     mcp_client: str = ""
     """The name that it gives our MCP server."""
 
@@ -133,6 +136,19 @@ HARNESSES = (
         bridge="mcp",
         needs_for_bridge="MCP server",
         mcp_client="qwen-cli-mcp-client-parley",
+    ),
+    Harness(
+        name="copilot",
+        title="Copilot CLI",
+        program="copilot",
+        sid_variables=("COPILOT_AGENT_SESSION_ID",),
+        marker="COPILOT_CLI",
+        variable_prefix="COPILOT_",
+        session_variables="COPILOT_(LOADER_PID|SUPERVISED|CLI_(BINARY_VERSION|RESOLVED_DIST_DIR))",
+        bridge="frames",
+        needs_for_bridge="extension",
+        host_variable="COPILOT_LOADER_PID",
+        mcp_client="copilot-cli",
     ),
 )
 BY_NAME = {harness.name: harness for harness in HARNESSES}

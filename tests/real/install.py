@@ -41,8 +41,9 @@ OLD_CODEX = CODEX._replace(version="0.147.0")
 PI = Pin("pi", "@earendil-works/pi-coding-agent", "1.10.0", "../../.bin/pi")
 OPENCODE = Pin("opencode", f"opencode-{_PLATFORM}", "1.19.5", "bin/opencode")
 QWEN = Pin("qwen", "@qwen-code/qwen-code", "0.24.4", "../../.bin/qwen")
+COPILOT = Pin("copilot", f"@github/copilot-{_PLATFORM}", "1.0.102", "copilot")
 
-CURRENT = (NODE, CLAUDE, CODEX, PI, OPENCODE, QWEN)
+CURRENT = (NODE, CLAUDE, CODEX, PI, OPENCODE, QWEN, COPILOT)
 
 HUSKY = Pin("husky", "husky", "9.1.7", "bin.js")
 LEFTHOOK = Pin("lefthook", f"lefthook-{_PLATFORM}", "2.3.3", "bin/lefthook")

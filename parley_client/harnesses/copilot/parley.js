@@ -12,6 +12,7 @@ import { joinSession } from "@github/copilot-sdk/extension";
 const PARLEY = "parley";
 const HARNESS = "copilot";
 const BRIEF_TIMEOUT_MS = 10_000;
+const END_TIMEOUT_MS = 4_000; // Copilot kills us after five seconds.
 
 // include bridge.js
 
@@ -128,6 +129,11 @@ const bridge = new Bridge(id, frame, tell);
 // Copilot waits for this before the first prompt, whose `parley join` then finds the bridge up.
 const joined = bridge.ready.then(() => joinSession({}));
 
-// After /clear, the next session's bridge takes over from this one, once that has ended.
-process.on("SIGTERM", () => bridge.stop().then(() => process.exit()));
+// After /clear, the next session gets our roles only if this bridge has ended in good order.
+process.on("SIGTERM", async () => {
+  bridge.stopped = true;
+  bridge.child?.stdin?.end();
+  await atMost(END_TIMEOUT_MS, bridge.ended);
+  process.exit();
+});
 (await joined).on(follow);
