@@ -13,9 +13,10 @@ from parley_client.harnesses.interfaces import McpBridge, Unreachable
 from parley_client.harnesses.table import Harness
 from parley_client.store.home import Store
 from parley_client.trace import trace
-from parley_client.transport.router import Router
+from parley_client.transport.router import Router, open_router
 from parley_client.wake import endpoints
 from parley_client.wake.bridge import BridgeCourier, Registration
+from parley_client.wake.far import bridge as far
 
 # A harness may start us before it has made its inbox.
 _INBOX_TIMEOUT = 10.0
@@ -23,13 +24,14 @@ _INBOX_TIMEOUT = 10.0
 _RETRY_INTERVAL = 1.0
 
 
-def serve(store: Store, harness: Harness, session: str) -> None:
+def serve(store: Store | None, harness: Harness, session: str) -> None:
     """The bridge alone, with no tools."""
     server = Server()
     stdio.run(server.converse, lambda: carry(store, harness, session, server))
 
 
-async def carry(store: Store, harness: Harness, session: str, server: Server) -> None:
+async def carry(store: Store | None, harness: Harness, session: str, server: Server) -> None:
+    """There is no `store` under PARLEY_SOCKET."""
     client: McpBridge = harness.module("mcp")
     inbox = await _once_there(client.own_inbox())
     if not inbox and not client.NOTIFICATION:
@@ -49,6 +51,9 @@ async def carry(store: Store, harness: Harness, session: str, server: Server) ->
 
     pid = identity.starter_pid(harness) if inbox else os.getppid()
     place = identity.whereabouts(harness, session, pid)
+    if store is None:
+        with closing(open_router()) as remote:
+            return await far.carry(remote.ask_daemon, harness, session, place, deliver)
     registration = Registration(store, harness.name, session, place)
     with closing(Router(store)) as router:
         courier = BridgeCourier(store, place.key, deliver, router.ask_daemon)
