@@ -14,7 +14,7 @@ from parley_client.repo.git import git, line
 
 def own_paths(root: Path, book: Book, delivery: Delivery, rules: Policy) -> list[str]:
     """Without the paths that only a delivery beneath it changes, which has a scope of its own."""
-    base, tip = _base(root, rules), delivery.tip
+    base, tip = next_base(root, rules), delivery.tip
     work = unlanded.of(root, book, base, tip)
     paths, beneath = set(work.paths(root)), set(work.commits) - {tip}
     lower = [
@@ -32,11 +32,11 @@ def own_paths(root: Path, book: Book, delivery: Delivery, rules: Policy) -> list
 
 def setbacks(root: Path, book: Book, delivery: Delivery, rules: Policy) -> list[Setback]:
     with suppress(ParleyError):  # The submission stands, and `land` will report this if it lasts.
-        return batches.foreseen(root, book, _base(root, rules), delivery, rules)
+        return batches.foreseen(root, book, next_base(root, rules), delivery, rules)
     return []
 
 
-def _base(root: Path, rules: Policy) -> str:
+def next_base(root: Path, rules: Policy) -> str:
     """Main, or the remote's as last fetched if that is ahead: `land` would take that in first."""
     main = line(git(root, "rev-parse", "--verify", rules.ref))
     if not rules.remote:

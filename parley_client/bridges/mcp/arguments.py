@@ -62,7 +62,7 @@ def _by_field(tool: Any, given: object) -> dict[str, Any]:
     for key, value in given.items():
         field = fields.get(_letters(key))
         if field is None and value is not None and key not in _HABITUAL:
-            known = _listed(list(attrs.fields_dict(tool)))
+            known = _listed(list(attrs.fields_dict(tool))) or "none"
             raise ParleyError("usage", f"{key!r:.40} is not an argument. This tool takes {known}.")
         if field is None or _is_left_out(field, value):
             continue
@@ -91,6 +91,8 @@ def _is_left_out(field: "attrs.Attribute[Any]", value: object) -> bool:
 
 def _value(field: "attrs.Attribute[Any]", value: object) -> object:
     reader, wanted = _READERS[field.type]
+    if field.type == list[str] and field.name not in _NAMES:
+        reader, wanted = _strings, "a list of strings"
     if reader is _names and _word(value) in (*_NOTHING, *_EVERYONE):
         role = json.dumps([value])
         text = f"For a role of that name, give {role}. For all roles, use `broadcast` instead."
@@ -126,6 +128,11 @@ def _word(value: object) -> str | None:
 def _string(value: object) -> str | None:
     """Never altered, since it may be a body. So not a fraction either: 1.10 would become 1.1."""
     return str(value) if type(value) in (str, int) else None
+
+
+def _strings(value: object) -> list[str] | None:
+    found = list(map(_string, value if isinstance(value, list) else [value]))
+    return None if None in found else [each for each in found if each]
 
 
 def _name(value: object) -> str | None:

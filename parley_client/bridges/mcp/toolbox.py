@@ -3,8 +3,10 @@
 import json
 import math
 import os
+import sys
 from collections.abc import Callable
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -13,13 +15,14 @@ import trio
 from parley_client.bridges import stdio
 from parley_client.bridges.mcp import arguments, bridge, caller
 from parley_client.bridges.mcp.server import Result, Server
-from parley_client.bridges.mcp.tool import Context
+from parley_client.bridges.mcp.tool import Context, Tool
 from parley_client.bridges.mcp.tools import TOOLS
 from parley_client.errors import Fixable, ParleyError
 from parley_client.harnesses import identity
 from parley_client.harnesses.interfaces import ToolCall
 from parley_client.harnesses.table import HARNESSES
 from parley_client.store.names import check_name
+from parley_client.team import record
 from parley_client.transport.router import AnyRouter
 from parley_client.wake import settings
 
@@ -46,18 +49,23 @@ class _Toolbox:
         self._put_off, self._postponed = trio.open_memory_channel[Callable[[], None]](math.inf)
 
     def listing(self) -> list[dict[str, Any]]:
-        return [_describe(name, tool) for name, tool in TOOLS.items()]
+        """Each description costs every session, so a team's tools come only with a team."""
+        store = self._router.store
+        has_team = store and any(Path(record.folder(store).path).glob("*.json"))
+        tools = TOOLS | _team_tools() if has_team else TOOLS
+        return [_describe(name, tool) for name, tool in tools.items()]
 
     async def call(
         self, name: str, given: object, client: str, meta: dict[str, Any]
     ) -> Result | None:
         context = Context(self._router, self._sid, [], [])
         given, meta = caller.separate(given, meta)
+        tools = TOOLS if name in TOOLS else _team_tools()
 
         def run() -> str:
             caller.act_for(ToolCall(client, meta, self._router.store))
             try:
-                result = arguments.read(TOOLS[name], given, self._router).run(context)
+                result = arguments.read(tools[name], given, self._router).run(context)
             except Fixable as error:
                 raise _in_tool_terms(error, name) from error
             return json.dumps(result, ensure_ascii=False, separators=(",", ":"))
@@ -68,7 +76,7 @@ class _Toolbox:
             for action in context.after_grace:
                 self._put_off.send_nowait(action)
 
-        if name not in TOOLS:
+        if name not in tools:
             return None
         return Result(await trio.to_thread.run_sync(run, limiter=self._threads), once_sent)
 
@@ -86,6 +94,14 @@ class _Toolbox:
     async def _attempt(self, action: Callable[[], None]) -> None:
         with suppress(ParleyError):  # The mail then stays unread.
             await trio.to_thread.run_sync(action, limiter=self._threads)
+
+
+def _team_tools() -> dict[str, type[Tool]]:
+    if sys.platform == "win32":
+        return {}
+    from parley_client.bridges.mcp import lane  # Late: it brings the whole lane with it.
+
+    return lane.TOOLS
 
 
 def _in_tool_terms(error: Fixable, failed_tool: str) -> ParleyError:

@@ -28,6 +28,8 @@ _NOBODY = {
 class Conflict:
     paths: list[str]
     evidence: str
+    tree: str = attrs.field(default="", eq=False)
+    """The merge with its conflicts marked, if there is one."""
 
 
 def tree_of(root: Path, commit: str) -> str:
@@ -100,7 +102,7 @@ class Merger:
         said = "".join(each for each in rest if each.startswith("CONFLICT") and each[-1] == "\n")
         marked = git(root, *PATCH, ours, tree, "--", *paths[:20]) if paths else b""
         evidence = (os.fsencode(said) + marked).decode(errors="replace")
-        return Conflict(paths, evidence.replace(ours, self.base)[:_EVIDENCE])
+        return Conflict(paths, evidence.replace(ours, self.base)[:_EVIDENCE], tree)
 
 
 @contextmanager
