@@ -63,6 +63,7 @@ async def _once(
     if schema is not None and not agent.can(Capability.SCHEMA):
         prompt = answers.asking_for(schema, question.prompt)
         question = question._replace(prompt=prompt, schema=None)
+    escaped = getattr(agent.one_shot, "escaped", str)
     with tempfile.TemporaryDirectory(prefix="parley-", ignore_cleanup_errors=True) as scratch:
         guarded = [Store().path, *question.guarded]
         question = question._replace(guarded=guarded, scratch=Path(scratch))
@@ -73,7 +74,7 @@ async def _once(
                 cwd=question.directory,
                 env=env | agent.one_shot.variables(question),
                 timeout=timeout,
-                stdin=question.prompt.encode(),
+                stdin=escaped(question.prompt).encode(),
                 limit=_OUTPUT_LIMIT,
                 records=records,
             )

@@ -135,6 +135,7 @@ class OneShot(Protocol):
     """A harness's `one_shot` module.
 
     One whose program leaves files of its own in the tree also has `tidy(question)`, to remove them.
+    One whose program reads commands into a prompt has `escaped(prompt)`, which keeps it text.
     """
 
     CAPABILITIES: frozenset[Capability]

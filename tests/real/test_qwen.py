@@ -51,7 +51,7 @@ def test_a_launched_session_is_woken_shows_its_state_and_is_resumed(world, model
 
     # With no daemon, and before it has run any command.
     model.wait_to_read("before its start")
-    assert 'origin="own-process"' in model.wait_for("[Parley #").text
+    assert 'origin="own-process"' in model.wait_for("[Parley #1 ").text
     assert reaches(world, "idle")["directory"] == str(world.project)
     assert json_lines((world.channels / "c.roster.jsonl").read_text())[-1]["wake"] == "never"
 
@@ -64,7 +64,7 @@ def test_a_launched_session_is_woken_shows_its_state_and_is_resumed(world, model
 
     # The role follows the new id, by a tool or by a command.
     session.clear()
-    session.run(Use("mcp__parley__send", {"channel": "c", "to": ["a"], "text": "by tool"}))
+    session.run(Use("mcp__parley__send", {"channel": "c", "role": "b", "to": ["a"], "text": "by tool"}))
     assert [(m["text"], m["sid"]) for m in world.recv("a")] == [("by tool", session.id)]
     session.clear()
     world.send("a", "b", "after /clear")

@@ -29,8 +29,8 @@ def _resumes(start: Start) -> bool:
 
 
 def _command(start: Start, new_id: str) -> list[str]:
-    # An at sign before a word would attach the file of that name.
-    prompt = re.sub(r"(?<!\S)@(?=\S)", r"\\@", as_text(start.prompt))
+    # One at sign after a space, and it takes each of them for a file to attach.
+    prompt = re.sub(r"(?<=\s)@", r"\\@", as_text(start.prompt))
     return [
         BY_NAME["qwen"].program,
         *(["--resume", start.resume] if _resumes(start) else ["--session-id", new_id]),

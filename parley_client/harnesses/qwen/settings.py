@@ -44,7 +44,7 @@ _NO_SERVER = "so Qwen Code has no tools of Parley's and cannot be woken"
 
 def in_effect(reader: Reader) -> Layers:
     """In the current directory."""
-    operator = _operator(reader)
+    operator = outside_projects(reader)
     project = [
         reader.layer(os.path.join(each, ".qwen", "settings.json"), comments=True)
         for each in project_directories()[-1:]
@@ -53,8 +53,8 @@ def in_effect(reader: Reader) -> Layers:
     return Layers([*operator.layers[:-1], *project, operator.layers[-1]])
 
 
-def _operator(reader: Reader) -> Layers:
-    """All but the project's."""
+def outside_projects(reader: Reader) -> Layers:
+    """The system's defaults, the user's settings, and the system's."""
     system = located("QWEN_CODE_SYSTEM_SETTINGS_PATH", os.path.join(_SYSTEM, "settings.json"))
     beside = os.path.join(os.path.dirname(system), "system-defaults.json")
     paths = located("QWEN_CODE_SYSTEM_DEFAULTS_PATH", beside), setup.settings_path(), system
@@ -63,7 +63,7 @@ def _operator(reader: Reader) -> Layers:
 
 def asks_for_trust(directory: str) -> bool:
     reader = Reader()
-    return _trust(reader, _operator(reader), directory) is None
+    return _trust(reader, outside_projects(reader), directory) is None
 
 
 def _trust(reader: Reader, operator: Layers, directory: str) -> bool | None:
@@ -106,7 +106,7 @@ def obstacles(site: Site, reader: Reader) -> Iterator[Obstacle]:
         )
     yield from _permissions(settings)
     yield from _server(settings)
-    for key, layers in (("executionSandbox", _operator(reader)), ("sandbox", settings)):
+    for key, layers in (("executionSandbox", outside_projects(reader)), ("sandbox", settings)):
         given = [each for each in layers.each(object, "tools", key) if each.value is not None]
         if given and given[-1].value:
             path = given[-1].path
