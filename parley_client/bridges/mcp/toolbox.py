@@ -25,6 +25,8 @@ from parley_client.store.names import check_name
 from parley_client.team import record
 from parley_client.transport.router import AnyRouter
 from parley_client.wake import settings
+from parley_client.wake.far.names import relay_key
+from parley_client.wake.far.relay import Relay
 
 _TYPES: dict[object, dict[str, Any]] = {
     str: {"type": "string"},
@@ -138,9 +140,12 @@ def serve(router: AnyRouter, sid: str | None) -> None:
     async def be_the_bridge() -> None:
         await server.greeted.wait()
         for harness in HARNESSES:
-            is_client = harness.bridge == "mcp" and harness.mcp_client == server.client
-            if is_client and router.store and (session := identity.session_of(harness, os.environ)):
+            if harness.mcp_client != server.client:
+                continue
+            if harness.bridge == "mcp" and (session := identity.session_of(harness, os.environ)):
                 await bridge.carry(router.store, harness, check_name("session id", session), server)
+            elif router.store is None and relay_key(harness):
+                await Relay(router.ask_daemon, harness).run()
         await trio.sleep_forever()
 
     with closing(router):
