@@ -61,9 +61,8 @@ def test_work_is_committed_sent_back_mended_and_landed(repo):
     crew.use("review", "lead", **verdict | {"tip": tip})
     repo.lane("land")
     assert repo.git("show", "main:shared.txt") == "both\ntwo"
-    assert {"link", "x.log", "becomes-folder/in"} < repo.files() and "old" not in repo.git(
-        "ls-tree", "main"
-    )
+    assert {"link", "x.log", "becomes-folder/in"} < repo.files()
+    assert "old/gone.txt" not in repo.files()
     assert repo.git("ls-tree", "-r", "main", "a b").startswith("100755")
     assert [each["state"] for each in crew.use("show")["deliveries"]] == ["landed"]
     assert crew.use("update")["tip"] == repo.tip()[:12]
@@ -130,7 +129,9 @@ def test_nothing_that_a_member_can_write_is_run_or_followed(repo, world):
     assert crew.refusal("commit", "lead", message="On main").startswith("no_worktree")
     (repo.root / "settings").write_text("[alias]\nst = status\n")
     repo.git("config", "include.path", "../settings")
-    assert crew.refusal("show").startswith("unsafe_settings")
+    assert "which a member can edit" in crew.refusal("show")
+    (repo.root / ".git/commondir").write_text(f"{crew.place}/fake/.git\n")
+    assert "redirects git's settings" in crew.refusal("show")
 
 
 def test_only_the_teams_record_says_who_calls(repo, world):
@@ -147,7 +148,7 @@ def test_only_the_teams_record_says_who_calls(repo, world):
     save_team(world, repo.root, [member], lane=False)
     named = {"PARLEY_MEMBER": "shop/api"}
     assert Client(world, env=named).use("lane_update", failed=True).startswith("not_a_member")
-    member.directory = os.getcwd()
+    member.directory = str(world.home)  # Where the server starts.
     save_team(world, repo.root, [member])
     assert Client(world, env=named).use("lane_show") == {"deliveries": []}
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from parley_client.errors import ParleyError
 from parley_client.harnesses import identity
 from parley_client.harnesses.table import Harness
-from parley_client.repo import borrowing
+from parley_client.repo import borrowing, worktrees
 from parley_client.repo.git import common_dir, git, names
 from parley_client.store.folder import Folder
 from parley_client.store.home import Store
@@ -52,7 +52,7 @@ def errand(store: Store | None) -> Iterator[Errand]:
         raise ParleyError("busy", "An earlier call of yours is still running. Try again.")
     try:
         with tempfile.TemporaryDirectory() as directory:
-            root, common = Path(directory, "root"), common_dir(Path(team.root))
+            root, common = Path(directory, "root"), _repository(Path(team.root))
             root.mkdir()
             borrowing.point(root, common)
             _check_settings(root, common, places)
@@ -90,9 +90,21 @@ def _seclude(scratch: Folder, places: list[Path]) -> None:
     """For the rest of this process, keep git from temporary files and programs of a member's."""
     scratch.create()
     tempfile.tempdir = os.environ["TMPDIR"] = scratch.path
+    theirs = [*places, *map(worktrees.own_directory, places)]
     os.environ["PATH"] = os.pathsep.join(
-        each for each in os.get_exec_path() if os.path.isabs(each) and not _within(each, places)
+        each for each in os.get_exec_path() if os.path.isabs(each) and not _within(each, theirs)
     )
+
+
+def _repository(checkout: Path) -> Path:
+    # With this file, git would take its settings from elsewhere. It never makes one here itself.
+    if (planted := checkout / ".git/commondir").exists():
+        raise ParleyError(
+            "unsafe_settings",
+            f"{planted} redirects git's settings, so this tool does not run git. Ask the person "
+            "to see who wrote that file, and to delete it.",
+        )
+    return common_dir(checkout)
 
 
 def _check_settings(root: Path, common: Path, places: list[Path]) -> None:
