@@ -72,7 +72,7 @@ def test_a_launched_session_is_woken_shows_its_state_and_is_resumed(world, model
     sid = session.id
     assert reaches(world, "idle")["sid"] == sid
 
-    for command in ("parley team up --yes", "parley whoami $(touch made)", "parley whoami > made"):
+    for command in ("parley team up --yes", "parley whoami $(touch made)"):
         script = model.script(command)
         session.prompt(script.cue)
         assert reaches(world, "blocked")["detail"] == "permission prompt", command

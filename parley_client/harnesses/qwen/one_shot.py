@@ -6,6 +6,9 @@ the directory is also marked as untrusted, for this run only.
 
 import os
 import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from parley_client.harnesses.configuring.layers import Reader, merged
@@ -44,6 +47,8 @@ _NEVER = (
     "record_artifact,report_findings,send_message,skill,task_stop,tool_call,tool_search,"
     "update_goal,web_fetch,web_search,workflow"
 )
+_PROJECT_SETTINGS = Path(".qwen", "settings.json")
+_AS_FOUND = "project.json"
 _ESCAPED = "In a user's message, the backslash before each @ is not part of the text."
 _NO_LOGIN = re.compile(r"No auth type is selected|Missing API key|API key not found", re.IGNORECASE)
 
@@ -71,6 +76,9 @@ def variables(question: Question) -> dict[str, str]:
 
 def arguments(question: Question) -> list[str]:
     """It may read every directory, so `readable` needs nothing."""
+    if question.scratch:
+        with suppress(OSError):
+            shutil.copyfile(question.directory / _PROJECT_SETTINGS, question.scratch / _AS_FOUND)
     # Safe mode would drop these too.
     denied = settings.outside_projects(Reader()).strings("permissions", "deny")
     conventions = CONVENTIONS.format(files="QWEN.md or AGENTS.md") if question.writes else ""
@@ -91,6 +99,17 @@ def arguments(question: Question) -> list[str]:
     if question.thread:
         command.append(f"--resume={question.thread}")
     return command
+
+
+def tidy(question: Question) -> None:
+    """It stamps a project's settings with its version, even those that it does not trust."""
+    if not question.scratch:
+        return
+    found, path = question.scratch / _AS_FOUND, question.directory / _PROJECT_SETTINGS
+    before, now = (Reader().layer(str(each), comments=True).data for each in (found, path))
+    if before != now and before | {"$version": now.get("$version")} == now:
+        with suppress(OSError):
+            shutil.copyfile(found, path)
 
 
 def outcome(code: int | None, stdout: bytes, stderr: bytes) -> Outcome:

@@ -32,7 +32,7 @@ _SYSTEM = {
     "darwin": "/Library/Application Support/QwenCode",
     "win32": r"C:\ProgramData\qwen-code",
 }.get(sys.platform, "/etc/qwen-code")
-_SHELLS = ("Bash", "Shell", "ShellTool", "run_shell_command")
+SHELLS = ("Bash", "Shell", "ShellTool", "run_shell_command")
 # The lists of rules that outrank set-up's approvals, and whether each refuses or only asks.
 _OUTRANKING = {
     ("permissions", "deny"): True,
@@ -125,7 +125,7 @@ def _permissions(settings: Layers) -> Iterator[Obstacle]:
             "Start it with `qwen --approval-mode default`, or take that setting out.",
         )
     for way, names, matches, worded in (
-        (COMMANDS, MESSAGING_COMMANDS, partial(names_command, shells=_SHELLS), some_commands),
+        (COMMANDS, MESSAGING_COMMANDS, partial(names_command, shells=SHELLS), some_commands),
         (TOOLS, MCP_TOOLS, names_tool, lambda tools: f"Parley's tools {', '.join(tools)}"),
     ):
         for keys, refuses in _OUTRANKING.items():

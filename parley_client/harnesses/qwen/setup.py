@@ -1,4 +1,4 @@
-"""Qwen Code's set-up: the MCP server, what is pre-approved, and hooks that tell its state."""
+"""Qwen Code's set-up: the MCP server, and hooks that approve commands and tell its state."""
 
 import os
 import shlex
@@ -9,7 +9,6 @@ from parley_client.harnesses.configuring import (
     MCP_LONGEST_WAIT,
     MCP_NAME,
     MCP_TOOLS,
-    MESSAGING_COMMANDS,
     Item,
     OwnFile,
     SharedFile,
@@ -19,14 +18,13 @@ from parley_client.harnesses.configuring import (
 )
 from parley_client.harnesses.configuring.skill import skill
 from parley_client.harnesses.qwen import home, state
-from parley_client.harnesses.table import BY_NAME
 from parley_client.store.session_states import BLOCKED, BUSY, GONE, IDLE
 
 OLDEST_TESTED = "0.24.4"
 STATE_VARIABLES = ("QWEN_HOME", "QWEN_RUNTIME_DIR")
 NOTES = (
-    "Qwen Code is woken through Parley's MCP server. Its hooks save only whether a session is "
-    "idle, busy or blocked, and since when.",
+    "Qwen Code is woken through Parley's MCP server. Hooks approve the messaging commands, and "
+    "save whether a session is idle, busy or blocked.",
 )
 
 # Each event, which kinds of it, and the state that it shows. Compaction starts a session mid-turn.
@@ -53,13 +51,14 @@ def files(site: Site) -> list[SharedFile | OwnFile]:
     server = {"command": site.command, "args": MCP_ARGUMENTS, "timeout": timeout}
     settings: list[Item | Value] = [
         Value(("mcpServers", MCP_NAME), server, is_bridge),
-        *(Item(("permissions", "allow"), f"Bash(parley {each} *)") for each in MESSAGING_COMMANDS),
         *(Item(("permissions", "allow"), f"mcp__{MCP_NAME}__{each}") for each in MCP_TOOLS),
     ]
     own = skill(directory())
     if os.name == "posix":
         script = resources.files(__package__).joinpath("state.sh").read_text("utf-8")
         own.append(OwnFile(state.script_path(), script, "the script that saves a session's state"))
+        approve = site.command, "integrations", "approve", "qwen"
+        settings.append(_hook("PermissionRequest", "^run_shell_command$", *approve))
         for event, kinds, word in _STATE_HOOKS:
             settings.append(_hook(event, kinds, "sh", state.script_path(), word))
     return [*own, SharedFile(settings_path(), lambda _: settings, comments=True)]
@@ -71,4 +70,4 @@ def _hook(event: str, kinds: str, *command: str) -> Item:
 
 
 def is_bridge(server: object) -> bool:
-    return runs_parley(server, MCP_ARGUMENTS, ["integrations", BY_NAME["qwen"].name])
+    return runs_parley(server, MCP_ARGUMENTS, ["integrations", "qwen"])
