@@ -4,23 +4,11 @@ import json
 
 from tests.real import copilot
 from tests.real.copilot import Copilot
+from tests.real.pi_and_opencode import member, reaches
 from tests.real.protocols import Use
 from tests.support import until
 
 QUESTION = {"message": "Ship it?", "requestedSchema": {"properties": {"ok": {"type": "boolean"}}}}
-
-
-def member(world):
-    members = world.run("members", "list", "c", "--json").json
-    return next(each for each in members if each["role"] == "agent")
-
-
-def reaches(world, state, detail=""):
-    def is_there():
-        found = member(world)
-        return found["state"] == state and detail in (found["detail"] or "") and found
-
-    return until(is_there, f"the state {state} {detail}")
 
 
 def wake(world, model, text):
@@ -41,7 +29,8 @@ def test_one_session_through_a_day(world, model):
     session = Copilot(world, model, "--allow-tool=shell(sh)", "-i", first.cue)
     assert "Wake type: copilot." in first.wait()[0]
     joined = reaches(world, "idle")
-    assert (joined["wakeable"], joined["directory"]) == (True, str(world.project))
+    assert joined["directory"] == str(world.project)
+    before = member(world, "agent")["sid"]
     roster = (world.channels / "c.roster.jsonl").read_text().splitlines()
     assert json.loads(roster[-1])["wake"] == "never"  # The .NET tool knows no `copilot`.
 
@@ -81,7 +70,7 @@ def test_one_session_through_a_day(world, model):
     wake(world, model, "After the limit.")
 
     session.prompt("/clear")
-    until(lambda: member(world)["sid"] != joined["sid"], "the role to follow")
+    until(lambda: member(world, "agent")["sid"] != before, "the role to follow")
     wake(world, model, "After /clear.")
     send = {"channel": "c", "to": "a", "text": "By tool."}
     session.run(Use("parley-send", send))

@@ -36,7 +36,7 @@ class Activity {
       else this.dialogs.delete(data.requestId);
     }
     // The hook that set-up installs runs when a permission prompt opens.
-    if (type === "hook.start" && data.input?.notification_type === "permission_prompt") {
+    if (type === "hook.start" && data.input?.notificationType === "permission_prompt") {
       this.dialogs.set("permission", "permission prompt");
     }
     if (type === "permission.completed") this.dialogs.delete("permission");
