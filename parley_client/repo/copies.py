@@ -44,10 +44,13 @@ def give(checkout: Path, worktree: Path, wanted: Sequence[str], record: Path) ->
             raise ParleyError("copy_failed", f"Could not copy {path}: {error}") from error
 
 
+def given(record: Path) -> list[str]:
+    return names(record.read_bytes()) if record.exists() else []
+
+
 def withdraw(worktree: Path, record: Path) -> None:
     """So that none goes stale, or into a commit of a tree that does not ignore it."""
-    if record.exists():
-        for place in (worktree / path for path in names(record.read_bytes())):
-            if place.parent.resolve() == place.parent and (place.is_symlink() or place.is_file()):
-                place.unlink()
-        record.unlink()
+    for place in (worktree / path for path in given(record)):
+        if place.parent.resolve() == place.parent and (place.is_symlink() or place.is_file()):
+            place.unlink()
+    record.unlink(missing_ok=True)

@@ -17,7 +17,7 @@ import platformdirs
 from parley_client.errors import ParleyError
 from parley_client.store.folder import Folder
 
-Kind = Literal["board", "reviews", "lane"]
+Kind = Literal["board", "reviews", "lane", "members"]
 
 # Quotes, brackets and the like do what a space does, and a colon splits PATH.
 _PLAIN = re.compile(r"[\w/.+@,-]+")

@@ -1,4 +1,7 @@
-"""`parley.toml`: what the user says of their project. It is read from a commit, never from a tree.
+"""`parley.toml`: what the user says of their project.
+
+The board and the lane read it from a commit, so that no agent's edit counts. A team reads it as it
+is saved, since the person is shown what it will run.
 
 pass_variables = ["DATABASE_URL"]
 outputs = ["junit.xml"]
@@ -15,6 +18,10 @@ variables = { CI = "1" }
 [worktree]
 setup = ["npm ci"]
 copy = [".env"]
+
+[team.roles.api]
+agent = "NAME"
+worktree = true
 """
 
 import difflib
@@ -23,6 +30,7 @@ import posixpath
 import re
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -47,6 +55,8 @@ _MAX_SHOWN = 10
 # Control characters but for tab and line break, and what passes for a space or for nothing.
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\xa0\u200b\u202a-\u202f\u2066-\u2069\ufeff]")
 _VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
+_AT_THE_TOP = ("pass_variables", "outputs")
+_COMMITTED = f"The committed {FILE}"
 
 
 @attrs.frozen
@@ -74,6 +84,47 @@ class ProjectFile:
     """Patterns of the ignored files that a worktree gets from the checkout."""
 
 
+@attrs.frozen
+class TeamRole:
+    agent: str = ""
+    brief: str = ""
+    model: str = ""
+    args: list[str] = attrs.Factory(list)
+    worktree: bool | None = None
+    """None if the file does not say."""
+
+
+@attrs.frozen
+class TeamTable:
+    channel: str = ""
+    roles: dict[str, TeamRole] = attrs.Factory(dict)
+    """In the file's order."""
+
+
+class Saved:
+    """The file in `root`, committed or not. Raises as `read` does."""
+
+    def __init__(self, root: Path) -> None:
+        self.path = root / FILE
+        try:
+            if self.path.exists() and not self.path.is_file():
+                raise _refusal(["it must be a file"], str(self.path))
+            with self.path.open("rb") as file:
+                self._document = file.read(MAX_BYTES + 1)
+        except FileNotFoundError:
+            self._document = b""
+        except OSError as error:
+            raise _refusal([f"it cannot be read: {error.strerror}"], str(self.path)) from None
+        reader = _Reader(root)
+        self.project, self.team = reader.project_file(_load(self._document, str(self.path)))
+        self.refuse(reader.mistakes)
+
+    def refuse(self, mistakes: list[tuple[Keys, str]]) -> None:
+        """Raises if there are any, with the line of each."""
+        if mistakes:
+            raise _located(self._document, mistakes, str(self.path))
+
+
 def read(root: Path, revision: str = "HEAD") -> ProjectFile:
     """Raises ParleyError `bad_project_file`, which names the line. No commit means no file."""
     return parse(_committed(root, revision) or b"", root)
@@ -81,20 +132,26 @@ def read(root: Path, revision: str = "HEAD") -> ProjectFile:
 
 def parse(document: bytes, root: Path | None = None) -> ProjectFile:
     """With `root`, directories are also checked against that tree."""
+    reader = _Reader(root)
+    found, _ = reader.project_file(_load(document, _COMMITTED))
+    # A slip in [team] stops no gate, unless it swallows a key that the gate needs.
+    mistakes = [
+        (at, why) for at, why in reader.mistakes if at[0] != "team" or at[-1] in _AT_THE_TOP
+    ]
+    if mistakes:
+        raise _located(document, mistakes)
+    return found
+
+
+def _load(document: bytes, file: str) -> dict[str, Any]:
     if len(document) > MAX_BYTES:
         line = document.count(b"\n", 0, MAX_BYTES) + 1
-        raise _refusal(
-            [f"line {line}: the file passes {MAX_BYTES // 1024} KiB, which is its limit"]
-        )
+        limit = f"the file passes {MAX_BYTES // 1024} KiB, which is its limit"
+        raise _refusal([f"line {line}: {limit}"], file)
     try:
-        data = toml_lines.load(document)
+        return toml_lines.load(document)
     except toml_lines.Unreadable as error:
-        raise _refusal([str(error)]) from None
-    reader = _Reader(root)
-    found = reader.project_file(data)
-    if reader.mistakes:
-        raise _located(document, reader.mistakes)
-    return found
+        raise _refusal([str(error)], file) from None
 
 
 def command_table(table: dict[str, Any], at: Keys) -> Command:
@@ -141,17 +198,19 @@ def _committed(root: Path, revision: str) -> bytes | None:
     return git.git(root, "cat-file", "blob", blob)
 
 
-def _located(document: bytes, mistakes: list[tuple[Keys, str]]) -> ParleyError:
+def _located(
+    document: bytes, mistakes: list[tuple[Keys, str]], file: str = _COMMITTED
+) -> ParleyError:
     shown = [(toml_lines.line_of(document, keys), keys, why) for keys, why in mistakes[:_MAX_SHOWN]]
     shown.sort(key=lambda each: each[0])
     lines = [f"line {line}: {_dotted(keys)} {why}" for line, keys, why in shown]
     more = len(mistakes) - len(shown)
-    return _refusal([*lines, f"and {more} more"] if more else lines)
+    return _refusal([*lines, f"and {more} more"] if more else lines, file)
 
 
-def _refusal(problems: list[str]) -> ParleyError:
+def _refusal(problems: list[str], file: str = _COMMITTED) -> ParleyError:
     lines = "".join(f"\n- {problem}" for problem in problems)
-    return ParleyError("bad_project_file", f"The committed {FILE} is not valid:{lines}")
+    return ParleyError("bad_project_file", f"{file} is not valid:{lines}")
 
 
 def _dotted(keys: Keys) -> str:
@@ -178,7 +237,7 @@ class _Reader:
         self.root = root
         self.mistakes: list[tuple[Keys, str]] = []
 
-    def project_file(self, data: object) -> ProjectFile:
+    def project_file(self, data: object) -> tuple[ProjectFile, TeamTable]:
         top = self.table(
             data,
             (),
@@ -187,8 +246,43 @@ class _Reader:
             board=self.roles,
             checks=self.checks,
             worktree=self.worktree,
+            team=self.team,
         )
-        return ProjectFile(roles=top.pop("board", {}), **top.pop("worktree", {}), **top)
+        team = top.pop("team", TeamTable())
+        return ProjectFile(roles=top.pop("board", {}), **top.pop("worktree", {}), **top), team
+
+    def team(self, value: object, at: Keys) -> TeamTable:
+        known = {}
+        for key, item in self.entries(value, at).items():
+            if isinstance(item, dict) and isinstance(item.get("agent"), str):
+                where = _dotted((*at, "roles", "NAME" if key in ("role", "roles") else key))
+                self.refuse((*at, key), f"is not where a role goes: write [{where}]")
+            else:
+                known[key] = item
+        return TeamTable(**self.table(known, at, channel=self.text, roles=self.team_roles))
+
+    def team_roles(self, value: object, at: Keys) -> dict[str, TeamRole]:
+        if not isinstance(value, dict):
+            self.refuse(at, "must be one table for each role: write [team.roles.NAME]")
+            return {}
+        return {name: self.team_role(item, (*at, name)) for name, item in value.items()}
+
+    def team_role(self, value: object, at: Keys) -> TeamRole:
+        if isinstance(value, str):
+            return TeamRole(self.agent(value, at))
+        maybe_empty = partial(self.text, may_be_empty=True)
+        fields = self.table(
+            value,
+            at,
+            agent=self.agent,
+            brief=maybe_empty,
+            model=self.text,
+            args=self.list_of(maybe_empty),
+            worktree=self.switch,
+        )
+        if isinstance(value, dict) and "agent" not in value:
+            self.refuse(at, 'has no agent: add agent = "NAME"')
+        return TeamRole(**fields)
 
     def roles(self, value: object, at: Keys) -> dict[str, Role]:
         return self.table(value, at, **dict.fromkeys(ROLES, self.role))
@@ -267,6 +361,11 @@ class _Reader:
             return value
         return ""
 
+    def switch(self, value: object, at: Keys) -> bool:
+        if not isinstance(value, bool):
+            self.refuse(at, "must be true or false, with no quotes")
+        return value is True
+
     def list_of(self, item: Callable[[object, Keys], T]) -> Callable[[object, Keys], list[T]]:
         def items(value: object, at: Keys) -> list[T]:
             if not isinstance(value, list):
@@ -283,7 +382,7 @@ class _Reader:
         for key, item in self.entries(value, at).items():
             if key in fields:
                 found[key] = fields[key](item, (*at, key))
-            elif key in ("pass_variables", "outputs"):
+            elif key in _AT_THE_TOP:
                 self.refuse((*at, key), "belongs at the top of the file, above every [table]")
             else:
                 self.refuse((*at, key), f"is not a known key: {_choices(key, fields)}")

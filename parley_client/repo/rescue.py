@@ -37,6 +37,20 @@ def status(work_tree: Path, env: dict[str, str], *options: str) -> tuple[str, di
     return head, paths
 
 
+def unsaved(
+    work_tree: Path, directory: Path, allowed_filters: Collection[str]
+) -> tuple[str, list[str]]:
+    """HEAD, and the files that `keep` would commit."""
+    env = {"GIT_DIR": str(directory), "GIT_WORK_TREE": str(work_tree)}
+    env |= _without(set(filters(work_tree, env)).difference(allowed_filters))
+    head, paths = status(work_tree, env, *_ALL_FILES)
+    return head, _but_clutter(work_tree, paths)
+
+
+def _but_clutter(work_tree: Path, paths: dict[str, bool]) -> list[str]:
+    return [path for path in paths if paths[path] or not clutter.is_clutter(work_tree / path)]
+
+
 def keep(
     work_tree: Path,
     directory: Path,
@@ -67,10 +81,7 @@ def keep(
             now, paths = status(work_tree, env, *_ALL_FILES)
         parents = [] if now == "(initial)" else [now]
         edited = [
-            path
-            for path, tracked in paths.items()
-            if _changed(work_tree / path) > since
-            and (tracked or not clutter.is_clutter(work_tree / path))
+            path for path in _but_clutter(work_tree, paths) if changed_at(work_tree / path) > since
         ]
         commit = _commit(work_tree, env, edited, parents, known) if edited else ""
     if not commit:
@@ -116,8 +127,8 @@ def _is_file(work_tree: Path, path: str) -> bool:
     return place.parent.resolve() == place.parent and (place.is_symlink() or place.is_file())
 
 
-def _changed(path: Path) -> int:
-    """When. A deletion shows in the directory above."""
+def changed_at(path: Path) -> int:
+    """In nanoseconds. A deletion shows in the directory above."""
     return next(each for each in (path, *path.parents) if os.path.lexists(each)).lstat().st_ctime_ns
 
 

@@ -79,6 +79,15 @@ def checked_out(work_tree: Path) -> Iterator[tuple[Path, str]]:
             yield from checked_out(place)
 
 
+def has_own_commits(directory: Path, clone: Path) -> bool:
+    """Whether a git directory holds one that no remote has, nor the user's work tree `clone`."""
+    offline = {"GIT_ALLOW_PROTOCOL": "none"}  # Its settings may be an agent's.
+    unpushed = git(directory, *HERE, "rev-list", "--all", "--not", "--remotes", env=offline)
+    if not unpushed or not (clone / ".git").exists():
+        return bool(unpushed)
+    return b" missing\n" in git(clone, "cat-file", "--batch-check", stdin=unpushed, env=offline)
+
+
 def _stored(work_tree: Path, path: str, theirs: Sequence[Path]) -> list[Path]:
     """git keeps a clone by its name, even while the user's branch lacks the submodule."""
     query = ("config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$")

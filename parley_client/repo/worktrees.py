@@ -1,4 +1,4 @@
-"""Worktrees of our own: detached, filled from a tree, and marked so that only they are removed.
+"""Worktrees of our own: made detached, filled from a tree, and marked so that we remove no other.
 
 Whatever reuses or removes one first keeps the work in it, and returns the refs for the caller to
 name. `preparation` makes one ready for checks and agents.
@@ -117,6 +117,36 @@ def untracked(place: Path) -> list[str]:
     for inner, _ in submodules.checked_out(place):
         found += [f"{inner.relative_to(place)}/{name}" for name in names(git(inner, *listing))]
     return found
+
+
+@attrs.frozen
+class Contents:
+    """What a worktree holds that would go with it."""
+
+    head: str
+    changed: list[str]
+    """The files that differ from HEAD, also in submodules. None is ignored, a copy or clutter."""
+    submodules_ahead: list[str]
+    """Those with a commit that is neither pushed nor in the user's clone."""
+
+
+def contents(root: Path, place: Path) -> Contents:
+    """It changes nothing, and runs no filter that came after the worktree."""
+    filled = _filled(place)
+    entry = _entry(root, place, filled)
+    if entry is None or borrowing.pointed_to(place) != entry:
+        raise ParleyError("not_ours", f"{place} is no longer a worktree of {root}.")
+    head, changed = rescue.unsaved(place, entry, filled.filters)
+    ahead = []
+    for inner, _ in submodules.checked_out(place):
+        path, directory = inner.relative_to(place), borrowing.pointed_to(inner)
+        changed += [
+            f"{path}/{each}" for each in rescue.unsaved(inner, directory, filled.filters)[1]
+        ]
+        if submodules.has_own_commits(directory, root / path):
+            ahead.append(str(path))
+    given = copies.given(copies_record(place))
+    return Contents(head, [each for each in changed if each not in given], ahead)
 
 
 def settle(path: Path) -> None:
