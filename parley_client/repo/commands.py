@@ -33,7 +33,7 @@ _VERSION = re.compile(r"-?[\d.]*(\.(exe|cmd|bat))?$")
 _AGENTS = (
     *(each.program for each in HARNESSES),
     *("parley", "parleyd", "parley_client", "build-it-out"),
-    *("aider", "copilot", "cursor-agent", "gemini"),  # Those that Parley has no row for.
+    *("aider", "cursor-agent", "gemini"),  # Those that Parley has no row for.
 )
 _REFUSED_PROGRAMS = {
     "runs another command": "env sudo doas su xargs nohup setsid timeout nice ionice time watch "

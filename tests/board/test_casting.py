@@ -6,6 +6,7 @@ import pytest
 from parley_client.agents import choice
 from parley_client.board import settings
 from parley_client.errors import ParleyError
+from parley_client.harnesses.table import HARNESSES
 from parley_client.repo.project_file import ProjectFile, Role
 from parley_client.structuring import structure
 
@@ -51,7 +52,8 @@ def test_a_name_as_people_write_it(name):
 
 @pytest.mark.parametrize("name", ["", "gemini"])
 def test_an_unknown_name_gets_the_known_ones(name):
-    with pytest.raises(ParleyError, match=r"`orch_agent` must .* claude, codex, opencode, pi"):
+    names = ", ".join(sorted(each.name for each in HARNESSES if each.module("one_shot")))
+    with pytest.raises(ParleyError, match=f"`orch_agent` must .* {names}, not"):
         resolve(orch_agent=name)
 
 

@@ -3,7 +3,6 @@
 import json
 
 from tests.real import install
-from tests.real.terminal import Terminal
 
 
 def make_default(world, model, *, trusted=True):

@@ -64,7 +64,9 @@ def test_a_launched_session_is_woken_shows_its_state_and_is_resumed(world, model
 
     # The role follows the new id, by a tool or by a command.
     session.clear()
-    session.run(Use("mcp__parley__send", {"channel": "c", "role": "b", "to": ["a"], "text": "by tool"}))
+    session.run(
+        Use("mcp__parley__send", {"channel": "c", "role": "b", "to": ["a"], "text": "by tool"})
+    )
     assert [(m["text"], m["sid"]) for m in world.recv("a")] == [("by tool", session.id)]
     session.clear()
     world.send("a", "b", "after /clear")

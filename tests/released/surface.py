@@ -23,6 +23,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import parley_client
+from parley_client.harnesses.table import BY_NAME
 from tests.board.fakes import edit
 from tests.released import archive, scenes
 from tests.support import REPOSITORY, World, json_lines, until
@@ -452,7 +453,7 @@ def admin(world, facts):
     facts |= _keys("--version prints", world.run("--version", "--json").json[0])
     run("completion", "bash")
     run("prompt", "plan", "--as", "a", "--with", "b")
-    run("setup", "claude", "codex", "opencode", "pi", "--yes")
+    run("setup", *BY_NAME, "--yes")
     run("doctor")
     run("daemon restart")
     run("daemon start")
