@@ -120,7 +120,7 @@ class Invocation(ExitStack):
         if not is_terminal(sys.stdin):
             raise KeyboardInterrupt
 
-    def confirm(self, question: str) -> bool:
+    def confirm(self, question: str, declined: str = "Nothing was changed.") -> bool:
         if self.args.yes:
             return True
         if not is_terminal(sys.stdin):
@@ -130,7 +130,7 @@ class Invocation(ExitStack):
             answer = sys.stdin.buffer.readline()
         if answer.strip().lower() in (b"y", b"yes"):
             return True
-        self.output.note("declined", "Nothing was changed.")
+        self.output.note("declined", declined)
         return False
 
     def recv_line(self, last_seen: int | Blank, **more: object) -> str:

@@ -99,6 +99,13 @@ def _evidence(setback: Setback) -> str:
     return fences.block(title, setback.evidence)
 
 
+def brief_for(root: Path, book: Book, respun: Delivery) -> str:
+    """What its coordinator was sent."""
+    if (setback := respun.setback) is None:
+        return respun.brief
+    return _brief(root, respun, setback, unlanded.of(root, book, setback.base, respun.tip))
+
+
 def _brief(root: Path, delivery: Delivery, setback: Setback, work: Work) -> str:
     fork, met = work.fork(root), setback.paths[:_MOST_NAMED]
     head = [

@@ -36,7 +36,7 @@ _TICK = 0.01
 _CLOCK_SLACK = 1.0 if sys.platform == "linux" else 0.0
 
 
-def _start_time(process: Process) -> float | None:
+def start_time(process: Process) -> float | None:
     # Linux counts from boot; psutil adds a boot time that moves whenever the clock is set.
     origin = process_table.boot_time() if sys.platform == "linux" else 0
     started = ask(process.create_time)
@@ -106,7 +106,7 @@ class ProcessTree:
     def adopt(self, leader: int) -> None:
         """`leader` has just been started, in a session of its own."""
         self._leader = self._group = leader
-        if (process := process_table.find(leader)) and (started := _start_time(process)):
+        if (process := process_table.find(leader)) and (started := start_time(process)):
             self._seen[leader] = self._leader_started = started
         self.save()
 
@@ -117,7 +117,7 @@ class ProcessTree:
         seen = {}
         for pid in process_table.pids() or list(self._seen):
             process = process_table.find(pid)
-            if process and (_start_time(process) or math.inf) < self._leader_started - _TICK:
+            if process and (start_time(process) or math.inf) < self._leader_started - _TICK:
                 continue  # Most are older than the command, and each further question costs.
             if pid == os.getpid() or not (process and process_table.is_alive(process)):
                 if pid in self._seen and _session(pid):  # It may answer the next time.
@@ -129,7 +129,7 @@ class ProcessTree:
                     others.setdefault(elder, []).append(process)
         for process in found:
             found.extend([each for each in others.pop(process.pid, ()) if each not in found])
-            if started := _start_time(process):
+            if started := start_time(process):
                 seen[process.pid] = started
         # The number of a session that has ended may be given to a stranger.
         begun = self._sessions.union(process.pid for process in found)
@@ -141,7 +141,7 @@ class ProcessTree:
 
     def _claims(self, process: Process) -> bool:
         known = self._seen.get(process.pid)
-        if known and (started := _start_time(process)) and abs(known - started) < _TICK / 2:
+        if known and (started := start_time(process)) and abs(known - started) < _TICK / 2:
             return True
         if (session := _session(process.pid)) and session in (self._leader, *self._sessions):
             return True

@@ -41,7 +41,9 @@ class Member:
     planned: str = ""
     """The agent that the file or --roles named for it. Empty for one that was added later."""
     is_retired: bool = False
-    """It is not started again, and is remembered only while it has a window or a worktree."""
+    """It is not started again, and is remembered only while it has a worktree."""
+    redoes: str = ""
+    """The branch whose respin it was started for."""
 
 
 @attrs.define
@@ -65,6 +67,22 @@ class Team:
     def member(self, role: str) -> Member | None:
         return next((each for each in self.members if each.role == role), None)
 
+    def require(self, role: str) -> Member:
+        if member := self.member(role):
+            return member
+        roles = ", ".join(each.role for each in self.members)
+        raise ParleyError(
+            "no_such_member", f"The team {self.channel} has no role {role:.100}. It has: {roles}."
+        )
+
+    def take_over(self, other: "Team") -> None:
+        for name, value in attrs.asdict(other, recurse=False).items():
+            setattr(self, name, value)
+
+    @property
+    def active(self) -> list[Member]:
+        return [each for each in self.members if not each.is_retired]
+
 
 def folder(store: Store) -> Folder:
     """A channel's name means something only in its store."""
@@ -80,6 +98,12 @@ def run_folder(store: Store, channel: str) -> Folder:
 def read(store: Store, channel: str) -> Team | None:
     file = Path(folder(store).path, f"{channel}.json")
     return record_formats.load(file, Team, repair="Move it away, and run: parley team up")
+
+
+def require(store: Store, channel: str) -> Team:
+    if team := read(store, channel):
+        return team
+    raise ParleyError("no_team", f"There is no team {channel}. Start one: parley team up")
 
 
 def every(store: Store) -> list[Team]:
@@ -99,8 +123,7 @@ def editing(store: Store, channel: str) -> Iterator[Team]:
     if not lock.acquire(_TIMEOUT):
         raise ParleyError("busy", f"The record of the team {channel} stays locked. Try again.")
     try:
-        if not (team := read(store, channel)):
-            raise ParleyError("no_team", f"There is no team {channel}. Start one: parley team up")
+        team = require(store, channel)
         yield team
         save(store, team)
     finally:

@@ -23,7 +23,7 @@ def setup(run: Invocation) -> None:
     args = run.args
     store, note = Store(), run.output.note
     plan = make_plan(store, args.harness, remove=args.remove)
-    _show(run, store, plan)
+    show_plan(run, store, plan, remove=args.remove)
     pending = plan.creates_store or plan.changes()
     if pending and not args.dry_run and not run.confirm("Make these changes?"):
         return
@@ -49,7 +49,7 @@ def setup(run: Invocation) -> None:
         )
 
 
-def _show(run: Invocation, store: Store, plan: Plan) -> None:
+def show_plan(run: Invocation, store: Store, plan: Plan, *, remove: bool) -> None:
     def show(wake: str | None, path: str, changes: list[str]) -> None:
         heading = f"{BY_NAME[wake].title if wake else 'Store'}: {path}"
         data = {"harness": wake, "path": path, "changes": changes}
@@ -63,10 +63,10 @@ def _show(run: Invocation, store: Store, plan: Plan) -> None:
         changed = [each for each in edits if each.changes]
         for each in changed:
             show(wake, each.path, each.changes)
-        if changed and not run.args.remove:
+        if changed and not remove:
             for text in setup_of(wake).NOTES:
                 run.output.note(f"about_{wake}", text, harness=wake)
-        if run.args.remove:
+        if remove:
             obstacles = [obstacle for each in edits for obstacle in each.obstacles]
         else:
             obstacles = [each for each in obstacles_for(store, wake, edits) if not each.only_with]

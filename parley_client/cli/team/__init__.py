@@ -1,0 +1,1 @@
+"""`parley team`."""

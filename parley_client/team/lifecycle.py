@@ -1,0 +1,200 @@
+"""Starting what a survey found missing, and ending a team.
+
+Each step is safe to repeat, and the record is saved before what it tells of is made. So after a kill
+at any point, `up` finishes the start and `down` finds all that there is to end.
+"""
+
+import errno
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from typing import NamedTuple
+
+from parley_client import process_table
+from parley_client.admin import setup
+from parley_client.admin.service.process import until
+from parley_client.api.session import new_id, wake_for
+from parley_client.errors import ParleyError
+from parley_client.lane.records import now
+from parley_client.operations.handing_over import handoff
+from parley_client.operations.membership import join, leave
+from parley_client.operations.sending import send
+from parley_client.operations.tasks import tasks_list
+from parley_client.store.home import Store
+from parley_client.store.lock import Lock
+from parley_client.store.roster import HUMAN, NEVER, Roster
+from parley_client.team import daemon, record, survey, tmux, windows, workspaces
+from parley_client.team.record import Member, Team
+from parley_client.team.survey import Survey
+from parley_client.team.tmux import LANE, VIEWER, Session
+from parley_client.transport.router import Router
+
+Note = Callable[[str, str], None]
+"""Takes a code and a text."""
+
+_LOCK = "command.lock"
+# Seconds for a tmux server to exit once it is empty. The user may have told it not to.
+_SERVER_EXIT = 2.0
+
+
+class Ended(NamedTuple):
+    member: Member
+    was_running: bool
+    kept: str
+    """Why its worktree stays. Empty if there is none any more."""
+
+
+@contextmanager
+def locked(store: Store, channel: str, note: Note, *, to_look: bool = False) -> Iterator[None]:
+    """One command changes a team at a time. Only to look, no lock file is made."""
+    lock = Lock(record.run_folder(store, channel), _LOCK)
+    try:
+        if (not to_look or lock.is_taken()) and not lock.acquire(0.5):
+            note("waiting", f"Waiting for another command that is changing the team {channel}.")
+            lock.acquire(float("inf"))
+    except OSError as error:
+        if error.errno not in (errno.EROFS, errno.EACCES, errno.EPERM):
+            raise
+        raise ParleyError(
+            "read_only",
+            f"The team's record is in {record.folder(store).path}, which is read-only here. "
+            "Run this outside the sandbox.",
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def start(store: Store, found: Survey, note: Note) -> None:
+    """Under the lock. With no tmux, all is made ready for the person to run each command."""
+    team, session = found.team, found.session
+    program = setup.command()
+    with closing(Router(store)) as router, _outliving_our_window():
+        if found.note:
+            _end(store, session, [each.role for each in found.members])
+        for member in found.members:
+            _vacate(router, store, team, member, found.note)
+    _save(store, found)
+    workspaces.ensure(team, found.members, partial(note, "preparing"))
+    _send_goal(store, team)
+    if tmux.is_installed() and found.windows:
+        commands = {w: [program, *windows.arguments(team.channel, w)] for w in found.windows}
+        session.start(commands, team.root, windows.environment(store))
+
+
+@contextmanager
+def _outliving_our_window() -> Iterator[None]:
+    """An agent may restart itself, or end its own team. Its harness then passes the signal on."""
+    numbers = [signal.SIGTERM] if sys.platform == "win32" else [signal.SIGTERM, signal.SIGHUP]
+    # Not SIG_IGN, which our children would inherit.
+    before = {each: signal.signal(each, lambda *_: None) for each in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _vacate(router: Router, store: Store, team: Team, member: Member, note: str) -> None:
+    """For a restart, or for another harness. The holder has ended, so we act in its name."""
+    for channel in filter(None, [team.channel, team.lane_channel]):
+        holder = Roster(store, channel).members.get(member.role)
+        if holder is None or not (note or holder.wake != member.agent):
+            continue
+        seat = {"channel": channel, "role": member.role, "sid": holder.sid}
+        if channel == team.channel:
+            text = note or f"This role has moved to {member.agent}, in a new session."
+            router.call(handoff, **seat, id=new_id(), note=text)
+        else:
+            router.call(leave, **seat, repeat=False)
+
+
+def _save(store: Store, found: Survey) -> None:
+    team = found.team
+    team.setup = found.setup or team.setup
+    team.respun_until = team.respun_until or now()
+    if record.read(store, team.channel) is None:
+        record.save(store, team)
+        return
+    with record.editing(store, team.channel) as stored:
+        for member in team.members:  # One that runs may have saved its session meanwhile.
+            if member not in found.members and (same := stored.member(member.role)):
+                member.sid = same.sid
+        stored.take_over(team)
+
+
+def _send_goal(store: Store, team: Team) -> None:
+    with closing(Router(store)) as router:
+        seat = {"channel": team.channel, "role": HUMAN, "sid": HUMAN}
+        if not any(store.fingerprint(team.channel)):  # So the person is its owner.
+            router.call(join, **seat, wake=NEVER)
+        if not team.goal or team.goal_seq:
+            return
+        to = [team.active[0].role]
+        sent = router.call(send, **seat, id=team.goal_id, text=team.goal, to=to, task=True)
+        with record.editing(store, team.channel) as stored:
+            stored.goal_seq = team.goal_seq = sent["seq"]
+        wake_for(router, team.channel, sent["seq"])
+
+
+def _end(store: Store, session: Session, names: list[str]) -> None:
+    panes = [session.panes[each].pid for each in names if session.is_running(each)]
+    windows.end(store, session.channel, names, panes)
+
+
+def down(store: Store, channel: str, roles: list[str]) -> list[Ended]:
+    """Under the lock. With `roles`, only those end, and they leave the team."""
+    team, session = record.read(store, channel), Session(store, channel)
+    assert team
+    members = [team.require(each) for each in dict.fromkeys(roles)] or team.members
+    running = {each.role for each in members if survey.is_running(store, session, each.role)}
+    names = [each.role for each in members]
+    if not roles:
+        names = [*dict.fromkeys([*names, *session.panes, LANE, VIEWER])]
+    with _outliving_our_window():
+        _end(store, session, names)
+        if server := session.close(names):
+            process = process_table.find(server)
+            until(lambda: not (process and process_table.is_alive(process)), _SERVER_EXIT)
+        ended = [Ended(each, each.role in running, _remove(team, each)) for each in members]
+        _forget(store, team, ended, are_leaving=bool(roles))
+    return ended
+
+
+def _remove(team: Team, member: Member) -> str:
+    try:
+        return workspaces.remove(team, member)
+    except (ParleyError, OSError) as error:  # The others must still be seen to.
+        return f"it could not be checked or removed: {error}"
+
+
+def _forget(store: Store, team: Team, ended: list[Ended], *, are_leaving: bool) -> None:
+    with closing(Router(store)) as router, record.editing(store, team.channel) as stored:
+        holders = {each["holder"] for each in router.call(tasks_list, channel=team.channel)["tasks"]}
+        for member, _, kept in ended:
+            has_finished = member.redoes and not kept and member.role not in holders
+            if not (are_leaving or has_finished or member.is_retired):
+                continue
+            for channel in filter(None, [team.channel, team.lane_channel]):
+                holder = Roster(store, channel).members.get(member.role)
+                if holder and holder.wake == member.agent and not member.is_retired:
+                    with suppress(ParleyError):
+                        seat = {"channel": channel, "role": member.role, "sid": holder.sid}
+                        router.call(leave, **seat, repeat=False)
+            current = stored.require(member.role)
+            current.is_retired, current.sid = True, ""
+            if not kept:
+                stored.members.remove(current)
+        if not are_leaving:  # A respin while the team is down is someone else's to see to.
+            stored.respun_until = ""
+
+
+def stop_daemon(store: Store) -> bool:
+    """If a team started it, and nothing needs it now. Returns whether it was stopped."""
+    teams = record.every(store)
+    return not any(survey.is_up(store, each) for each in teams) and daemon.stop_if_unused(
+        store, teams
+    )
