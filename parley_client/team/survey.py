@@ -1,4 +1,4 @@
-"""What `up`, `add` or `restart` would start, and every reason to refuse. Nothing here changes anything."""
+"""What `up`, `add` or `restart` would start, and every reason to refuse. It changes nothing."""
 
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from parley_client.store.session_states import GONE, UNKNOWN
 from parley_client.team import plan, record, tmux, windows, workspaces
 from parley_client.team.record import Member, Team
 from parley_client.team.tmux import LANE, VIEWER, Session
+from parley_client.text.command_lines import command
 from parley_client.wake.states import session_states
 
 
@@ -114,7 +115,7 @@ def up(store: Store, planned: Team, goal: str | None) -> Survey:
             raise ParleyError(
                 "team_elsewhere",
                 f"The team {stored.channel} is running in {stored.root}. Give this one another "
-                f"`channel`, or end that one: parley team down --channel={stored.channel}",
+                f"`channel`, or end that one: {command('team down', channel=stored.channel)}",
             )
         stored = None
     team = attrs.evolve(stored or planned, lane_channel=planned.lane_channel)
@@ -150,7 +151,7 @@ def _merged(store: Store, session: Session, stored: Team, planned: Team) -> list
                 raise ParleyError(
                     "worktree_kept",
                     f"{old.role} is to have no worktree, but still has {old.directory}. Land its "
-                    f"work, then run: parley team down --channel={stored.channel} -- {old.role}",
+                    f"work, then run: {command('team down', old.role, channel=stored.channel)}",
                 )
             is_same = (old.agent, old.directory) == (new.agent, new.directory)
             members.append(attrs.evolve(new, sid=old.sid if is_same else ""))
@@ -174,7 +175,7 @@ def add(store: Store, channel: str, member: Member) -> Survey:
         raise ParleyError(
             "role_taken",
             f"The team {channel} has a role {member.role} already. Choose another name, or replace "
-            f"its session: parley team restart --channel={channel} -- {member.role}",
+            f"its session: {command('team restart', member.role, channel=channel)}",
         )
     if old and old.worktree:  # It has work that has not landed.
         member = attrs.evolve(member, worktree=True, directory=old.directory, branch=old.branch)

@@ -251,7 +251,9 @@ def _as_script(commands: list[list[str]]) -> str:
 
 def show_command(channel: str, role: str) -> str:
     """What leads to a role's window from any terminal."""
-    return command_lines.command("team attach", channel, *([] if ":" in role else [role]))
+    if role in (VIEWER, LANE):
+        return command_lines.command("team attach", channel)
+    return command_lines.command("team attach", channel, role)
 
 
 def go_to(store: Store, channel: str, role: str) -> bool:
