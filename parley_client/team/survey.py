@@ -111,10 +111,11 @@ def up(store: Store, planned: Team, goal: str | None) -> Survey:
     """A `planned` team with no members stands for the stored one."""
     session, stored = _look(store, planned.channel)
     if stored and stored.root != planned.root:
-        if is_up(store, stored):
+        has_work = any(m.worktree and Path(m.directory).exists() for m in stored.members)
+        if is_up(store, stored) or (has_work and Path(stored.root).exists()):
             raise ParleyError(
                 "team_elsewhere",
-                f"The team {stored.channel} is running in {stored.root}. Give this one another "
+                f"The team {stored.channel} is at work in {stored.root}. Give this one another "
                 f"`channel`, or end that one: {command('team down', channel=stored.channel)}",
             )
         stored = None

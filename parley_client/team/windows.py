@@ -34,11 +34,7 @@ _PROBE = 0.2
 
 def arguments(channel: str, window: str) -> list[str]:
     """Of the `parley` command that a window runs. They are all names, so no quoting is needed."""
-    if window in (VIEWER, LANE):
-        flags, names = [f"--{window[1:]}"], [channel]
-    else:
-        flags, names = [], [channel, window]
-    return ["team", "run", *flags, *(["--"] if any(n[0] == "-" for n in names) else []), *names]
+    return ["team", "run", channel, f"--{window[1:]}" if window in (VIEWER, LANE) else window]
 
 
 def environment(store: Store) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """`parley team`, with the real tmux and stand-in agents."""
 
-import json
 import os
 import shlex
 import shutil
@@ -208,12 +207,10 @@ def test_without_tmux_the_person_runs_each_command(crew):
     world = crew.world
     crew.root = world.home
     crew.hide_tmux()
-    line = crew.run("up", "--yes", "--channel=-shop", "--roles=-a=pi").out.splitlines()[-1]
+    line = crew.run("up", "--yes", "--channel=shop", "--roles=a=pi").out.splitlines()[-1]
     window = world.spawn(*line.split())
     crew.new_starts(1)
-    assert json.loads(crew.run("--json", *line.split()[2:], code=1).err.splitlines()[-1])[
-        "code"
-    ] == ("already_running")
+    assert crew.refusal(*line.split()[2:])["code"] == "already_running"
     assert crew.started("up") == []
 
     # The daemon that it started stays for as long as another session needs it.
