@@ -40,12 +40,48 @@ class Command(NamedTuple):
 
 
 COMMANDS = {
-    "team up": Command("team.starting.team_up", "Start a team of agents in tmux, or what is missing of it", '"Add a cart" --roles lead=claude,api=codex', local=True, on_windows=False),
-    "team down": Command("team.ending.team_down", "End a team, and keep the work that has not landed", "", local=True, on_windows=False),
-    "team add": Command("team.starting.team_add", "Start one more agent in a team", "docs --agent pi --worktree", local=True, on_windows=False),
-    "team restart": Command("team.starting.team_restart", "Give a role a new session, through a hand-over", "api --agent claude", local=True, on_windows=False),
-    "team attach": Command("team.windows.team_attach", "Go to a team's tmux session, or to a role's window", "shop api", local=True, on_windows=False),
-    "team run": Command("team.windows.team_run", "Run one role's agent in this terminal", "shop api", local=True, on_windows=False),
+    "team up": Command(
+        "team.starting.team_up",
+        "Start a team of agents in tmux, or what is missing of it",
+        '"Add a cart" --roles lead=claude,api=codex',
+        local=True,
+        on_windows=False,
+    ),
+    "team down": Command(
+        "team.ending.team_down",
+        "End a team, and keep the work that has not landed",
+        "",
+        local=True,
+        on_windows=False,
+    ),
+    "team add": Command(
+        "team.starting.team_add",
+        "Start one more agent in a team",
+        "docs --agent pi --worktree",
+        local=True,
+        on_windows=False,
+    ),
+    "team restart": Command(
+        "team.starting.team_restart",
+        "Give a role a new session, through a hand-over",
+        "api --agent claude",
+        local=True,
+        on_windows=False,
+    ),
+    "team attach": Command(
+        "team.windows.team_attach",
+        "Go to a team's tmux session, or to a role's window",
+        "shop api",
+        local=True,
+        on_windows=False,
+    ),
+    "team run": Command(
+        "team.windows.team_run",
+        "Run one role's agent in this terminal",
+        "shop api",
+        local=True,
+        on_windows=False,
+    ),
     "join": Command(
         "messaging.membership.join", "Claim a role on a channel", "review-xyzab --as author"
     ),

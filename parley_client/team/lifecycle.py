@@ -1,35 +1,30 @@
 """Starting what a survey found missing, and ending a team.
 
-Each step is safe to repeat, and the record is saved before what it tells of is made. So after a kill
-at any point, `up` finishes the start and `down` finds all that there is to end.
+Each step is safe to repeat, and the record is saved before what it tells of is made. So after a
+kill at any point, `up` finishes the start and `down` finds all that there is to end.
 """
 
 import errno
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
-from parley_client import process_table
+from parley_client import Channel, process_table
 from parley_client.admin import setup
 from parley_client.admin.service.process import until
-from parley_client.api.session import new_id, wake_for
 from parley_client.errors import ParleyError
 from parley_client.lane.records import now
-from parley_client.operations.handing_over import handoff
-from parley_client.operations.membership import join, leave
-from parley_client.operations.sending import send
 from parley_client.operations.tasks import tasks_list
 from parley_client.store.home import Store
 from parley_client.store.lock import Lock
-from parley_client.store.roster import HUMAN, NEVER, Roster
+from parley_client.store.roster import HUMAN, Claim, Roster
 from parley_client.team import daemon, record, survey, tmux, windows, workspaces
 from parley_client.team.record import Member, Team
 from parley_client.team.survey import Survey
 from parley_client.team.tmux import LANE, VIEWER, Session
-from parley_client.transport.router import Router
 
 Note = Callable[[str, str], None]
 """Takes a code and a text."""
@@ -72,11 +67,11 @@ def start(store: Store, found: Survey, note: Note) -> None:
     """Under the lock. With no tmux, all is made ready for the person to run each command."""
     team, session = found.team, found.session
     program = setup.command()
-    with closing(Router(store)) as router, _outliving_our_window():
-        if found.note:
-            _end(store, session, [each.role for each in found.members])
-        for member in found.members:
-            _vacate(router, store, team, member, found.note)
+    if found.note:
+        [member] = found.members
+        with _outliving_our_window():
+            _end(store, session, [member.role])
+            _hand_over(store, team, member.role, found.note)
     _save(store, found)
     workspaces.ensure(team, found.members, partial(note, "preparing"))
     _send_goal(store, team)
@@ -98,18 +93,20 @@ def _outliving_our_window() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _vacate(router: Router, store: Store, team: Team, member: Member, note: str) -> None:
-    """For a restart, or for another harness. The holder has ended, so we act in its name."""
-    for channel in filter(None, [team.channel, team.lane_channel]):
-        holder = Roster(store, channel).members.get(member.role)
-        if holder is None or not (note or holder.wake != member.agent):
-            continue
-        seat = {"channel": channel, "role": member.role, "sid": holder.sid}
-        if channel == team.channel:
-            text = note or f"This role has moved to {member.agent}, in a new session."
-            router.call(handoff, **seat, id=new_id(), note=text)
+def _holders(store: Store, team: Team, role: str) -> Iterator[tuple[str, Claim, Channel]]:
+    """On each of the team's channels. The session has ended, so we act in its name."""
+    for name in filter(None, [team.channel, team.lane_channel]):
+        if holder := Roster(store, name).members.get(role):
+            with Channel(name, role, sid=holder.sid, home=store.path) as channel:
+                yield name, holder, channel
+
+
+def _hand_over(store: Store, team: Team, role: str, note: str) -> None:
+    for name, _, channel in _holders(store, team, role):
+        if name == team.channel:
+            channel.handoff(note)
         else:
-            router.call(leave, **seat, repeat=False)
+            channel.leave()
 
 
 def _save(store: Store, found: Survey) -> None:
@@ -127,17 +124,13 @@ def _save(store: Store, found: Survey) -> None:
 
 
 def _send_goal(store: Store, team: Team) -> None:
-    with closing(Router(store)) as router:
-        seat = {"channel": team.channel, "role": HUMAN, "sid": HUMAN}
+    with Channel(team.channel, HUMAN, sid=HUMAN, home=store.path) as channel:
         if not any(store.fingerprint(team.channel)):  # So the person is its owner.
-            router.call(join, **seat, wake=NEVER)
-        if not team.goal or team.goal_seq:
-            return
-        to = [team.active[0].role]
-        sent = router.call(send, **seat, id=team.goal_id, text=team.goal, to=to, task=True)
-        with record.editing(store, team.channel) as stored:
-            stored.goal_seq = team.goal_seq = sent["seq"]
-        wake_for(router, team.channel, sent["seq"])
+            channel.join()
+        if team.goal and not team.goal_seq:
+            seq = channel.send(team.goal, to=team.active[0].role, task=True, id=team.goal_id)
+            with record.editing(store, team.channel) as stored:
+                stored.goal_seq = team.goal_seq = seq
 
 
 def _end(store: Store, session: Session, names: list[str]) -> None:
@@ -172,18 +165,15 @@ def _remove(team: Team, member: Member) -> str:
 
 
 def _forget(store: Store, team: Team, ended: list[Ended], *, are_leaving: bool) -> None:
-    with closing(Router(store)) as router, record.editing(store, team.channel) as stored:
-        holders = {each["holder"] for each in router.call(tasks_list, channel=team.channel)["tasks"]}
-        for member, _, kept in ended:
-            has_finished = member.redoes and not kept and member.role not in holders
+    busy = {each["holder"] for each in tasks_list(store, channel=team.channel)["tasks"]}
+    with record.editing(store, team.channel) as stored:
+        for member, _was_running, kept in ended:
+            has_finished = member.redoes and not kept and member.role not in busy
             if not (are_leaving or has_finished or member.is_retired):
                 continue
-            for channel in filter(None, [team.channel, team.lane_channel]):
-                holder = Roster(store, channel).members.get(member.role)
-                if holder and holder.wake == member.agent and not member.is_retired:
-                    with suppress(ParleyError):
-                        seat = {"channel": channel, "role": member.role, "sid": holder.sid}
-                        router.call(leave, **seat, repeat=False)
+            for _, holder, channel in _holders(store, team, member.role):
+                if holder.sid == stored.require(member.role).sid:
+                    channel.leave()
             current = stored.require(member.role)
             current.is_retired, current.sid = True, ""
             if not kept:

@@ -11,20 +11,17 @@ from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
 
-import attrs
-
+from parley_client import Channel
 from parley_client.admin import setup
 from parley_client.api.session import wake_for
 from parley_client.errors import ParleyError, without_fix
 from parley_client.lane import setbacks
 from parley_client.lane.queue import Delivery
 from parley_client.lane.records import ROLE, Book, Records, now
-from parley_client.operations.membership import join, leave
-from parley_client.operations.sending import send
 from parley_client.store.channel import open_channel
 from parley_client.store.home import Store
 from parley_client.store.names import MAX_NAME
-from parley_client.store.roster import HUMAN, NEVER, Roster
+from parley_client.store.roster import HUMAN, Roster
 from parley_client.team import lifecycle, plan, record, survey, tmux
 from parley_client.team.lifecycle import Note
 from parley_client.team.record import Member, Team
@@ -68,7 +65,9 @@ def start_workers(store: Store, channel: str, records: Records, note: Note) -> N
                     said = _start(store, channel, producer, records, book, delivery, note)
                     to = [producer.role]
                 except (ParleyError, OSError) as error:
-                    said = f"No fresh worker was started for {delivery.branch}. {without_fix(error)}"
+                    said = (
+                        f"No fresh worker was started for {delivery.branch}. {without_fix(error)}"
+                    )
                     to = [HUMAN]
                 note("respin", said)
                 _tell(store, team, delivery, said, to if tmux.is_installed() else [*to, HUMAN])
@@ -101,11 +100,16 @@ def _start(
             f"The team has {MOST_WORKERS} from respins already. Give the work to a member, or end "
             "those that have finished: parley team down ROLE",
         )
-    fresh = plan.member(team, _free_role(store, team, producer), producer.agent, worktree=True)
-    place = {"role": fresh.role, "directory": fresh.directory, "branch": fresh.branch}
-    member = attrs.evolve(
-        producer, **place, worktree=True, sid="", planned="", is_retired=False, redoes=delivery.branch
+    member = plan.member(
+        team,
+        _free_role(store, team, producer),
+        producer.agent,
+        worktree=True,
+        brief=producer.brief,
+        model=producer.model,
+        args=producer.args,
     )
+    member.redoes = delivery.branch
     found = survey.add(store, channel, member)
     if not {*found.setup} <= {*team.setup}:  # An agent may have edited the file.
         add = command("team add", member.role, channel=channel, agent=member.agent, worktree=True)
@@ -116,7 +120,7 @@ def _start(
     # First, so that no kill leaves a worker with nothing to do. A repeat picks the same role.
     brief = setbacks.brief_for(records.root, book, delivery)
     seq = _send_task(store, team, member, delivery, brief)
-    team.respun_until = found.team.respun_until = delivery.withdrawn
+    found.team.respun_until = delivery.withdrawn
     try:
         lifecycle.start(store, found, note)
     except ParleyError as error:
@@ -152,14 +156,13 @@ def _send_task(store: Store, team: Team, member: Member, delivery: Delivery, bri
         f"Then tell {team.active[0].role if team.active else HUMAN}.\n\n{brief}"
     )
     text = text.encode("utf-8", "backslashreplace").decode()  # File names.
-    seat = {"channel": team.channel, "role": ROLE, "sid": team.lane_channel}
-    with closing(Router(store)) as router:
-        router.call(join, **seat, wake=NEVER)
+    with Channel(team.channel, ROLE, sid=team.lane_channel, home=store.path) as channel:
+        channel.join()
         try:
             key = f"{_key(delivery)}-{member.role}"[:MAX_NAME]
-            return router.call(send, **seat, id=key, text=text, to=[member.role], task=True)["seq"]
+            return channel.send(text, to=member.role, task=True, id=key)
         finally:
-            router.call(leave, **seat, repeat=False)
+            channel.leave()
 
 
 def _tell(store: Store, team: Team, delivery: Delivery, text: str, to: list[str]) -> None:

@@ -63,7 +63,9 @@ def find(store: Store, directory: Path, channel: str | None) -> Team:
 
     def depth(team: Team) -> int:
         places = map(Path, filter(None, [team.root, *(each.directory for each in team.members)]))
-        return max((len(each.parts) for each in places if directory.is_relative_to(each)), default=0)
+        return max(
+            (len(each.parts) for each in places if directory.is_relative_to(each)), default=0
+        )
 
     deepest = max(map(depth, teams), default=0)
     here = [each for each in teams if deepest and depth(each) == deepest]
@@ -219,7 +221,7 @@ def _checked(
     for each in members:
         plan.member(team, each.role, each.agent, model=each.model)
         if not is_running(store, session, each.role):
-            _refuse_if_taken(store, team, each.role, stored and stored.member(each.role))
+            _refuse_if_taken(store, team, each.role, stored.member(each.role) if stored else None)
     workspaces.check(team, members, [each.role for each in stored.members] if stored else [])
     return Survey(team, session, members, workspaces.commands(team, members))
 

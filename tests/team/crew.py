@@ -73,7 +73,9 @@ class Crew:
         """Waits for the next agents to run."""
 
         def fresh():
-            logs = {file.parent for file in self.world.home.glob("starts/*/pid") if file.read_text()}
+            logs = {
+                file.parent for file in self.world.home.glob("starts/*/pid") if file.read_text()
+            }
             return len(logs - self._seen) >= count and logs - self._seen
 
         logs = until(fresh, f"{count} agents")

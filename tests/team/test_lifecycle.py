@@ -26,7 +26,7 @@ TEAM = """\
 channel = "shop"
 [team.roles.lead]
 agent = "pi"
-brief = "Lead.\\u001b[2J $(touch pwned) #(touch pwned);"
+brief = "Lead.\\nStart this? $(touch pwned) #(touch pwned);"
 args = ["--odd", "a b; #{x}\\n"]
 [team.roles.api]
 agent = "pi"
@@ -71,8 +71,8 @@ def holder(crew, role):
 def test_nothing_starts_unless_all_is_well_and_agreed(crew):
     crew.world.join("taken", channel="shop")
     before = files(crew.world)
-    shown = crew.run("up", "Sell", "--dry-run").out
-    for text in ("--odd", "Lead.\\x1b[2J", "gate: sh gate.sh", "pushes it to origin", "Sell"):
+    shown = crew.run("up", "Sell\x1b[2J", "--dry-run").out
+    for text in ("--odd", "Lead.\\nStart", "gate: sh gate.sh", "pushes it to origin", "Sell\\x1b"):
         assert text in shown
     assert "\x1b" not in shown
     assert "parley.js" in shown  # Set-up is due.

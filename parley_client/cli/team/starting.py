@@ -112,7 +112,9 @@ def team_restart(run: Invocation) -> None:
     _start(run, store, channel, look)
 
 
-def _start(run: Invocation, store: Store, channel: str, look: Callable[[], Survey]) -> Survey | None:
+def _start(
+    run: Invocation, store: Store, channel: str, look: Callable[[], Survey]
+) -> Survey | None:
     """None if nothing was changed. No lock is held while the person thinks."""
     note = run.output.note
     windows.forget_caller(store)
@@ -161,7 +163,7 @@ def _report(run: Invocation, found: Survey) -> None:
         )
     for window in found.windows:
         name = window.lstrip(":")
-        data = {"channel": channel, "window": name}
+        data: dict[str, object] = {"channel": channel, "window": name}
         data |= {"role": None if window in (VIEWER, LANE) else name}
         if tmux.is_installed():
             key = session.key(window)
