@@ -332,14 +332,7 @@ def mcp(world, facts):
 
     greeting = ask("initialize", protocolVersion="2025-06-18", clientInfo={"name": "test"})
     facts.add(f"the server is called {greeting['serverInfo']['name']}")
-    for tool in ask("tools/list")["tools"]:
-        schema = tool["inputSchema"]
-        facts.add(tool["name"])
-        for name, rule in schema["properties"].items():
-            required = name in schema["required"]
-            facts.add(_takes(tool["name"], f"{name}: {rule['type']}", required=required))
-        if tool["annotations"]["readOnlyHint"]:
-            facts.add(f"{tool['name']} is read-only")
+    _list_tools(ask("tools/list")["tools"], facts)
     lead = {"channel": "plan", "role": "lead"}
     call("join", channel="plan", role="qa", force=True)
     call("send", channel="plan", role="qa", text="To all.", broadcast=True)
@@ -367,6 +360,41 @@ def mcp(world, facts):
     call("release", **lead, seq=task)
     call("leave", **lead)
     server.finish()
+
+
+def _list_tools(tools, facts):
+    for tool in tools:
+        schema = tool["inputSchema"]
+        facts.add(tool["name"])
+        for name, rule in schema["properties"].items():
+            required = name in schema["required"]
+            facts.add(_takes(tool["name"], f"{name}: {rule['type']}", required=required))
+        if tool["annotations"]["readOnlyHint"]:
+            facts.add(f"{tool['name']} is read-only")
+
+
+def errands(world, facts):
+    """The tools of a team's members."""
+    from tests.lane.sample import Repository  # Late: they import what Windows lacks.
+    from tests.team.members import Crew
+
+    crew = Crew(repo := Repository(world))
+    tools = crew.client.call("tools/list", {})["result"]["tools"]
+    _list_tools([each for each in tools if each["name"].startswith("lane_")], facts)
+
+    def call(tool, role="api", **arguments):
+        result = crew.use(tool, role, **arguments)
+        facts.update(_keys(f"lane_{tool} returns", result))
+        return result
+
+    crew.write({"shared.txt": "mine"})
+    tip = call("commit", message="Work")["tip"]
+    call("submit")
+    call("show")
+    call("show", "lead", branch="api")
+    call("review", "lead", branch="api", tip=tip, verdict="approve")
+    repo.commit({"shared.txt": "theirs"})
+    call("update")
 
 
 def _damage(world):
@@ -525,7 +553,7 @@ def board(world, facts):
 
 
 AREAS = {"help": help_pages} | {
-    area.__name__: area for area in (library, codes, rpc, mcp, channel, admin, lane, board)
+    area.__name__: area for area in (library, codes, rpc, mcp, errands, channel, admin, lane, board)
 }
 
 
