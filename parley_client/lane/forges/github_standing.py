@@ -143,7 +143,7 @@ def _check(context: Any, required: bool) -> Check:
 
 def _removal(pull: Any) -> Any:
     """Its removal from the queue, unless it has been pushed to or put back since."""
-    event = next(iter(nodes(pull["timelineItems"])), {})
+    event: Any = next(iter(nodes(pull["timelineItems"])), {})
     if "reason" not in event or pull["isInMergeQueue"] or not pull["isMergeQueueEnabled"]:
         return None
     return event | {"reason": (event["reason"] or "no reason given").lower()}
