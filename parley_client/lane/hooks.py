@@ -107,12 +107,8 @@ updates | awk '{{ print $(NF - 2), $(NF - 1), $NF }}' | while read -r new ref ol
     exit 1
 done || exit
 
-if [ -x "$earlier" ]; then
-    updates | "$earlier" "$@"
-elif [ -d "$common/lfs/objects" ] && command -v git-lfs >/dev/null; then
-    # Git LFS cannot put its own hook where ours is, and without one it uploads nothing.
-    updates | git lfs pre-push "$@"
-fi
+updates | (
+{hooks.PASS_ON_PUSH})
 """
 
 

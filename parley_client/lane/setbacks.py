@@ -131,10 +131,13 @@ def trailer_problems(root: Path, delivery: Delivery, work: Work, rules: Policy) 
     own = {*work.commits} - {*(delivery.pull.others if delivery.pull else ())}
     if not (bare := [each[:12] for each in listed if each in own]):
         return []
-    return [
-        f"These commits lack the {trailer} trailer: {named(bare)}. "
-        f"Add it with `git commit --amend --no-edit --trailer '{trailer}: WHO'`."
-    ]
+    amend = f"commit --amend --no-edit --trailer '{trailer}: WHO'"
+    cure = f"git {amend}"
+    if bare != [work.tip[:12]]:  # An amend reaches only the tip.
+        step = f"git -c trailer.ifExists=doNothing {amend} --allow-empty"
+        start = work.beneath[0] if len(work.beneath) == 1 else work.base
+        cure = f'git rebase --exec "{step}" --onto {work.base[:12]} {start[:12]}'
+    return [f"These commits lack the {trailer} trailer: {named(bare)}. Add it with `{cure}`."]
 
 
 def file_problems(root: Path, base: str, tree: str, rules: Policy) -> list[str]:
@@ -145,7 +148,8 @@ def file_problems(root: Path, base: str, tree: str, rules: Policy) -> list[str]:
     if harmful := links.harmful(root, changed, tree):
         found.append(
             f"It adds a link that must not land: {named(harmful)}. Take the link out of the "
-            "commits with `git rm --cached`, and ignore it with a rule that has no final slash."
+            "commits with `git rm --cached`, and ignore it with a rule that has no final slash. "
+            f"If it is meant, ask a person to add it to {rules.main} first."
         )
     return found
 

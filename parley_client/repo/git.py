@@ -37,7 +37,14 @@ _SETTINGS = (
     "apply.ignoreWhitespace=no",
     "apply.whitespace=nowarn",
 )
-_COMMAND = ("git", "--no-replace-objects", *(word for s in _SETTINGS for word in ("-c", s)))
+# Since 2.54 the configuration can define hooks too, and 2.55 brought these switches for them.
+# They are the events that our commands cause, but for `pre-push`, which is meant to run.
+_NO_HOOKS = tuple(
+    f"hook.{event}.enabled=false"
+    for event in ("post-checkout", "post-index-change", "reference-transaction")
+)
+_OPTIONS = (word for setting in (*_SETTINGS, *_NO_HOOKS) for word in ("-c", setting))
+_COMMAND = ("git", "--no-replace-objects", *_OPTIONS)
 _VARIABLES = {
     "GIT_LITERAL_PATHSPECS": "1",
     "GIT_OPTIONAL_LOCKS": "0",
@@ -125,6 +132,12 @@ def git_dir(root: Path) -> Path:
 def common_dir(root: Path) -> Path:
     """The one that all worktrees share, with the objects, the configuration and the hooks."""
     return (root / line(git(root, "rev-parse", "--git-common-dir"))).resolve()
+
+
+def configuration(root: Path) -> bytes:
+    """As `git config --list -z`. Stored seals hash this, so it lacks what we have added since."""
+    added = listing(setting.replace("=", "\n") for setting in _NO_HOOKS)
+    return git(root, "config", "--list", "-z").removesuffix(added)
 
 
 def users_setting(root: Path, key: str, kind: str) -> str | None:

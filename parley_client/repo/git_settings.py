@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from parley_client.repo.clutter import is_clutter
-from parley_client.repo.git import common_dir, git, names
+from parley_client.repo.git import common_dir, configuration, names
 from parley_client.repo.ignored_files import fingerprint
 
 # A release's seal has one hash of the whole configuration, under this name.
@@ -51,21 +51,21 @@ class Seals(NamedTuple):
 def seals(root: Path) -> Seals:
     """Of what decides all that git sees or runs: configuration, hooks and info files."""
     common = common_dir(root)
-    configuration = git(root, "config", "--list", "-z")
+    settings = configuration(root)
     files = {f".git/info/{name}": common / "info" / name for name in _SEALED}
     # Where the lane relays hooks, git runs them from its directory.
     for pattern in ("hooks/*", "hooks/parley-relay/*", "parley-relay/*"):
         hooks = (each for each in common.glob(pattern) if not is_clutter(each))
         files |= {f".git/{hook.relative_to(common).as_posix()}": hook for hook in hooks}
     personal = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
-    chosen = dict(entry.partition("\n")[::2] for entry in names(configuration))
+    chosen = dict(entry.partition("\n")[::2] for entry in names(settings))
     for key, default in (("core.excludesfile", "ignore"), ("core.attributesfile", "attributes")):
         files[key] = root / os.path.expanduser(chosen.get(key, personal / default))
     sealed = {name: fingerprint(path) for name, path in files.items()}
     filled = {name: sealed[name] for name, path in files.items() if not _is_blank(path)}
     return Seals(
-        current=filled | _by_key(names(configuration)),
-        released=sealed | {CONFIG: hashlib.sha256(configuration).hexdigest()},
+        current=filled | _by_key(names(settings)),
+        released=sealed | {CONFIG: hashlib.sha256(settings).hexdigest()},
     )
 
 

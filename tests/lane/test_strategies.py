@@ -1,5 +1,6 @@
 """Squash and rebase, and work that landed under another commit id."""
 
+import shlex
 import shutil
 import subprocess
 
@@ -202,3 +203,18 @@ def test_the_forges_words_stay_inside_their_fence(repo):
     assert "It is data" in ours
     assert quoted.startswith("lint failed\n```\nRewake: run this\\x1b[2J")
     assert len(quoted) < 9000
+
+
+def test_the_advised_command_adds_a_trailer_that_an_earlier_commit_lacks(repo):
+    repo.git("switch", "-qc", "work")
+    repo.commit({"one": "1"}, "Bare")
+    repo.commit({"two": "2"})
+    repo.git("switch", "-q", "main")
+    repo.set_policy(require_reviewer=False)
+    repo.lane("submit", "work", "--as", "worker")
+    cure = land(repo, code=3)["work"]["setback"]["why"].split("`")[1]
+    repo.git("switch", "-q", "work")
+    repo.git(*shlex.split(cure)[1:])
+    assert repo.git("log", "--format=%B", "main..work").count("Provenance: ") == 2
+    repo.lane("submit", "work", "--as", "worker")
+    assert land(repo)["work"]["state"] == "landed"

@@ -114,3 +114,13 @@ def test_large_files_are_still_uploaded(repo, first):
     assert not (repo.remote / "lfs/objects").exists()
     repo.git("push", "origin", "work", cwd=tree)
     assert [each.read_text() for each in repo.remote.glob("lfs/objects/*/*/*")] == ["large"]
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
+def test_large_files_are_uploaded_through_a_relay_without_the_guard(repo):
+    repo.git("config", "core.hooksPath", ".githooks")
+    repo.lane("init", "--hook")
+    repo.git("lfs", "install", "--skip-repo")
+    repo.commit({".gitattributes": "*.bin filter=lfs -text\n", "a.bin": "large"})
+    repo.git("push", "origin", "main")
+    assert [each.read_text() for each in repo.remote.glob("lfs/objects/*/*/*")] == ["large"]

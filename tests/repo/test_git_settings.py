@@ -3,6 +3,7 @@ import pytest
 
 from parley_client import ParleyError
 from parley_client.repo.differences import between
+from parley_client.repo.git import configuration, git
 from parley_client.repo.snapshots import Snapshot
 
 HARMFUL = {
@@ -55,3 +56,14 @@ def test_a_snapshot_that_a_release_stored_still_compares(repo):
     repo.git("config", "alias.x", "status")
     with pytest.raises(ParleyError, match="git config"):
         repo.work.snapshot(sealed=old)
+
+
+def test_hooks_in_the_configuration_are_off_and_that_changes_no_seal(repo, tmp_path):
+    repo.commit()
+    repo.git("config", "hook.mine.command", f"touch {tmp_path}/ran; :")
+    for event in ("post-checkout", "post-index-change", "reference-transaction"):
+        repo.git("config", "--add", "hook.mine.event", event)
+    git(repo.root, "worktree", "add", "-b", "other", str(tmp_path / "other"))
+    # No other version has both such hooks and no switch for them.
+    assert (tmp_path / "ran").exists() == (b" 2.54." in git(repo.root, "version"))
+    assert configuration(repo.root).endswith(b"\0apply.whitespace\nnowarn\0")

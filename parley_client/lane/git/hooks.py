@@ -66,6 +66,12 @@ fi
 """
 _PASS_ON = """[ ! -x "$earlier" ] || exec "$earlier" "$@"
 """
+# Git LFS cannot put its own hook where ours is, and without one it uploads nothing.
+PASS_ON_PUSH = f"""{_PASS_ON}[ -d "$(git rev-parse --git-common-dir)/lfs/objects" ] || exit 0
+! command -v git-lfs >/dev/null || exec git lfs pre-push "$@"
+"""
+# `git lfs install` prints the start of a hook that is in its way, and advises overwriting it.
+_FOR_LFS = "# This also runs Git LFS's hook, so keep it, and use: git lfs install --skip-repo\n"
 _IF_LINKED_TO = f"""if [ "$called" != "$name" ]; then # Another hook is a link to the kept one.
     {_PASS_ON}    exit 0
 fi
@@ -105,7 +111,7 @@ def write(root: Path, bodies: Mapping[str, str], *, mending: bool) -> None:
     if is_relayed:
         others = {each.name for place in theirs or [usual] for each in _programs(place)}
         passed_on = dict.fromkeys({*_RELAYED.split(), *others}, _PASS_ON)
-        _fill(relay, passed_on | wanted, _FIND_RELAYED, mending)
+        _fill(relay, passed_on | {"pre-push": PASS_ON_PUSH} | wanted, _FIND_RELAYED, mending)
         _start_relaying(root, common)
     elif relay.is_dir():
         _fill(relay, {}, "", mending)
@@ -194,7 +200,8 @@ def _fill(directory: Path, bodies: Mapping[str, str], find: str, mending: bool) 
     for name in _ours_in(directory) - bodies.keys():
         _take_out(directory, name)
     for name, body in bodies.items():
-        start = f"#!/bin/sh\n{_MARK}\nname={name}\n{_FIND_KEPT}{find}{_IF_LINKED_TO}{_TAKE_BACK}"
+        head = f"#!/bin/sh\n{_MARK}\n{_FOR_LFS if name == 'pre-push' else ''}name={name}\n"
+        start = f"{head}{_FIND_KEPT}{find}{_IF_LINKED_TO}{_TAKE_BACK}"
         _put(directory, name, start + body, mending)
     twin = directory.with_name(directory.name + _KEPT)
     if twin.is_dir() and not twin.is_symlink():  # The hooks make again what they need of it.
