@@ -22,6 +22,8 @@ from parley_client.repo.git import git, line
 from parley_client.store.claims import HUMAN
 from parley_client.text import command_lines
 
+_UNAPPROVED = "merged on the forge with no approval here"
+
 
 @contextmanager
 def storing(records: Records, branch: str, pull: PullRequest) -> Iterator[tuple[Book, Delivery]]:
@@ -104,14 +106,15 @@ def _pushed(lander: Lander, rules: Policy, branch: str, pull: PullRequest, tip: 
     """`tip` is where the remote has the branch. The forge's API can be behind that."""
     before = pull.head
     if pull.pushing and pull.pushing.commit == tip:
-        pull.head, pull.pushing = pull.pushing, None
+        pull.arrive_at(pull.pushing)
         store(lander.records, branch, pull)
     if pull.head and pull.head.commit == tip:
         return
     if pull.pushing and merges.contains(lander.root, tip, pull.pushing.commit):
         before = pull.pushing
     with storing(lander.records, branch, pull) as (book, delivery):
-        pull.head, pull.pushing, pull.gated = Head(tip, tip), None, None
+        pull.arrive_at(Head(tip, tip))
+        pull.gated = None
         if tip == delivery.tip:  # Its producer has pushed what it submitted.
             return
         pull.by_hand = tip
@@ -161,36 +164,58 @@ def _merged(lander: Lander, rules: Policy, branch: str, pull: PullRequest, found
     records, root, commit = lander.records, lander.root, found.merged_as
     if not commit or not merges.contains(root, their_main(records, rules), commit):
         raise Waits(f"its merge to show on {rules.remote}/{rules.main}")
-    head = pull.pushing if pull.pushing and pull.pushing.commit == found.head else pull.head
-    is_judged = head is not None and head.commit == found.head
+    known = (pull.pushing, pull.head, pull.earlier)
+    merged = next((each for each in known if each and each.commit == found.head), None)
+    head = merged or pull.head  # Someone may have pushed, and merged, since the last look.
     with storing(records, branch, pull) as (book, delivery):
         pull.state = "merged"
-        is_judged = is_judged and delivery.state != "rejected"
         if delivery.landing:
             return
+        gated = pull.gated if head and pull.gated_tip == head.tip else None
+        acceptance = _acceptance(book, branch, merged.tip, gated) if merged else _UNAPPROVED
         if head and head.tip != delivery.tip:  # What was submitted since has yet to land.
             if delivery.is_open:
                 rest = attrs.evolve(delivery, id=book.next_id(), pull=None, kept=None)
                 book.deliveries.append(rest)
             delivery.tip, delivery.review = head.tip, None
-        gated = pull.gated if head and pull.gated_tip == head.tip else None
-        if gated and delivery.review:  # The verdict may be newer than the gate.
-            gated.acceptance = queue.acceptance(delivery)
-        delivery.landing = _read_back(lander, commit, gated, is_judged)
+        delivery.landing = _read_back(lander, commit, gated, acceptance)
         pull.owes_gate = not gated or gated.tree != delivery.landing.tree
         delivery.take("merge")
         delivery.setback, delivery.withdrawn = None, ""
         recovery.conclude(records, book, rules, delivery)
+        if not merged:
+            _tell_of_changed_work(lander, book, delivery, pull)
     if not pull.owes_gate:
         lander.count_landed([delivery])
 
 
-def _read_back(lander: Lander, commit: str, gated: Landing | None, is_judged: bool) -> Landing:
+def _acceptance(book: Book, branch: str, tip: str, gated: Landing | None) -> str:
+    """By the last verdict on `tip`, which may be newer than the gate."""
+    judged = [d for d in book.everything() if d.review and (d.branch, d.tip) == (branch, tip)]
+    last = max(judged, key=lambda each: each.id, default=None)
+    if not (last and last.review):
+        return gated.acceptance if gated else _UNAPPROVED
+    return _UNAPPROVED if last.review.verdict == "reject" else queue.acceptance(last)
+
+
+def _tell_of_changed_work(
+    lander: Lander, book: Book, delivery: Delivery, pull: PullRequest
+) -> None:
+    """If a push by hand, merged before the lane saw it, took some of the delivered work away."""
+    assert delivery.landing
+    commit, tip = delivery.landing.commit, delivery.tip
+    if merges.probe(lander.root, commit, tip) != delivery.landing.tree:
+        delivery.kept = None  # So that its ref stays for good.
+        book.tell(
+            f"Someone changed {delivery.branch} on {pull.url} and merged it, so main differs from "
+            f"your work. See how with: git diff {tip[:12]} {commit[:12]}",
+            delivery.producer,
+        )
+
+
+def _read_back(lander: Lander, commit: str, gated: Landing | None, acceptance: str) -> Landing:
     """No forge pins the base, so only the merged tree tells whether the receipt covers it."""
     tree = merges.tree_of(lander.root, commit)
-    acceptance = (
-        gated.acceptance if gated and is_judged else "merged on the forge with no approval here"
-    )
     if gated and gated.tree == tree:
         facts = attrs.evolve(gated, at=now(), acceptance=acceptance)
         return attrs.evolve(facts, commit=commit, main=commit, published=True)

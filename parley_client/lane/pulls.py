@@ -282,7 +282,8 @@ class Rounds:
 
     def _is_gated(self, this: _Round, delivery: Delivery, pull: PullRequest) -> bool:
         gated, rules = pull.gated, this.rules
-        if not gated or (gated.base, pull.gated_tip) != (this.base, delivery.tip):
+        wanted = this.base, delivery.tip, _digest(rules.text())
+        if not gated or (gated.base, pull.gated_tip, pull.gated_under) != wanted:
             return False
         return gated.gate_verified or self._judge.skips(rules) or not rules.gate
 
@@ -339,6 +340,8 @@ class Rounds:
         lease = remote.fetch(root, rules.remote, branch)
         if found and pull.head and lease != pull.head.commit:
             raise _Changed
+        if found and lease != head.commit and this.forge.get(found.number).state != "open":
+            raise _Changed  # It ended during the gate.
         if not found and lease and not self._may_replace(this, delivery, pull, lease):
             raise _Changed
         with self._unchanged(this, delivery) as book:
@@ -348,7 +351,7 @@ class Rounds:
             root, rules.remote, branch, head.commit, lease
         ):
             raise _Changed
-        pull.head, pull.pushing = head, None
+        pull.arrive_at(head)
         if not delivery.by_hand:
             pull.by_hand = ""
         following.store(self._records, branch, pull)
@@ -419,6 +422,7 @@ class Rounds:
         run = judge.runs(merge.commit, rules)[-1]
         if is_green:
             pull.gated, pull.gated_tip = self._lander.record(rules, merge, [merge]), delivery.tip
+            pull.gated_under = _digest(rules.text())
             pull.receipt = pull_texts.receipt(pull.gated, run, rules)
             return
         if judge.passes(this.base, rules, 2):
@@ -458,7 +462,7 @@ class Rounds:
         self, this: _Round, delivery: Delivery, pull: PullRequest, found: Pull, section: str
     ) -> None:
         """Only when we have something new to say, since a person may have edited it."""
-        digest = hashlib.sha256(section.encode()).hexdigest()
+        digest = _digest(section)
         if pull.described == digest:
             return
         if pull.described or section not in found.body:
@@ -528,6 +532,10 @@ class Rounds:
         raise Waits(
             f"the forge, which refuses to merge: {pull_texts.quoted(merging.why)}", "person"
         )
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _ahead_in_words(rules: Policy) -> str:

@@ -146,6 +146,8 @@ class PullRequest:
     after: int = 0
     """The branch's pull requests up to this number had ended before this one began."""
     head: Head | None = None
+    earlier: Head | None = None
+    """The one before. A push succeeds even if someone has just merged that."""
     pushing: Head | None = None
     """Stored before a push, so that after a kill it is not taken for someone else's."""
     by_hand: str = ""
@@ -155,6 +157,8 @@ class PullRequest:
     gated: Landing | None = None
     """The landing that the last green gate allows, of `gated_tip`."""
     gated_tip: str = ""
+    gated_under: str = ""
+    """A hash of the policy at the time."""
     receipt: str = ""
     described: str = ""
     """A hash of what the lane last wrote on it."""
@@ -169,6 +173,12 @@ class PullRequest:
     @property
     def is_open(self) -> bool:
         return self.state == "open"
+
+    def arrive_at(self, head: Head) -> None:
+        """Its branch on the remote is there now."""
+        if head != self.head:
+            self.earlier, self.head = self.head, head
+        self.pushing = None
 
 
 @attrs.define
@@ -206,6 +216,10 @@ class Delivery:
     @property
     def is_open(self) -> bool:
         return self.state in ("queued", "landing", "rewoken", "rejected")
+
+    @property
+    def may_have_hand_push(self) -> bool:
+        return self.by_hand or bool(self.pull and self.pull.by_hand)
 
     @property
     def producers(self) -> list[str]:
@@ -266,7 +280,7 @@ def stands_alone(delivery: Delivery, tip: str | None) -> bool:
 
 
 def _needs_review(delivery: Delivery, require_reviewer: bool) -> bool:
-    return require_reviewer or delivery.by_hand or bool(delivery.pull and delivery.pull.by_hand)
+    return require_reviewer or delivery.may_have_hand_push
 
 
 def outdated(delivery: Delivery, tip: str | None) -> str | None:

@@ -50,6 +50,7 @@ push or deploy. You answer once, and your whole last message is one of:
 nothing required
 changed: WHAT YOU CHANGED, AND WHY
 reject: WHY IT CANNOT BE FIXED HERE"""
+_READ_ONLY = "Someone outside the lane pushed to this branch. Read its code, and run none of it."
 _PROOF = (
     "The checks that the producer chose and the lane ran, and the scope that it declared. "
     "Judge whether the checks test the change, and whether any change outside the scope belongs"
@@ -82,7 +83,8 @@ def review(
     with _workplace(records, delivery, on_branch, on_kept) as place:
         work = WorkTree(place / "tree", place / "cache")
         checkout = next(iter(worktrees.listed(records.root)))
-        before = _prepare(work, checkout, gate.set_up_of(policy.setup, project), withheld, place)
+        setup = [] if delivery.may_have_hand_push else gate.set_up_of(policy.setup, project)
+        before = _prepare(work, checkout, setup, withheld, place)
         programs = [Command.of(text).argv[0] for text in policy.gate]
         variables = signals.run(
             partial(preparation.variables, checkout, work.root, programs, withheld)
@@ -192,6 +194,7 @@ def _prompt(records: Records, policy: Policy, delivery: Delivery) -> str:
     base = unlanded.of(records.root, records.read(), policy.ref, delivery.tip).fork(records.root)
     parts = (
         _ORDERS.format(base=base),
+        _READ_ONLY if delivery.may_have_hand_push else "",
         fences.RULE,
         fences.block("Branch", delivery.branch),
         fences.block("Brief", delivery.brief or "None was given: go by the commit messages."),

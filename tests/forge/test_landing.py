@@ -5,8 +5,10 @@ import re
 import signal
 import time
 
+import pytest
+
 from tests.forge.gitea import CHECK
-from tests.lane.commands import deliveries, mail, ready
+from tests.lane.commands import deliveries, mail, ready, stored
 from tests.support import json_lines, until
 
 
@@ -274,3 +276,114 @@ def test_the_switch_is_made_on_local_main_and_lands_with_the_first_branch(host, 
     repo.lane("land")
     assert repo.git("rev-parse", "main~") == hosted.tip() and {"a", "notes"} <= repo.files()
     assert json.loads(repo.git("show", "main~:lane-policy.json"))["publish"] == "pull-request"
+
+
+@pytest.mark.parametrize("moment", ["GET .*/info/refs.*upload-pack", "POST .*receive-pack"])
+def test_a_merge_by_hand_during_an_update_loses_none_of_the_new_work(hosted, repo, proxy, moment):
+    first = ready(repo, "a")
+    look(repo, 1)
+    hosted.status(first)
+    second = resubmit(repo, "a", {"more": "x"})
+    repo.during_gate('touch "$HOME/gating"')
+
+    def press():
+        if (repo.world.home / "gating").exists() and not hosted.pull(1)["merged"]:
+            hosted.press(1)
+
+    proxy.at(moment, press, times=None)
+    look(repo, 1)
+    every = repo.lane("status", "--json").json[0]["deliveries"]
+    assert {(d["tip"], d["state"]) for d in every} >= {(first, "landed"), (second, "queued")}
+    assert [d["landing"]["acceptance"] for d in every if d["landing"]] == ["reviewed by reviewer"]
+    assert (second in hosted.pull(1)["body"]) == moment.startswith("POST")
+    hosted.status(2)
+    repo.lane("land")
+    assert {"a", "more"} <= repo.files()
+
+
+def test_a_merge_by_hand_is_not_taken_for_an_approval(hosted, repo):
+    ready(repo, "rejected")
+    dropped = ready(repo, "rewritten")
+    look(repo, 1)
+    repo.lane("review", "rejected", "--as", "reviewer", "--reject", "Wrong after all")
+    repo.lane("cancel", "rejected")
+    repo.git("branch", "-D", "rewritten")
+    other = hosted.push("other", {"other": "x"}, base="main")
+    hosted.fetch("other")
+    repo.git("push", "-qf", hosted.url(), f"{other}:refs/heads/rewritten")
+    until(lambda: repo.git("ls-remote", hosted.url(), "refs/pull/2/head").startswith(other), "#2")
+    hosted.merge(1)
+    hosted.merge(2)
+    repo.lane("land")
+    for each in deliveries(repo).values():
+        assert "no approval" in each["landing"]["acceptance"]
+    assert dropped[:12] in mail(repo, "worker")[-1] and repo.git(
+        "for-each-ref", "--contains", dropped
+    )
+
+
+def test_a_receipt_counts_only_for_the_gate_that_gave_it(host, repo):
+    hosted = host(allow_ungated=True)
+    ready(repo, "a")
+    repo.lane("land", "--no-wait", "--gate-mode", "none", code=1)
+    assert not repo.gate_runs() and "gate skipped" in hosted.pull(1)["body"]
+    hosted.status(1)
+    repo.set_policy(merge=False)
+    repo.lane("land")
+    assert len(repo.gate_runs()) == 1 and "gate passed" in hosted.pull(1)["body"]
+
+    # Only an administrator can turn off another user's automatic merge.
+    hosted.protect(required_approvals=1, enable_status_check=False)
+    hosted.press(1, merge_when_checks_succeed=True)
+    hosted.status(1, "failure")
+    look(repo, 3)
+    assert "On hold" in hosted.pull(1)["body"]
+
+    hosted.close(1)
+    hosted.protect(required_approvals=0, enable_status_check=True)
+    repo.lane("cancel", "a")
+    ready(repo, "b")
+    look(repo, 1)
+    hosted.status(2)
+    repo.set_policy(merge=True, gate=["test ! -e b"])
+    look(repo, 3)
+    assert deliveries(repo)["b"]["setback"]["kind"] == "gate" and not hosted.pull(2)["merged"]
+
+
+def test_a_token_in_the_remotes_url_is_not_shown_or_stored(hosted, repo, proxy):
+    ready(repo, "a")
+    repo.git("remote", "set-url", "origin", f"{proxy.url}/{hosted.name}".replace("//", "//s3cr3t@"))
+    proxy.fail("receive-pack", 401, headers={"WWW-Authenticate": "Basic"}, times=None)
+    refusal = repo.refusal("land")
+    assert refusal["code"] == "remote_failed" and "could not read Password" in refusal["error"]
+    assert "s3cr3t" not in refusal["error"] + stored(repo).read_text()
+
+
+def test_a_draft_another_base_and_a_deleted_branch_under_the_guard(hosted, repo):
+    repo.lane("guard", "install")
+    hosted.push("release", {"release": "x"}, base="main")
+    for name in ("draft", "aside", "deleted"):
+        ready(repo, name)
+    look(repo, 1)
+    hosted.api("PATCH", "/pulls/1", {"title": "WIP: not yet"})
+    hosted.api("PATCH", "/pulls/2", {"base": "release"})
+    for number in (1, 2):
+        hosted.status(number)
+    hosted.api("DELETE", "/branches/deleted")
+    until(lambda: hosted.pull(3)["state"] == "closed", "Gitea to close it")
+    look(repo, 3)
+    found = deliveries(repo)
+    assert "draft" in found["draft"]["waits_for"] and "base" in found["aside"]["waits_for"]
+    assert found["deleted"]["state"] == "cancelled" and len(mail(repo, "worker")) == 1
+
+    hosted.api("PATCH", "/pulls/1", {"title": "Now"})
+    hosted.api("PATCH", "/pulls/2", {"base": "main"})
+    repo.lane("land")
+    assert repo.tip() == hosted.tip() and {"draft", "aside"} <= repo.files()
+    hosted.land("theirs", {"theirs": "x"})
+    assert not repo.lane("audit", "--json", code=None).json[0]["remote"]["agrees"]
+    repo.lane("land")
+    [audit] = repo.lane("audit", "--json", code=None).json
+    assert audit["remote"]["agrees"] and not audit["commits"] and not audit["lost"]
+    states = {each["name"]: each["state"] for each in audit["branches"]}
+    assert states == {"draft": "contained", "aside": "contained", "deleted": "pending"}

@@ -1,3 +1,4 @@
+import json
 import re
 
 import psutil
@@ -5,6 +6,7 @@ import pytest
 
 from tests.board.conftest import agents  # noqa: F401
 from tests.board.fakes import answer, crash, edit, hang
+from tests.lane.commands import stored
 from tests.support import until
 
 
@@ -41,6 +43,16 @@ def test_setup_gets_no_credentials_for_a_branch_that_nobody_has_read(repo, scrip
     repo.set_policy(setup=["printenv NPM_TOKEN"])
     refusal = repo.refusal("review", "work", "--auto", env={"NPM_TOKEN": "secret"})
     assert refusal["code"] == "setup_failed" and not script.calls()
+
+
+def test_a_push_by_hand_is_read_and_not_set_up(repo, script):
+    repo.set_policy(setup=[f"touch {repo.world.home}/ran"])
+    queue = json.loads(stored(repo).read_text())
+    queue["deliveries"][0]["by_hand"] = True
+    stored(repo).write_text(json.dumps(queue))
+    script.script("reviewer", answer("nothing required"))
+    assert auto(repo)["review"]["verdict"] == "approve"
+    assert "run none of it" in script.calls()[0].stdin and not (repo.world.home / "ran").exists()
 
 
 def test_only_a_clear_answer_that_fits_the_files_is_a_verdict(repo, script):

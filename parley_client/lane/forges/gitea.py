@@ -208,7 +208,8 @@ class Gitea:
         return Merging("refused", answer.words)
 
     def hold(self, pull: Pull) -> None:
-        self._api.ask("DELETE", f"/pulls/{pull.number}/merge", ok=(404,))
+        # 403 if someone else turned it on. That must not keep a complaint from the producer.
+        self._api.ask("DELETE", f"/pulls/{pull.number}/merge", ok=(403, 404))
 
     def close(self, pull: Pull, comment: str) -> None:
         if self.get(pull.number).state != "open":
@@ -353,7 +354,8 @@ def _checks(statuses: list[_Status], base: _Branch) -> list[Check]:
         Check(
             name=each.context,
             state=_STATES.get(each.status, "pending"),
-            required=any(_matches(pattern, each.context) for pattern in patterns),
+            # Where the rule asks for none, a red check is still red.
+            required=any(_matches(pattern, each.context) for pattern in patterns or ["*"]),
             summary=each.description,
             url=each.target_url,
         )

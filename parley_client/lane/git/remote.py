@@ -1,6 +1,7 @@
 """A branch on the remote: reading it, and pushing with a lease. Failures raise `remote_failed`."""
 
 import os
+import re
 from pathlib import Path
 
 from parley_client.errors import ParleyError
@@ -84,4 +85,6 @@ def _reach(root: Path, remote: str, *arguments: str) -> bytes:
     try:
         return git(root, *arguments, env=env | {"GIT_LITERAL_PATHSPECS": "0"})
     except ParleyError as error:
-        raise ParleyError("remote_failed", f"The remote {remote} failed. {error}") from error
+        # git hides a URL's password, but not a token in the place of the user's name.
+        said = re.sub(r"://[^/\s]+@", "://", str(error))
+        raise ParleyError("remote_failed", f"The remote {remote} failed. {said}") from None
