@@ -30,7 +30,8 @@ OPTIONS = {
     **dict.fromkeys(["max_bytes", "max_chars"], "8000"),
     "last_seen": "0",
     "text": "Hello",
-    "gate": "true",
+    **dict.fromkeys(["gate", "check"], "true"),
+    "scope": "new",
     "wake": "never",
 }
 # What each wrapper's own keywords are added to.
@@ -53,9 +54,10 @@ NOT_ADVICE = {
     "harnesses/configuring/layers.py": r"\{command|\{name",
     "harnesses/opencode/settings.py": r"\{command|\*",
     "harnesses/opencode/setup.py": r"\{command",
-    "lane/git/hooks.py": "lane$",
+    **dict.fromkeys(["lane/git/hooks.py", "lane/git/linear.py", "lane/policy.py"], "lane$"),
+    **dict.fromkeys(["lane/pulls.py", "lane/requeueing.py"], "lane$"),
     "lane/git/moves.py": "lane: land",
-    "lane/policy.py": "lane$",
+    "lane/pull_texts.py": "lane: (begin|end)",
     "text/escaping.py": "#|·",
 }
 # Calls whose command comes from elsewhere: a `Fix`, or the caller of a wrapper.

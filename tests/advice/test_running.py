@@ -32,6 +32,9 @@ def prepare(request, line):
     elif line.startswith("lane"):
         project = request.getfixturevalue("project")
         if "--gate" not in line:
+            if line == "lane requeue":
+                project.git("clone", "--bare", ".", world.home / "remote")
+                project.git("remote", "add", "origin", world.home / "remote")
             world.run("lane", "init", "--gate", "true", cwd=project.path)
             project.commit()
             project.git("switch", "-c", "fix")
@@ -40,6 +43,8 @@ def prepare(request, line):
             project.git("commit", "-m", "Work\n\nProvenance: a test")
             project.git("switch", "main")
             world.run("lane", "reserve", "new", "--as", "b", cwd=project.path)
+        if line.startswith(("lane cancel", "lane review")):
+            world.run("lane", "submit", "fix", "--as", "a", cwd=project.path)
         return project.path
     return world.home
 
@@ -59,6 +64,8 @@ def follow(request, line, env=None):
             assert window.process.returncode == 0
     elif "--follow" in words:
         assert b"#1" in world.start(*words).process.stdout.readline()
+    elif "--watch" in words:
+        assert b"Holding the lane" in world.start(*words, cwd=cwd).process.stderr.readline()
     elif words[0] in ("setup", "doctor"):  # They look at how they were started.
         world.start(*words).finish()
     else:
