@@ -21,6 +21,7 @@ from parley_client.lane.records import Book, Records, now
 from parley_client.repo.git import git, line
 from parley_client.store.claims import HUMAN
 from parley_client.text import command_lines
+from parley_client.text.command_lines import Blank
 
 _UNAPPROVED = "merged on the forge with no approval here"
 
@@ -125,11 +126,11 @@ def _pushed(lander: Lander, rules: Policy, branch: str, pull: PullRequest, tip: 
             later = Delivery(book.next_id(), branch, tip, delivery.producer, now(), by_hand=True)
             queue.succeed(delivery, later)
             book.deliveries.append(later)
-            review = command_lines.command("lane review", branch, approve=True)
+            review = command_lines.command("lane review", branch, role=Blank("ROLE"), approve=True)
             book.tell(
                 f"Someone pushed {tip[:12]} to {pull.url}, so the verdict on {branch} is void. "
                 f"None of it runs here before a review. Read it with `git diff "
-                f"{delivery.tip[:12]} {tip[:12]}`, then: {review} --as ROLE"
+                f"{delivery.tip[:12]} {tip[:12]}`, then: {review}"
             )
             book.tell(
                 f"Someone pushed to the pull request of {branch}, which now waits for a review. "

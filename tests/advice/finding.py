@@ -130,6 +130,8 @@ def _built(file, call):
     if name in ("command", "command_lines.command") and call.args:
         if isinstance(call.args[0], ast.Constant):
             positionals = [_filled(ast.unparse(each)) for each in call.args[1:]]
+            if call.args[0].value.startswith("board"):  # There, a name is a run's.
+                positionals = ["r" if each == "c" else each for each in positionals]
             yield _line(call.args[0].value, positionals, keywords, is_relayed=file in RELAYS)
         else:
             assert file in RELAYS, f"{file}: cannot tell which command this is: {ast.unparse(call)}"

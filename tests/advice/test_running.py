@@ -53,6 +53,8 @@ def follow(request, line, env=None):
     world, cwd = request.getfixturevalue("world"), prepare(request, line)
     words = shlex.split(line)
     words += next((more for start, more in ADDED.items() if line.startswith(start)), [])
+    if line.startswith("board run"):  # Its options are in a table, which `advice` cannot read.
+        words += ["--project", request.getfixturevalue("board").project, "--dry-run"]
     if words[0] == "watch":
         with terminal(world, "parley", *words) as window:
             if words == ["watch"]:  # It opens on the team.
