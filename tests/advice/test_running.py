@@ -54,7 +54,8 @@ def follow(request, line, env=None):
     words = shlex.split(line)
     words += next((more for start, more in ADDED.items() if line.startswith(start)), [])
     if line.startswith("board run"):  # Its options are in a table, which `advice` cannot read.
-        words += ["--project", request.getfixturevalue("board").project, "--dry-run"]
+        project = request.getfixturevalue("board").project
+        words += ["--project", project, "--allow-dirty", "--dry-run"]
     if words[0] == "watch":
         with terminal(world, "parley", *words) as window:
             if words == ["watch"]:  # It opens on the team.
