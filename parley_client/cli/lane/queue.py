@@ -219,15 +219,16 @@ def show(run: Invocation, records: Records, rules: policy.Policy, delivery: Deli
 
 
 def _line(delivery: dict[str, Any]) -> str:
-    state, facts = delivery["state"], []
+    state, setback, facts = delivery["state"], delivery["setback"], []
     if landing := delivery["landing"]:
         state += f" as {landing['commit'][:12]}"
         facts += [landing["acceptance"], landing["gate"]]
-    elif setback := delivery["setback"]:
+    elif setback:
         facts += [setback["why"], setback["archive"] and f"kept as {setback['archive']}"]
     elif review := delivery["review"]:
         facts += [f"reviewed by {review['role']}", review["text"]]
-    facts.append(delivery["pull_request"] and delivery["pull_request"]["url"])
+    if (pull := delivery["pull_request"]) and pull["url"] not in (setback or {}).get("why", ""):
+        facts.append(pull["url"])
     facts.append(delivery["waits_for"] and f"waits for {delivery['waits_for']}")
     head = f"{delivery['branch']} ({delivery['tip'][:12]}, {delivery['producer']}) {state}"
     summary = ": ".join(filter(None, [head, "; ".join(filter(None, facts))]))
