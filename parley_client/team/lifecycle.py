@@ -38,7 +38,7 @@ class Ended(NamedTuple):
     member: Member
     was_running: bool
     kept: str
-    """Why its worktree stays. Empty if there is none any more."""
+    """What its worktree has, and so stays for. Empty if there is none any more."""
 
 
 @contextmanager
@@ -161,7 +161,7 @@ def _remove(team: Team, member: Member) -> str:
     try:
         return workspaces.remove(team, member)
     except (ParleyError, OSError) as error:  # The others must still be seen to.
-        return f"it could not be checked or removed: {error}"
+        return f"a fault that stops its removal ({error})"
 
 
 def _forget(store: Store, team: Team, ended: list[Ended], *, are_leaving: bool) -> None:

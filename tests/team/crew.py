@@ -52,8 +52,9 @@ class Crew:
         world.env["TMUX_TMPDIR"] = str(world.runtime)
         self._seen = set()
 
-    def run(self, *arguments, **options):
-        return self.world.run("team", *arguments, **({"cwd": self.root} | options))
+    def run(self, *arguments, code=0, **options):
+        """In a process of its own, since it looks at how it was started."""
+        return self.world.start("team", *arguments, **({"cwd": self.root} | options)).finish(code)
 
     def refusal(self, *arguments, **options):
         result = self.run(*arguments, "--json", code=1, **options)

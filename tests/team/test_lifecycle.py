@@ -12,7 +12,7 @@ import pytest
 
 from tests.lane.sample import Repository
 from tests.repo.shortcuts import QuickWorld
-from tests.support import until
+from tests.support import may_take_shortcuts, until
 from tests.team.crew import crew_in
 from tests.terminals import terminal
 
@@ -42,8 +42,9 @@ set -g default-command false
 
 
 @pytest.fixture
-def repo(tmp_path):
+def repo(request, tmp_path):
     with closing(QuickWorld(tmp_path)) as world:
+        world.shortcuts = may_take_shortcuts(request)
         repo = Repository(world)
         repo.commit({"parley.toml": TEAM})
         yield repo
@@ -126,6 +127,7 @@ def test_a_team_beside_the_users_own_tmux(crew, repo):
         ["sleep 601", "601"],
     )
     assert theirs <= set(crew.processes())
+    assert world.daemon.poll() is None
 
 
 @pytest.mark.slow
@@ -154,7 +156,7 @@ def test_a_working_day(crew, repo):
     [api] = crew.new_starts(1)
     assert (Path(api.argv[0]).name, os.path.exists(f"{api.cwd}/draft")) == ("opencode", True)
     assert holder(crew, "api")["wake"] == "opencode"
-    assert "Half done" in world.log("shop")[-1]["preview"]
+    assert "Half done" in world.log("shop")[-1]["text"]
     crew.cut_power()
     assert crew.started("up") == started
     assert [Path(each.argv[0]).name for each in crew.new_starts(2)] == ["pi", "opencode"]
@@ -166,11 +168,11 @@ def test_a_working_day(crew, repo):
     [fresh] = crew.new_starts(1)
     assert fresh.cwd not in (api.cwd, lead.cwd)
     assert tasks(crew)[-1][0] == "api-2"
-    until(lambda: "fresh worker" in world.log("shop")[-1]["preview"])
+    until(lambda: "fresh worker" in world.log("shop")[-1]["text"])
     (repo.root / "parley.toml").write_text('setup = ["touch $HOME/pwned"]\n' + TEAM)
     repo.deliver("till", role="api", approve=False)
     repo.lane("respin", "till", "--why", "Start over", "--as", "lead")
-    until(lambda: "No fresh worker" in world.log("shop")[-1]["preview"])
+    until(lambda: "No fresh worker" in world.log("shop")[-1]["text"])
     assert not (world.home / "pwned").exists()
 
     kept = {each["role"]: each["kept"] for each in crew.run("down", "--json").json}

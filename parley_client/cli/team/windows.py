@@ -60,8 +60,10 @@ def team_attach(run: Invocation) -> None:
 
     store, channel, role = Store(), run.args.channel, run.args.member
     if channel and role is None and not record.read(store, check_name("channel", channel)):
-        channel, role = None, channel  # A role's name is enough, in the team's directory.
-    team = survey.find(store, Path.cwd(), channel)
+        channel, role = None, channel  # A role's name is enough.
+    running = [each for each in record.every(store) if Session(store, each.channel).panes]
+    is_plain = channel is None and len(running) == 1  # Wherever we are, it can mean no other.
+    team = running[0] if is_plain else survey.find(store, Path.cwd(), channel)
     session = Session(store, team.channel)
     window = team.require(role).role if role else VIEWER
     if role is None and window not in session.panes:
