@@ -220,7 +220,8 @@ class Records:
             raise ParleyError(
                 "read_only",
                 f"The lane's records are in {self.directory.parent}, which is read-only here. "
-                "If a sandbox guards it, allow writing there or run this outside the sandbox.",
+                "If a sandbox guards it, allow writing there or run this outside the sandbox. "
+                "A team's member has the tools lane_submit and lane_review instead.",
             ) from None
         if not taken:
             raise ParleyError("busy", refusal)

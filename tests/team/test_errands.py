@@ -21,6 +21,7 @@ def repo(world):
     return Repository(world)
 
 
+@pytest.mark.slow
 def test_work_is_committed_sent_back_mended_and_landed(repo):
     repo.commit({"old/gone.txt": "gone\n", "becomes-folder": "file\n", ".gitignore": "*.log\n"})
     repo.set_policy(strategy="squash")
@@ -67,6 +68,28 @@ def test_work_is_committed_sent_back_mended_and_landed(repo):
     assert [each["state"] for each in crew.use("show")["deliveries"]] == ["landed"]
     assert crew.use("update")["tip"] == repo.tip()[:12]
     assert (crew.place / "later.txt").exists() and crew.status() == "?? .DS_Store"
+    crew.commit({"given-up.txt": "no good\n"})
+    crew.use("submit")
+    repo.lane("respin", "api", "--why", "Start again.")
+    assert crew.use("update")["tip"] == repo.tip()[:12]
+    assert not (crew.place / "given-up.txt").exists()
+
+
+def test_a_link_that_appears_after_gits_look_is_not_followed(tmp_path):
+    from parley_client.team.errands import files
+
+    ours, theirs, outside = (tmp_path / name for name in ("ours", "theirs", "outside"))
+    for folder in (ours / "in", theirs, outside):
+        folder.mkdir(parents=True)
+    for file in (ours / "in/f", ours / "hard", outside / "f"):
+        file.write_text(file.parent.name)
+    (theirs / "in").symlink_to(outside)
+    os.link(outside / "f", theirs / "hard")
+    assert not files.copy(theirs, ours, "in/f") and files.copy(ours, theirs, "hard")
+    for change in (lambda: files.copy(ours, theirs, "in/f"), lambda: files.remove(theirs, "in/f")):
+        with pytest.raises(OSError):
+            change()
+    assert (outside / "f").read_text() == "outside"
 
 
 def test_nothing_that_a_member_can_write_is_run_or_followed(repo, world):

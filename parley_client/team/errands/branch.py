@@ -128,9 +128,8 @@ class Branch:
         return commits.commit(self._root, tree, [self.tip, *merging], text)
 
     def _move(self, commit: str, why: str) -> None:
-        """Also brings the index along, and ends a merge."""
-        if (lock := self.worktree.entry / "index.lock").exists():
-            raise ParleyError("busy", f"Another git holds {lock}. Try again once it has ended.")
+        """Also ends a merge. The index goes first: after a kill, an older one would undo work."""
+        self.worktree.save_index()
         if commit != self.tip:
             ref = f"refs/heads/{self.name}"
             git(
@@ -143,15 +142,14 @@ class Branch:
                 commit,
                 self.tip,
             )
-        self.worktree.save_index()
         for name in ("MERGE_HEAD", "MERGE_MSG", "MERGE_MODE"):
             (self.worktree.entry / name).unlink(missing_ok=True)
         self.tip = commit
 
     def _merging(self) -> list[str]:
         """What an unfinished merge brings in. After a kill, the branch may have it already."""
-        named = re.findall(r"(?m)^[0-9a-f]{40,64}$", self._read("MERGE_HEAD"))
-        return [each for each in named if not merges.contains(self._root, self.tip, each)]
+        heads = re.findall(r"(?m)^[0-9a-f]{40,64}$", self._read("MERGE_HEAD"))
+        return [each for each in heads if not merges.contains(self._root, self.tip, each)]
 
     def _marked(self, tree: str, paths: list[str]) -> list[str]:
         if not paths:

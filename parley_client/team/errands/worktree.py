@@ -36,6 +36,10 @@ class Worktree:
 
     def stage(self, head: str) -> str:
         """Like `git add --all`, on the copy of the index. Returns the tree."""
+        if (lock := self.entry / "index.lock").exists():
+            raise ParleyError(
+                "busy", f"Another git holds {lock}. If that lasts, ask the person to delete it."
+            )
         try:
             shutil.copy2(self.entry / "index", self._index)
             entries = self._entries()
