@@ -24,7 +24,7 @@ from parley_client.team.record import Member, Team
 
 # Each is a running program, so more than this is a slip.
 MAX_ROLES = 32
-_RESERVED = {HUMAN: "the person's", LANE: "the lane's", "parley": "Parley's own"}
+_RESERVED = {HUMAN: "the person's", LANE: "the lane's", "parley": "the name of the viewer's window"}
 # As for the board, this model stands for the harness's own choice.
 _DEFAULT_MODEL = "default"
 

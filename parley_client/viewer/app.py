@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
-from rich.console import Group
 from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult
@@ -18,32 +17,25 @@ from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
 from textual.widgets import Footer
 
-from parley_client.api.stores import about_missing
 from parley_client.errors import ParleyError, without_fix
 from parley_client.operations.history import messages_show
-from parley_client.operations.membership import Member, members_list
 from parley_client.operations.searching import Hit
-from parley_client.operations.status import RoleStatus
-from parley_client.store.records import PARLEY, Message
 from parley_client.store.roster import HUMAN
-from parley_client.text import command_lines
+from parley_client.team import tmux
+from parley_client.team.whereabouts import Windows
 from parley_client.transport.router import AnyRouter
 from parley_client.viewer import wording, work
-from parley_client.viewer.bodies import Body
-from parley_client.viewer.channel_list import ChannelList, Team
 from parley_client.viewer.channel_pane import ChannelPane
-from parley_client.viewer.composer import Composer
-from parley_client.viewer.mail import Mail
+from parley_client.viewer.conversation import Conversation
+from parley_client.viewer.overview import Overview
 from parley_client.viewer.pacing import Pacer
-from parley_client.viewer.reading import Window, fingerprint, read_window
+from parley_client.viewer.reading import Window
 from parley_client.viewer.rows import Place, Rows
 from parley_client.viewer.screens import KEYS, Page, Search
 from parley_client.viewer.side import MembersBox, WorkBox
-from parley_client.viewer.speaking import Speaker
-from parley_client.viewer.stuck import Stuck, advice
+from parley_client.viewer.stuck import advice
 from parley_client.viewer.team import NO_CHANNEL, TeamView
 from parley_client.viewer.title import Title
-from parley_client.viewer.transcript import Transcript
 from parley_client.viewer.wording import Palette
 
 # Seconds between looks. States and reachability change with no message, so each pane asks.
@@ -54,12 +46,10 @@ _WORK_PACE = 3.0  # It starts git.
 
 # Columns from which the side panes fit beside the team, and from which the transcript does too.
 _MEDIUM, _WIDE = 105, 160
-_PAGE_CHARACTERS = 100_000  # More takes over a second to wrap.
 
-_OPENING = "Opening… A long channel from another tool is indexed first, once."
 INTERRUPTED = 130  # The return code after SIGTERM.
 # The actions whose keys work in only one of the two views.
-_IN_TEAM = ("answer", "dismiss")
+_IN_TEAM = ("answer", "dismiss", "help_role")
 _IN_CHANNEL = ("reply", "request", "team")
 
 
@@ -75,6 +65,7 @@ class Viewer(App[None]):
         Binding("r", "reply", "reply", priority=True),
         Binding("r", "answer", "reply", priority=True),
         Binding("x", "dismiss", "dismiss", priority=True),
+        Binding("h", "help_role", show=False, priority=True),
         Binding("slash", "search", "search", priority=True),
         Binding("left_square_bracket", "turn(-1)", show=False, priority=True),
         Binding("right_square_bracket", "turn(1)", "channel", key_display="[ ]", priority=True),
@@ -90,37 +81,29 @@ class Viewer(App[None]):
 
     def __init__(self, router: AnyRouter, channel: str | None, role: str, directory: Path) -> None:
         super().__init__()
-        self.router, self.channel, self._directory = router, channel, directory
-        self.speaker = Speaker(router, role)
-        self.transcript = Transcript()
-        self.composer = Composer(role)
-        self.mail = Mail(router)
-        self.stuck = Stuck()
+        self.router, self._directory = router, directory
+        self._conversation = Conversation(router, channel, role)
+        self.transcript, self.composer = self._conversation.transcript, self._conversation.composer
+        self._overview = Overview(router)
+        self.mail, self.stuck = self._overview.mail, self._overview.stuck
         self.channels = ChannelPane(self._show)
-        self.members: list[Member] = []
         self.work: list[work.Item] = []
-        self._channel_list = ChannelList(router)
-        self._teams: dict[str, Team] = {}
-        """Those in use, in the order of `channels`."""
         self._palettes: dict[str, Palette] = defaultdict(Palette)
         self.team = TeamView(self._palettes, self._show)
         self._is_on_team = channel is None
         self._members_box, self._work_box = MembersBox(id="members"), WorkBox(id="work")
         self._side = Vertical(self.channels, self._members_box, self._work_box, id="side")
-        self._conversation = Vertical(self.transcript, self.composer, id="conversation")
         self._terminal_title = Title(self._write)
-        self._has_looked = False
-        self._position = Text()
-        self._read: object = None
-        """How the channel stood when its window was read."""
-        self._opening = asyncio.Lock()
-        """The other panes wait for it, or each would build a missing index for itself."""
         self._pacers = {
             "transcript": Pacer(self._look_at_transcript, _TRANSCRIPT_PACE),
             "members": Pacer(self._look_at_members, _MEMBERS_PACE),
             "channels": Pacer(self._look_at_channels, _CHANNELS_PACE),
             "work": Pacer(self._look_at_work, _WORK_PACE),
         }
+
+    @property
+    def channel(self) -> str | None:
+        return self._conversation.channel
 
     def compose(self) -> ComposeResult:
         yield Horizontal(self._side, self.team, self._conversation)
@@ -137,7 +120,7 @@ class Viewer(App[None]):
 
     def on_unmount(self) -> None:
         self._terminal_title.restore()
-        self._channel_list.close()
+        self._overview.channel_list.close()
 
     def _write(self, sequence: str) -> None:
         if self._driver:  # Textual has no public call for this.
@@ -200,8 +183,7 @@ class Viewer(App[None]):
         self.notify(wording.inert(text), severity="error", markup=False, timeout=8)
 
     def _look_failed(self, why: str) -> None:
-        if self._read is None:
-            self.transcript.show(Window(), wording.inert(why))
+        self._conversation.explain_if_empty(why)
         if all(pacer.problem != why for pacer in self._pacers.values()):
             self._complain(why)
 
@@ -210,81 +192,46 @@ class Viewer(App[None]):
             self._pacers[name].hurry()
 
     def open_channel(self, channel: str | None, seq: int | None = None) -> None:
-        self.composer.turn_to(channel)
-        self.channel, self.members, self._read = channel, [], None
-        self.transcript.border_title = Text(channel or "")
-        self.transcript.palette = self._palettes[channel or ""]
-        self.transcript.show(Window(), _OPENING)
-        self.transcript.go_to(seq)
+        self._conversation.open(channel, seq, self._palettes[channel or ""])
         self._draw_channels()
         self._hurry()
 
     async def _look_at_transcript(self) -> None:
-        channel, centre = self.channel, self.transcript.centre
-        if channel is None or not self._conversation.display:
-            return
-        # A drop can leave the fingerprint alone, if a send is close to it, but not these two.
-        listed = self.channels.summaries.get(channel)
-        counts = listed and (listed["lastSeq"], listed["messageCount"])
-        state = channel, centre, counts, await asyncio.to_thread(fingerprint, self.router, channel)
-        if state == self._read:
-            return
-        async with self._opening:
-            window = await asyncio.to_thread(read_window, self.router, channel, centre)
-        missing = None
-        if not window.messages:
-            missing = await asyncio.to_thread(about_missing, self.router, channel)
-        await self._look_at_members()  # First, since the roster decides the colours.
-        if (channel, centre) == (self.channel, self.transcript.centre):
-            self._read = state
-            self.transcript.show(window, wording.inert(f"No messages yet. {missing or ''}".strip()))
+        listed = self.channels.summaries.get(self.channel or "")
+        # The members first, since the roster decides the colours.
+        if await self._conversation.look(listed, first=self._look_at_members):
             self._draw_position()
             self._pacers["channels"].hurry()
             self._pacers["members"].hurry()
 
     async def _look_at_members(self) -> None:
-        if (channel := self.channel) is None:
-            return
-        shown = self.transcript.window.messages
-        if shown and self.transcript.cursor is None and self._conversation.display:
-            await asyncio.to_thread(self.speaker.has_seen, channel, self.members, shown[-1]["seq"])
-        async with self._opening:
-            listing = await asyncio.to_thread(self.router.call, members_list, channel=channel)
-        if channel == self.channel:
-            self.members = sorted(listing["members"], key=lambda member: member["joinedAt"])
-            self.composer.roles = [member["role"] for member in self.members]
+        if await self._conversation.look_at_members():
             self._draw_members()
 
-    def _open_roles(self) -> list[RoleStatus]:
-        return self._teams[self.channel].roles if self.channel in self._teams else []
-
     def _draw_members(self) -> None:
-        self._members_box.show(self.members, self._open_roles(), self.transcript.palette)
+        roles = self._overview.roles(self.channel)
+        self._members_box.show(self._conversation.members, roles, self.transcript.palette)
 
     async def _look_at_channels(self) -> None:
-        async with self._opening:
+        overview = self._overview
+        async with self._conversation.opening:
             pass  # Not held meanwhile: another channel's index must not stall this one.
         try:
-            found = await asyncio.to_thread(self._channel_list.look)
+            found = await asyncio.to_thread(overview.look)
         except (ParleyError, OSError) as error:
             self.team.problem = str(error)
             self._draw_team()
             raise
-        self.team.problem, self.team.unreadable = "", sorted(self._channel_list.unreadable)
-        teams, before = self._channel_list.teams, self._open_roles()
+        self.team.problem, self.team.unreadable = "", sorted(overview.channel_list.unreadable)
+        before = overview.roles(self.channel)
         if found.get(self.channel or "") != self.channels.summaries.get(self.channel or ""):
             self._pacers["members"].hurry()
         self.channels.take(found)
-        self._teams = {name: teams[name] for name in self.channels.in_order(teams)}
-        if self._open_roles() != before:
+        if overview.take(self.channels.in_order(overview.channel_list.teams)):
+            self.bell()
+        if overview.roles(self.channel) != before:
             self._draw_members()
             self._pacers["members"].hurry()
-        mail = {name: team.mail for name, team in self._teams.items() if team.mail}
-        has_mail = self.mail.take(mail) and self._has_looked
-        roles = [role for team in self._teams.values() for role in team.roles]
-        if self.stuck.take(roles) or has_mail:
-            self.bell()
-        self._has_looked = True
         if self.channel is None and found:
             self.open_channel(self.channels.names[0])
         elif self.channel is None:
@@ -296,30 +243,20 @@ class Viewer(App[None]):
             self.work = await asyncio.to_thread(work.items, self._directory)
             self._work_box.show(self.work)
 
-    def _count_for_you(self) -> int:
-        return self.mail.count() + len(self.stuck.listed())
-
     def _draw_team(self) -> None:
-        if self.team.display and (self._has_looked or self.team.problem):
-            self.team.show(self.mail, self.stuck.listed(), self._teams)
+        if self.team.display and (self._overview.has_looked or self.team.problem):
+            self.team.show(self.mail, self.stuck, self._overview.teams)
         self._draw_channels()
         unread = {each["seq"] for each in self.mail.unread() if each["channel"] == self.channel}
         self.transcript.mark_unread(unread)
         self._draw_position()
-        self._terminal_title.show(self._count_for_you())
+        self._terminal_title.show(self._overview.count_for_you())
 
     def _draw_channels(self) -> None:
         self.channels.draw(self.channel, self._conversation.display, self.mail.channels())
 
     def _draw_position(self) -> None:
-        view, text = self.transcript, Text("live")
-        if view.cursor is not None and view.selected:
-            below = view.window.messages[-1]["seq"] - view.selected["seq"] + view.window.newer
-            text = Text(f"{below:,} newer · End follows" if below else "End follows")
-        if (count := self._count_for_you()) and not self.team.display:
-            text = wording.row((f"{count:,} for you", f"bold {wording.ALERT}"), " · ", text)
-        if text != self._position:  # Setting it repaints the pane.
-            view.border_subtitle = self._position = text
+        self._conversation.draw_position(0 if self.team.display else self._overview.count_for_you())
 
     def on_transcript_moved(self) -> None:
         self._draw_position()
@@ -342,26 +279,50 @@ class Viewer(App[None]):
         return None
 
     def action_team(self) -> None:
-        self._go(self.team.questions if self._count_for_you() else self.team.roles)
+        self._go(self.team.questions if self._overview.count_for_you() else self.team.roles)
         self._draw_team()
 
     async def action_enter(self) -> None:
         place = self.focused.cursor if isinstance(self.focused, Rows) else None
-        if role := self.stuck.at(place):
-            tasks = self._teams[role["channel"]].tasks
-            title = Text(wording.inert(f"{role['role']} on {role['channel']} is {role['state']}"))
-            self.push_screen(Page(title, advice(role, tasks)))
+        if place and await self._go_to_window(place):
+            return
+        if self.stuck.at(place):
+            self.action_help_role()
         elif self.focused is self.team.questions and place and place.seq:
             await self.action_answer()
         elif self._choose():
             self._go(self.transcript)
+
+    async def _go_to_window(self, place: Place) -> bool:
+        """For a team's role, if the viewer runs in the same tmux server."""
+        if not (place.role and (store := self.router.store)):
+            return False
+        windows = await asyncio.to_thread(Windows, store, [place.channel])
+        window = windows.at(place.channel, place.role)
+        if not (window and window.key):
+            return False
+        if await asyncio.to_thread(tmux.go_to, store, window.channel, window.role):
+            return True
+        if not self.stuck.at(place):  # Its help says the same.
+            self.notify(f"To go to its window: {window.attach}", markup=False)
+        return False
+
+    def action_help_role(self) -> None:
+        place = self.focused.cursor if isinstance(self.focused, Rows) else None
+        if role := self.stuck.at(place):
+            tasks = self._overview.teams[role["channel"]].tasks
+            title = Text(wording.inert(f"{role['role']} on {role['channel']} is {role['state']}"))
+            self.push_screen(Page(title, advice(role, tasks, self.stuck.windows.of(role))))
+        else:
+            self.notify("Select a stuck role first. For the keys, press ?.")
 
     async def action_answer(self) -> None:
         if not (place := self._choose()):
             self._go(self.composer)
             return
         if place.seq is None:
-            self._write_to([place.role] if place.role else [])
+            self.composer.write_to([place.role] if place.role else [])
+            self._go(self.composer)
             return
         try:
             message = await asyncio.to_thread(
@@ -371,7 +332,7 @@ class Viewer(App[None]):
             self._complain(without_fix(error))
             return
         is_question = self.focused is self.team.questions
-        self._reply_to(message)
+        self._go(self._conversation.begin_reply(message))
         if is_question:
             await self._mark_read(place)
 
@@ -387,24 +348,11 @@ class Viewer(App[None]):
         await self._save_reading(partial(self.mail.mark, place.channel, place.seq))
 
     async def on_composer_submitted(self) -> None:
-        composer, (text, request) = self.composer, self.composer.draft
-        if not text:
-            return
-        if self.channel is None:
-            self._complain("Not sent: there is no channel yet.")
-            return
-        reply_to = request["seq"] if request else None
         try:
             # Keys wait meanwhile, so a second Enter finds the box empty.
-            warnings = await asyncio.to_thread(self.speaker.say, self.channel, text, reply_to)
+            await self._conversation.send_draft()
         except ParleyError as error:
             self._complain(without_fix(error))
-            return
-        composer.text = composer.text.removeprefix(text)
-        composer.answer(None)
-        self.transcript.go_to(None)
-        for warning in warnings:
-            self.notify(wording.inert(warning), severity="warning", markup=False)
 
     def action_go_to(self, seq: int | None) -> None:
         if self._is_on_team and isinstance(self.focused, Rows):
@@ -431,23 +379,9 @@ class Viewer(App[None]):
 
     def action_reply(self) -> None:
         if message := self.transcript.selected:
-            self._reply_to(message)
+            self._go(self._conversation.begin_reply(message))
         else:
             self._go(self.composer)
-
-    def _reply_to(self, message: Message) -> None:
-        if message["from"] == PARLEY:
-            self._go(self.transcript)
-            self.notify("Parley itself reads no reply. Press i to write to a role.")
-        elif message["from"] == self.speaker.role:  # Or it would go to all, and wake them.
-            self._write_to(message.get("to", []))
-        else:
-            self.composer.reply_to(message)
-            self._go(self.composer)
-
-    def _write_to(self, roles: list[str]) -> None:
-        self.composer.write_to(roles)
-        self._go(self.composer)
 
     async def action_search(self) -> None:
         def go(hit: Hit | None) -> None:
@@ -459,16 +393,12 @@ class Viewer(App[None]):
         await self.push_screen(search, go)
 
     def action_open(self) -> None:
-        if message := self.transcript.selected:
-            text = Group(Body(message["text"][:_PAGE_CHARACTERS]))
-            if len(message["text"]) > _PAGE_CHARACTERS:
-                command = command_lines.command("messages show", self.channel, message["seq"])
-                text.renderables.append(Text(f"\n… For the rest: {command}", wording.ALERT))
-            self.push_screen(Page(wording.heading(message, self.transcript.palette), text))
+        if page := self._conversation.selected_in_full():
+            self.push_screen(page)
 
     async def action_members(self) -> None:
         await self._pacers["members"].catch_up(self._complain)
-        details = wording.member_details(self.members, self.transcript.palette)
+        details = wording.member_details(self._conversation.members, self.transcript.palette)
         self.push_screen(Page(Text("Members"), details))
 
     async def action_work(self) -> None:

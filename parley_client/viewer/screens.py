@@ -25,7 +25,8 @@ _LEAD = 25  # Characters before a match, which leaves most of a row for what fol
 KEYS = """\
 The team
 ↑ ↓ j k      Select a question, a role or a task
-Enter        Answer a question, help a stuck role, or go to the channel
+Enter        Answer a question, or go to the role's window or channel
+h            What you can do for a stuck role
 r i          Answer it, or write to that role
 x            Take it off For you. A question then counts as read
 

@@ -5,10 +5,11 @@ from time import monotonic
 
 from rich.text import Text
 
-from parley_client.operations.attention import VACANT, needs_person
+from parley_client.operations.attention import VACANT
 from parley_client.operations.status import RoleStatus
 from parley_client.operations.tasks import Listed
 from parley_client.store.session_states import BLOCKED, BUSY, GONE, LIMITED
+from parley_client.team.whereabouts import Window, Windows
 from parley_client.text.command_lines import Blank, command
 from parley_client.viewer import wording
 from parley_client.viewer.rows import Place
@@ -39,6 +40,7 @@ def _spell(role: RoleStatus) -> _Spell:
 
 class Stuck:
     def __init__(self) -> None:
+        self.windows = Windows()
         self._roles: dict[_Spell, RoleStatus] = {}
         self._due: dict[_Spell, float | None] | None = None
         """When the bell is due for each. None once it is not."""
@@ -46,7 +48,7 @@ class Stuck:
 
     def take(self, roles: list[RoleStatus]) -> bool:
         """Returns whether to ring. What was so from the start is on the first screen."""
-        self._roles = {_spell(each): each for each in roles if needs_person(each)}
+        self._roles = {_spell(each): each for each in roles if self.windows.needs_person(each)}
         now = monotonic()
         known = dict.fromkeys(self._roles) if self._due is None else self._due
         retried = {(place_of(each), LIMITED, None) for each in roles if each["state"] == BUSY}
@@ -67,24 +69,37 @@ class Stuck:
         return next((each for each in self._roles.values() if place_of(each) == place), None)
 
 
-def plea(role: RoleStatus) -> Text:
-    state = role["state"]
-    return wording.row(wording.state(state, f"is {state}."), f" {_CURES[state]}.")
+def plea(role: RoleStatus, window: Window | None) -> Text:
+    state, cure = role["state"], f"{_CURES[role['state']]}."
+    if window and window.key and state == BLOCKED:
+        cure = f"Answer it in its window: {window.key}"
+    elif window:
+        cure = f"{cure} h says how."
+    return wording.row(wording.state(state, f"is {state}."), f" {cure}")
 
 
-def advice(role: RoleStatus, tasks: Iterable[Listed]) -> Text:
-    """What stands still, and the commands that get it going."""
-    channel, name, state = role["channel"], role["role"], role["state"]
+def _steps(role: RoleStatus, window: Window | None) -> list[tuple[str, str]]:
+    """Each is a sentence, and the command that it leads up to."""
+    if window:
+        steps = [("Its window:", window.way)] if window.key else []
+        if role["state"] in (GONE, VACANT):
+            steps.append(("To start it again:", window.resume))
+        fresh = "To hand it over to a new session, which --agent can give another harness:"
+        return [*steps, (fresh, window.restart)]
+    channel, name = role["channel"], role["role"]
     join = command("join", channel, role=name)
-    steps = [("It gets the role's mail and tasks with:", join)]
-    if state != VACANT:
-        steps = [
-            (
-                "To hand the role over, run this in any shell:",
-                command("handoff", channel, role=name, note=Blank("'NOTE'")),
-            ),
-            ("Then have its successor run:", join),
-        ]
+    if role["state"] == VACANT:
+        return [("It gets the role's mail and tasks with:", join)]
+    handoff = command("handoff", channel, role=name, note=Blank("'NOTE'"))
+    return [
+        ("To hand the role over, run this in any shell:", handoff),
+        ("Then have its successor run:", join),
+    ]
+
+
+def advice(role: RoleStatus, tasks: Iterable[Listed], window: Window | None) -> Text:
+    """What stands still, and the commands that get it going."""
+    name, state, steps = role["role"], role["state"], _steps(role, window)
     facts = [
         Text(f"{_CURES[state]}."),
         wording.state(state, excerpt(role["detail"] or "")),
@@ -99,7 +114,7 @@ def advice(role: RoleStatus, tasks: Iterable[Listed]) -> Text:
         [
             Text("\n").join(filter(None, facts)),
             *(Text.assemble(f"{say}\n\n  ", (wording.inert(run), "bold")) for say, run in steps),
-            Text("A session of another harness adds --change-wake.", QUIET),
+            *([] if window else [Text("A session of another harness adds --change-wake.", QUIET)]),
             Text("\n").join(held),
         ]
     )

@@ -20,7 +20,7 @@ from parley_client.viewer import wording
 from parley_client.viewer.channel_list import Team
 from parley_client.viewer.mail import Mail
 from parley_client.viewer.rows import Follower, Line, Place, Rows
-from parley_client.viewer.stuck import place_of, plea
+from parley_client.viewer.stuck import Stuck, place_of, plea
 from parley_client.viewer.wording import BAD, QUIET, Palette, excerpt, row
 
 NO_CHANNEL = "No channels yet. To bring an agent to one: parley prompt CHANNEL --as ROLE"
@@ -56,8 +56,8 @@ class TeamView(Vertical):
     def on_mount(self) -> None:
         self.roles.show([_remark("Opening…")])
 
-    def show(self, mail: Mail, stuck: list[RoleStatus], teams: Mapping[str, Team]) -> None:
-        count = mail.count() + len(stuck)
+    def show(self, mail: Mail, stuck: Stuck, teams: Mapping[str, Team]) -> None:
+        count = mail.count() + len(stuck.listed())
         self.questions.entitle(Text(f"For you ({count:,})" if count else "For you"))
         self.questions.set_class(count > 0, "waiting")
         self.questions.show(self._for_you(mail, stuck) or [_remark("Nothing waits for you.")])
@@ -90,7 +90,7 @@ class TeamView(Vertical):
     def _is_tall(self) -> bool:
         return self.app.size.height >= _TALL
 
-    def _for_you(self, mail: Mail, stuck: list[RoleStatus]) -> list[Line]:
+    def _for_you(self, mail: Mail, stuck: Stuck) -> list[Line]:
         """The questions, oldest first so that a new one moves no other, and then the roles."""
         lines = [
             Line(Place(channel), row((f"{channel}  ", QUIET), f"{count:,} older"))
@@ -101,7 +101,10 @@ class TeamView(Vertical):
             (Place(q["channel"], q["seq"]), q["from"], q["ts"], Text(excerpt(q["excerpt"])))
             for q in questions
         ]
-        items += [(place_of(each), each["role"], each["since"], plea(each)) for each in stuck]
+        items += [
+            (place_of(each), each["role"], each["since"], plea(each, stuck.windows.of(each)))
+            for each in stuck.listed()
+        ]
         width = _width([name for _, name, _, _ in items])
         for place, name, ts, text in items:
             who = self._palettes[place.channel].name(name, "bold")

@@ -15,6 +15,7 @@ from parley_client.store.names import is_name
 from parley_client.store.records import epoch_seconds
 from parley_client.store.roster import HUMAN
 from parley_client.store.session_states import GONE, UNKNOWN
+from parley_client.team.whereabouts import Window, Windows
 from parley_client.text import command_lines, escaping
 from parley_client.text.ages import age
 from parley_client.text.command_lines import Blank
@@ -44,10 +45,12 @@ def status(run: Invocation) -> None:
     else:
         width = terminal_width()
         found["roles"] += vacant(found["roles"], found["tasks"])
-        shown = [channel] if channel else _in_use(found)
+        troubled = (r["channel"] for r in found["roles"] if needs_person(r) or r["state"] == GONE)
+        windows = Windows(router.store, {*troubled})
+        shown = [channel] if channel else _in_use(found, windows)
         sections = [
             _for_you(found, width),
-            *(_channel(found, name, width) for name in shown),
+            *(_channel(found, name, windows, width) for name in shown),
             _at_rest(found, shown),
             *(_work(width) if router.store else ()),  # Another machine's runs are not in our files.
         ]
@@ -83,10 +86,10 @@ def _for_you(found: Status, width: int | None) -> Iterator[str]:
             yield f"{_GAP}Answer: {answer}"
 
 
-def _in_use(found: Status) -> list[str]:
+def _in_use(found: Status, windows: Windows) -> list[str]:
     """Those that need the person first."""
     roles, recently = found["roles"], time.time() - _RECENT_CHANNEL
-    names = [each["channel"] for each in roles if needs_person(each)]
+    names = [each["channel"] for each in roles if windows.needs_person(each)]
     names += [each["channel"] for each in roles if each["state"] not in (GONE, UNKNOWN)]
     names += [task["channel"] for task in found["tasks"]]
     names += [c for c, ts in found["lastActivity"].items() if (epoch_seconds(ts) or 0) > recently]
@@ -100,23 +103,21 @@ def _at_rest(found: Status, shown: list[str]) -> list[str]:
     return [f"{rest} See: {command_lines.command('channels list')}"] if count else []
 
 
-def _channel(found: Status, channel: str, width: int | None) -> Iterator[str]:
+def _channel(found: Status, channel: str, windows: Windows, width: int | None) -> Iterator[str]:
     roles = [each for each in found["roles"] if each["channel"] == channel]
     tasks = [each for each in found["tasks"] if each["channel"] == channel]
     if roles or tasks:
         yield channel
     lines = table([_role_row(each) for each in roles], None, _GAP)
     for role, line in zip(roles, lines, strict=True):
-        yield f"!{line[1:]}" if needs_person(role) else line
+        yield f"!{line[1:]}" if windows.needs_person(role) else line
+        window = windows.of(role)
+        if window and window.channel != channel:  # The rest is said on its team's channel.
+            continue
         if role["detail"]:
             yield f"{_GAP * 3}{escaping.field(role['detail'])}"
-        if role["state"] == GONE and role["tasks"]:
-            handoff = command_lines.command(
-                "handoff", channel, role=role["role"], note=Blank("'NOTE'")
-            )
-            yield f"{_GAP * 3}Resume its session, or free the role: {handoff}"
-        elif role["state"] == VACANT:
-            yield f"{_GAP * 3}Tell an agent to join {channel} as {role['role']}."
+        if windows.needs_person(role):
+            yield from (f"{_GAP * 3}{each}" for each in _advice(role, window))
     held = {each["role"] for each in roles}
     tasks.sort(key=lambda task: task["holder"] in held)  # The others are in no role's line.
     rows = [
@@ -126,6 +127,20 @@ def _channel(found: Status, channel: str, width: int | None) -> Iterator[str]:
     yield from table(rows, width, _GAP)
     if rest := tasks[_TASKS_SHOWN:]:
         yield f"{_GAP}and {len(rest)} more: {command_lines.command('tasks', channel)}"
+
+
+def _advice(role: RoleStatus, window: Window | None) -> Iterator[str]:
+    channel, name, state = role["channel"], role["role"], role["state"]
+    if window:
+        if window.key:
+            yield f"Its window: {escaping.field(window.way)}"
+        if state in (GONE, VACANT):
+            yield f"Start it again: {window.resume}"
+    elif state == GONE:
+        handoff = command_lines.command("handoff", channel, role=name, note=Blank("'NOTE'"))
+        yield f"Resume its session, or free the role: {handoff}"
+    elif state == VACANT:
+        yield f"Tell an agent to join {channel} as {name}."
 
 
 def _role_row(role: RoleStatus) -> list[str]:
