@@ -48,7 +48,7 @@ def make(store: Store, cwd: Path, *, roles: str = "", channel: str = "") -> Team
         is_worker = bool(team.members) or len(wanted) == 1
         by_default = bool(roles and team.lane_channel) and is_worker
         worktree = by_default if each.worktree is None else each.worktree
-        fields = attrs.asdict(each) | {"worktree": worktree}
+        fields = attrs.asdict(attrs.evolve(each, worktree=worktree))
         team.members.append(member(team, role, **fields))
     return team
 

@@ -75,7 +75,7 @@ class Windows:
         return self.at(role["channel"], role["role"])
 
     def needs_person(self, role: RoleStatus) -> bool:
-        """A member is counted once, on its team's channel. There it counts if it has exited, too."""
+        """A member counts only on its team's channel, and also if its harness has exited."""
         if not (window := self.of(role)):
             return attention.needs_person(role)
         has_exited = window.has_exited and role["state"] == GONE
