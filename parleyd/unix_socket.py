@@ -5,21 +5,18 @@ import os
 import resource
 import select
 import socket
-import stat
 import struct
 import sys
-import warnings
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Self
 
-import platformdirs
 import trio
 
 from parley_client.errors import ParleyError
 from parley_client.store.home import Store
-from parley_client.transport.unix_socket import PREFIX
+from parley_client.transport.unix_socket import PREFIX, private_address
 from parleyd.peer import MAX_CONNECTIONS, Admission, Peer
 
 assert sys.platform != "win32"
@@ -29,7 +26,6 @@ log = logging.getLogger(__name__)
 _DESCRIPTORS = 4 * MAX_CONNECTIONS
 # Kept from connections for the store's files: a quarter, and at least this many.
 _RESERVED = 32
-_MAX_ADDRESS = 103  # macOS's limit; Linux allows 107.
 
 
 class Listener:
@@ -45,7 +41,7 @@ class Listener:
         return self
 
     def _listen(self) -> None:
-        address = _address(self._name)
+        address = private_address(self._name)
         try:
             with ExitStack() as on_failure:
                 listening = on_failure.enter_context(socket.socket(socket.AF_UNIX))
@@ -103,22 +99,6 @@ def _most_connections() -> int:
     if descriptors == resource.RLIM_INFINITY:
         return MAX_CONNECTIONS
     return max(0, min(MAX_CONNECTIONS, descriptors - max(_RESERVED, descriptors // 4)))
-
-
-def _address(name: str) -> str:
-    with warnings.catch_warnings(action="ignore"):  # It warns where it has to improvise.
-        runtime = platformdirs.user_runtime_dir("parley", False)
-    for directory in (runtime, f"/tmp/parley-{os.getuid()}"):
-        address = os.path.join(directory, name)
-        with suppress(OSError):
-            if len(os.fsencode(address)) <= _MAX_ADDRESS:
-                os.makedirs(directory, 0o700, exist_ok=True)
-                found = os.lstat(directory)
-                if (found.st_uid, found.st_mode & ~stat.S_ISGID) == (os.getuid(), 0o40700):
-                    return address
-    raise ParleyError(
-        "daemon_failed", f"{runtime} cannot hold a private socket. Set XDG_RUNTIME_DIR."
-    )
 
 
 def _is_same_user(stream: trio.SocketStream) -> bool:

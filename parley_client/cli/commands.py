@@ -343,6 +343,12 @@ COMMANDS = {
     "daemon uninstall": Command(
         "admin.daemon.daemon_uninstall", "Stop the service and remove it", "", local=True
     ),
+    "connect": Command(
+        "admin.connect.connect",
+        "Keep a link to the daemon on another machine",
+        "me@desktop",
+        on_windows=False,
+    ),
     "setup": Command(
         "admin.setup.setup",
         "Configure the installed coding agents for Parley",

@@ -110,6 +110,10 @@ class RemoteRouter:
         self._idle.put(link)
         return result
 
+    def check(self) -> None:
+        """Raises OSError unless a daemon answers, and ParleyError if it has another protocol."""
+        self._connect().close()
+
     def _connect(self, timeout: float = _TIMEOUT) -> Link:
         """Each link is asked for its protocol, since the daemon may have been upgraded."""
         link = Link(self._address, timeout)

@@ -55,6 +55,7 @@ class _Attachment:
 class DaemonCourier:
     def __init__(self, store: Store, changes: Changes) -> None:
         self._store = store
+        self._changes = changes
         self._reporting = trio.Lock()
         self._bridges: dict[str, _Attachment] = {}
         self._following = Following(store, changes)
@@ -121,7 +122,8 @@ class DaemonCourier:
                     return None
                 new = self._attach(key, _Attachment(bridge, link, lock))
                 self._nursery.start_soon(self._expect_poll, key, new, new.polls)
-            if session and await in_thread(far.resume, store, key, wake, session):
+            has_moved = await in_thread(far.resume, store, key, wake, session) if session else False
+            if has_moved:
                 self._scheduler.look_everywhere()
         asks = is_new and not session
         return {"sessions": await in_thread(far.relayed_by, store, key) if asks else []}
@@ -156,7 +158,14 @@ class DaemonCourier:
         finally:
             if lock:
                 with suppress(RuntimeError):  # We are stopping.
-                    self._nursery.start_soon(_release_soon, lock)
+                    self._nursery.start_soon(self._end_wait_soon, channel, lock)
+
+    async def _end_wait_soon(self, channel: str, lock: Lock) -> None:
+        try:
+            await trio.sleep(_ROUND_TRIP)
+        finally:
+            lock.release()
+        self._changes.announce(channel)
 
     def _attach(self, key: str, bridge: _Attachment) -> _Attachment:
         self._bridges[key] = bridge
@@ -215,10 +224,3 @@ class DaemonCourier:
             return "its bridge went away"
         await job.done.wait()
         return job.error
-
-
-async def _release_soon(lock: Lock) -> None:
-    try:
-        await trio.sleep(_ROUND_TRIP)
-    finally:
-        lock.release()

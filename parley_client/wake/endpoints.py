@@ -102,7 +102,7 @@ def ended_with_bridge(store: Store, endpoint: Endpoint) -> str | None:
     if endpoint.far:
         return None if has_bridge(store, endpoint) else _why_not_attached(store, endpoint)
     harness, lock = BY_NAME.get(endpoint.wake), sessions.bridge_lock(store, endpoint.key)
-    if not (harness and harness.bridge) or endpoint.address:
+    if not (harness and harness.bridge) or (endpoint.address and harness.module("waking")):
         return None
     if not lock.read(1) or lock.is_taken():
         return None

@@ -9,7 +9,9 @@ import trio
 
 from parley_client.bridges import frames, stdio
 from parley_client.bridges.mcp import toolbox
+from parley_client.harnesses.table import BY_NAME
 from parley_client.store import records
+from parley_client.store.home import Store
 from parley_client.store.session_states import STATES
 from parley_client.transport.router import Router
 from tests.fuzz import answers, scratch
@@ -156,7 +158,7 @@ def check_frames(data):
 
     pipes = _Pipes(data, lambda: len(pipes.written) == 3, lambda: len(settled) >= len(expected))
     with patch.object(frames, "ReportingCourier", TwoNotices), pipes.installed():
-        frames.serve(None, "s")
+        frames.serve(Router(Store()), BY_NAME["pi"], "s")
     _, *notices = pipes.written
     keys = {notice["notification"]: notice["id"] for notice in notices}
     assert {keys[text]: error is None for text, error in settled.items()} == expected

@@ -6,12 +6,11 @@ import sys
 
 import pytest
 
-from parley_client import Channel, ParleyError, __version__
+from parley_client import Channel, ParleyError
 from parley_client.transport import remote
 from tests.daemon.wire import await_waiters, start_altered_daemon
 from tests.store.local import numbered
 from tests.support import TIMEOUT
-from tests.wake.agents import Claude
 
 WAIT = ("recv", "c", "--as", "b", "--last-seen", 0, "--wait", "--json")
 
@@ -98,36 +97,6 @@ def test_a_dead_socket_is_an_error_even_beside_a_usable_store(c, world):
 def test_commands_about_the_local_store_are_refused(far, line):
     error = far.refusal(*line.split(), env={"PARLEY_SOCKET": far.runtime / "s"})
     assert error["code"] == "local_only"
-
-
-def test_another_version_is_refused_also_by_a_wait_that_reconnects(c, world, far):
-    start(world, far)
-    waiter = far.start(*WAIT)
-    await_waiters(world, 1)
-    world.stop_daemon()
-    start(world, far, "import parley_client.version as v; v.__version__ = '99.0'")
-    assert "version_mismatch" in waiter.finish(1).notes
-    error = far.refusal("send", "c", "--as", "a", "--to", "b", "-m", "x")
-    assert "99.0" in error["error"] and __version__ in error["error"]
-    assert c.log() == []
-
-
-def test_a_remote_agent_wakes_others_but_is_not_taken_for_a_local_one(world, far):
-    start(world, far)
-    local = Claude(world, "here")
-    local.join("b")
-    recorded = {path: path.read_bytes() for path in (world.store / "sessions").iterdir()}
-    # The same pid and inbox: on one machine, that is a session whose id has changed.
-    far.env |= local.env | {"CLAUDE_CODE_SESSION_ID": "there"}
-    assert far.refusal("join", "c", "--as", "a", "--wake", "claude")["code"] == "wake_conflict"
-    joined = far.run("join", "c", "--as", "a", "--json")
-    assert (joined.json[0]["sid"], joined.json[0]["wake"]) == ("there", "never")
-    assert "--wait" in joined.notes["next"]["note"]
-    far.send("a", "b", "x")
-    assert local.notice() == (1, "b", 1)
-    assert len(far.run("whoami", "--json").json) == 1
-    assert {path: path.read_bytes() for path in (world.store / "sessions").iterdir()} == recorded
-    local.inbox.close()
 
 
 def test_a_reply_that_is_lost_on_its_way_is_shown_with_the_mail_before_it(c, world, far):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import signal
 import socket
 
@@ -11,49 +10,23 @@ import pytest
 from tests.daemon.wire import at_first_append, await_waiters, start_altered_daemon
 from tests.store.local import numbered
 from tests.support import until
-from tests.wake.agents import Claude
+from tests.transport.sshd import Sshd, needs_openssh
+from tests.wake.agents import Claude, Pi, await_settled, await_state
 
-SSHD = shutil.which("sshd", path="/usr/sbin:/usr/local/sbin")
-pytestmark = [
-    pytest.mark.skipif(not (SSHD and shutil.which("ssh")), reason="needs OpenSSH"),
-    pytest.mark.slow,
-]
-
-# As root, sshd insists on /run/sshd. Where that is missing, it gets a /run of its own.
-PRIVATE_RUN = 'mount -t tmpfs tmpfs /run && mkdir -m 755 /run/sshd && exec "$@"'
+pytestmark = [needs_openssh, pytest.mark.slow]
 
 
 class Tunnel:
     def __init__(self, world, far):
-        self.world, self.keys = world, world.runtime
+        self.world, self.sshd = world, Sshd(world)
         self.end = far.env["PARLEY_SOCKET"] = far.runtime / "parley.sock"
-        for name in ("host", "user"):
-            world.spawn("ssh-keygen", "-t", "ed25519", "-N", "", "-f", self.keys / name).finish()
-        (self.keys / "known").write_text("* " + (self.keys / "host.pub").read_text())
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
-        (self.keys / "config").write_text(
-            f"ListenAddress 127.0.0.1:{self.port}\nHostKey {self.keys}/host\nPidFile none\n"
-            f"AuthorizedKeysFile {self.keys}/user.pub\nAuthenticationMethods publickey\n"
-            "StrictModes no\nUsePAM no\nStreamLocalBindUnlink yes\n"
-        )
-        command = [SSHD, "-D", "-e", "-f", self.keys / "config"]
-        if os.getuid() == 0 and not os.path.isdir("/run/sshd"):
-            command = ["unshare", "--mount", "sh", "-c", PRIVATE_RUN, "sh", *command]
-        said = world.spawn(*command).process.stderr.readline()
-        assert b"Server listening" in said, said
 
     def open(self, direction="-L"):
         """A cut link leaves its socket file behind, so this waits for one that accepts."""
-        options = [
-            *("BatchMode=yes", "IdentitiesOnly=yes", "IdentityAgent=none"),
-            *(f"UserKnownHostsFile={self.keys}/known", "GlobalKnownHostsFile=none"),
-            *("StreamLocalBindUnlink=yes", "ExitOnForwardFailure=yes"),
-        ]
         self.ssh = self.world.spawn(
-            *("ssh", "-N", "-F", "none", "-i", self.keys / "user", "-p", self.port),
-            *(f"-o{each}" for each in options),
-            *(direction, f"{self.end}:{self.world.socket}", "127.0.0.1"),
+            *("ssh", "-N", "-F", self.sshd.config),
+            *("-oStreamLocalBindUnlink=yes", "-oExitOnForwardFailure=yes"),
+            *(direction, f"{self.end}:{self.world.socket}", "desk"),
         ).process
 
         def is_open():
@@ -115,3 +88,32 @@ def test_a_remote_role_wakes_an_agent_and_waits_out_a_cut(world, far, tunnel, di
     tunnel.open(direction)
     assert numbered(asker.finish().json[1:]) == [(2, reply)]
     agent.inbox.close()
+
+
+def test_mail_for_a_link_that_is_cut_or_silent_is_noticed_once(world, far, tunnel):
+    start_altered_daemon(world, "import parley_client.wake.daemon as d; d._ABSENCE = 1.0")
+    tunnel.open()
+    world.join("a")
+    agent = Pi(far, "s")
+    agent.join("b")
+    agent.set_state("idle")
+    await_state(world, "b", "idle")
+
+    for seq, cut, mend in [
+        (1, tunnel.cut, tunnel.open),
+        (
+            2,
+            lambda: tunnel.ssh.send_signal(signal.SIGSTOP),
+            lambda: tunnel.ssh.send_signal(signal.SIGCONT),
+        ),
+    ]:
+        cut()
+        world.send("a", "b", "x")  # The silent link takes this notice, and holds it.
+        assert await_state(world, "b", "unknown")["detail"] == "its link is down"
+        await_settled(world, "b", "failed", seq)
+        mend()
+        assert agent.notice() == (seq, "b", 1)
+        await_settled(world, "b", "delivered", seq)
+        await_state(world, "b", "idle")
+        assert agent.notices.empty()
+        agent.run("recv", "c", "--last-seen", 0)

@@ -298,6 +298,11 @@ def member(world, role, channel="c"):
     return next(each for each in members if each["role"] == role)
 
 
+def await_state(world, role, state):
+    """Returns the member."""
+    return until(lambda: (found := member(world, role))["state"] == state and found, state)
+
+
 def await_settled(world, role, state="delivered", seq=None):
     """A harness has a notice a moment before its courier has recorded that."""
 

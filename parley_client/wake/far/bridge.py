@@ -51,6 +51,10 @@ class FarBridge:
         self.tried = trio.Event()
         """Set once the first attempt to attach is over."""
 
+    @property
+    def has_ended(self) -> bool:
+        return self._state.state == GONE
+
     def report(self, state: SessionState, run: str | None = None) -> None:
         """`run` is for a bridge that outlives its session's process."""
         self._state, self._run = state, run or self._run
@@ -79,7 +83,7 @@ class FarBridge:
 
     def close(self) -> None:
         """The session has ended. Unless the daemon hears that, it sees only a link that is down."""
-        if self._state.state != GONE:
+        if not self.has_ended:
             self._state = SessionState(GONE, time.time(), directory=self._state.directory)
         for _ in range(2):  # A connection that was kept may have died since.
             with suppress(ConnectionError):
@@ -91,7 +95,7 @@ class FarBridge:
 
     async def _serve(self) -> None:
         """One attachment, from start to end."""
-        while self._state.state == GONE:  # It may be resumed.
+        while self.has_ended:  # It may be resumed.
             await self._report()
             self.tried.set()
             await self._changed.wait()

@@ -13,7 +13,7 @@ import trio
 
 from parley_client.harnesses.identity import Whereabouts
 from parley_client.harnesses.interfaces import StateReader
-from parley_client.harnesses.table import Harness
+from parley_client.harnesses.table import HARNESSES, Harness
 from parley_client.store.names import is_name
 from parley_client.store.session_states import GONE
 from parley_client.store.sessions import Endpoint
@@ -42,7 +42,7 @@ class Relay(FarBridge):
         if reader and (served := list(self._served.values())):
             states = reader.read([endpoint for endpoint, _, _ in served], BRIEFLY)
             for (_, bridge, _), state in zip(served, states, strict=True):
-                if state.state == GONE:
+                if state.state == GONE and not bridge.has_ended:
                     bridge.close()
 
     async def attached(self, sessions: list[str] | None) -> None:
@@ -85,6 +85,13 @@ class Relay(FarBridge):
         bridge = FarBridge(self._ask_daemon, key, deliver, harness.name, session)
         self._nursery.start_soon(_within, scope := trio.CancelScope(), serve)
         return endpoint, bridge, scope
+
+
+async def relay_all(ask_daemon: AskDaemon) -> None:
+    """For each harness that needs a relay."""
+    async with trio.open_nursery() as nursery:
+        for harness in filter(names.relay_key, HARNESSES):
+            nursery.start_soon(Relay(ask_daemon, harness).run)
 
 
 async def _within(scope: trio.CancelScope, task: Callable[[], Awaitable[None]]) -> None:
