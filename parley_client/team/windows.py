@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import re
+import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -19,6 +20,7 @@ from parley_client.process_table import Process
 from parley_client.repo import environments
 from parley_client.repo.process_trees import ProcessTree, start_time
 from parley_client.store import daemon_record
+from parley_client.store.folder import Folder
 from parley_client.store.home import Store
 from parley_client.store.lock import Lock
 from parley_client.team import record
@@ -52,6 +54,17 @@ def forget_caller(store: Store) -> None:
     variables = environment(store)
     os.environ.clear()
     os.environ.update(variables)
+
+
+def keep_scratch_private(store: Store) -> str:
+    """Git runs in our temporary directories, and a sandboxed member can write to /tmp.
+
+    TMPDIR stays as it is, since a gate may need a short or a plain one.
+    """
+    scratch = Folder(os.path.join(record.folder(store).path, "scratch"))
+    scratch.create()
+    tempfile.tempdir = scratch.path
+    return scratch.path
 
 
 def _key(store: Store, channel: str, window: str) -> str:

@@ -194,7 +194,7 @@ def test_a_person_is_asked_and_taken_there_and_can_read_last_words(crew):
         window.type("n\n")
         until(lambda: crew.tmux("list-clients", "-F", "#S #W") == "shop parley\n")
         assert not list(world.home.rglob("parley.js"))
-        until(lambda: "Pane is dead" in crew.tmux("capture-pane", "-p", "-t", "shop:a"))
+        until(lambda: "a 1" in crew.tmux("list-panes", "-a", "-F", "#W #{pane_dead}"))
         assert "Its last words." in crew.tmux("capture-pane", "-p", "-t", "shop:a")
 
         # From another session of the same server, the client is switched.

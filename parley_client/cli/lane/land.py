@@ -1,5 +1,7 @@
 """`parley lane land`."""
 
+import os
+import tempfile
 from contextlib import suppress
 from functools import partial
 
@@ -32,6 +34,8 @@ def declare_lane_land(parser: Parser) -> None:
 
 
 def lane_land(run: Invocation) -> None:
+    if scratch := os.environ.get("PARLEY_SCRATCH"):  # A team's, which its agents cannot write.
+        tempfile.tempdir = scratch
     args, records = run.args, records_here()
     check_version(records.root)
     if args.watch and (args.no_wait or args.timeout):

@@ -20,6 +20,7 @@ def team_down(run: Invocation) -> None:
     channel = survey.find(store, Path.cwd(), args.channel).channel
     windows.forget_caller(store)
     with lifecycle.locked(store, channel, run.output.note):
+        windows.keep_scratch_private(store)
         ended = lifecycle.down(store, channel, args.members)
         has_stopped = not args.members and lifecycle.stop_daemon(store)
     for member, was_running, kept in ended:

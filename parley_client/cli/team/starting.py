@@ -129,12 +129,15 @@ def _start(
     if shown.runs_anything and not run.confirm("Start this?"):
         return None
     without = "Going on without. Agents may ask before each message, or not be woken."
-    if due and run.confirm("First make the changes of `parley setup`?", declined=without):
-        setup.carry_out(store, agents, due, remove=False)
+    if due and not run.confirm("First make the changes of `parley setup`?", declined=without):
+        due = None
     with lifecycle.locked(store, channel, note):
         found = look()
         if not shown.covers(found):
             raise ParleyError("config_changed", "The team changed meanwhile. Run this again.")
+        windows.keep_scratch_private(store)
+        if due and setup.make_plan(store, agents, remove=False).changes():  # Unless another has.
+            setup.carry_out(store, agents, due, remove=False)
         daemon.start(store)
         lifecycle.start(store, found, note)
     _report(run, found)

@@ -32,11 +32,14 @@ def team_run(run: Invocation) -> None:
     windows.forget_caller(store)
     # Late, each: a team starts all its windows at once.
     if args.viewer:
+        program = setup.command()
+        os.environ["TMPDIR"] = windows.keep_scratch_private(store)
         os.chdir(team.root)
-        os.execv(setup.command(), ["parley", "watch"])
+        os.execv(program, [program, "watch"])
     elif args.lane:
         from parley_client.team import respins
 
+        os.environ["PARLEY_SCRATCH"] = windows.keep_scratch_private(store)
         run.expect_to_wait()
         with windows.occupying(store, team.channel, LANE):
             raise SystemExit(respins.keep_lane(store, team, note))
