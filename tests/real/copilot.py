@@ -3,6 +3,7 @@
 import json
 
 from tests.real import install
+from tests.real.terminal import Terminal
 
 
 def make_default(world, model, *, trusted=True):
@@ -19,9 +20,9 @@ def make_default(world, model, *, trusted=True):
 
 
 class Copilot:
-    def __init__(self, world, model, *arguments):
+    def __init__(self, world, model, *arguments, command=("copilot",)):
         self.model = model
-        self.terminal = Terminal(world, "copilot", *arguments)
+        self.terminal = Terminal(world, *command, *arguments)
 
     def prompt(self, text):
         self.terminal.wait_for("/ commands")  # It shows this only while it is idle.

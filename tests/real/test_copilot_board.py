@@ -60,7 +60,9 @@ def test_it_takes_every_role_of_a_run_and_trusts_nothing_in_the_tree(world, mode
         project.write(path, text)
     project.commit()
     world.env["COPILOT_ALLOW_ALL"] = "true"
-    assert Board(world, None, project).run("--worktrees", "--worker-agent=copilot")["result"] == "GOOD"
+    assert (
+        Board(world, None, project).run("--worktrees", "--worker-agent=copilot")["result"] == "GOOD"
+    )
     assert project.changes() == {"src/a.txt": "done\n"}
     assert not (world.home / "ran").exists()
     tools, knows_rules = seen.pop("worker:a")

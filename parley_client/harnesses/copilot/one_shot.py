@@ -35,6 +35,8 @@ DEFAULT_MODEL = OWN_CHOICE
 OWN_MODELS = "(?!)"  # None: it runs other makers' models.
 MODEL_WARNINGS: dict[str, str] = {}
 
+# Its check of paths is no sandbox, and would refuse a command as plain as `/usr/bin/make`.
+_WORKING = ("--allow-all-tools", "--allow-all-paths")
 _READING = (
     "--available-tools=view,grep,glob",
     "--no-custom-instructions",  # A worker may have written AGENTS.md.
@@ -88,7 +90,7 @@ def arguments(question: Question) -> list[str]:
         "--no-ask-user",
         "--no-auto-update",
         "--disable-builtin-mcps",
-        *(["--allow-all-tools"] if question.writes else _READING),
+        *(_WORKING if question.writes else _READING),
         *(f"--add-dir={each}" for each in question.readable),
         *model_option(question),
         *([f"--resume={question.thread}"] if question.thread else []),

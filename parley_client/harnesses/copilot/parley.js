@@ -28,18 +28,22 @@ const DIALOGS = {
 class Activity {
   directory = process.cwd();
   dialogs = new Map();
+  answeredAt = 0;
 
-  see({ type, data, agentId }) {
+  see({ type, data, agentId, timestamp }) {
     const [kind, step] = type.split(".");
     if (Object.hasOwn(DIALOGS, kind)) {
       if (step === "requested") this.dialogs.set(data.requestId, DIALOGS[kind]);
       else this.dialogs.delete(data.requestId);
     }
-    // The hook that set-up installs runs when a permission prompt opens.
+    // A hook of ours runs when a permission prompt opens. We may hear of that after the answer.
     if (type === "hook.start" && data.input?.notificationType === "permission_prompt") {
-      this.dialogs.set("permission", "permission prompt");
+      if (data.input.timestamp >= this.answeredAt) this.dialogs.set("tool", "permission prompt");
     }
-    if (type === "permission.completed") this.dialogs.delete("permission");
+    if (type === "permission.completed" && data.decisionSource === "human_response") {
+      this.answeredAt = Date.parse(timestamp);
+      this.dialogs.delete("tool");
+    }
     if (!agentId) this.seeOwn(type, data);
   }
 
