@@ -27,6 +27,7 @@ PARTS = [
     "repository",
     "board",
     "lane",
+    "starting",
 ]
 
 
