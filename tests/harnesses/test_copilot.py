@@ -108,6 +108,7 @@ NOT_PLAIN = [
     "parley send c <<EOF\n$(touch ran)\nEOF",
     "parley send c <<'EOF'\nEOF\ntouch ran\nEOF",
     "parley send c <<'EOF' && touch ran\nEOF",
+    "parley whoami 2>&1ran",
     "PATH=. parley whoami",
     "./parley whoami",
     "parley team up",

@@ -93,7 +93,7 @@ def test_one_session_through_a_day(world, model):
     session.prompt("/clear")
     until(lambda: holder(world).sid != before, "the role to follow")
     wake(world, model, "After /clear.")
-    send = {"channel": "c", "to": "a", "text": "By tool."}
+    send = {"channel": "c", "role": "agent", "to": "a", "text": "By tool."}
     session.run(Use("parley-send", send))
     assert "By tool." in world.run("messages", "log", "c").out
 

@@ -11,7 +11,7 @@ from parley_client.harnesses.configuring.layers import fits, sample
 
 # Only text that the shell hands on as it is: nothing is expanded, substituted or redirected.
 _WORD = r"""(?:[\w@%+=:,./-]|'[^']*+'|"(?:[^"$`\\!]|\\[^\n]|!(?=[ \n"]))*+")++"""
-_COMMAND = rf"parley (?:{'|'.join(MESSAGING_COMMANDS)})(?: ++{_WORD})*+(?: ++2>&1)?"
+_COMMAND = rf"parley (?:{'|'.join(MESSAGING_COMMANDS)})(?: ++(?:2>&1|{_WORD}))*+"
 # A body on stdin. Its quoted delimiter keeps it text, up to the first line that is that word.
 _BODY = r""" *+<< ?(?P<quote>['"])(?P<end>\w+)(?P=quote)\n(?:(?!(?P=end)\n)[^\n]*+\n)*+(?P=end)"""
 _MESSAGING = re.compile(rf"{_COMMAND}(?: *+&& *+{_COMMAND})*+(?:{_BODY})?", re.ASCII)
