@@ -19,7 +19,7 @@ from parley_client.harnesses.launching import Launch, Launcher, Start, StartAgai
 from parley_client.harnesses.table import BY_NAME
 from parley_client.store.home import Store
 from parley_client.store.session_states import BLOCKED, UNKNOWN, SessionState
-from parley_client.team import record
+from parley_client.team import briefing, record
 from parley_client.team.record import Member, Team
 from parley_client.team.seats import Seats
 
@@ -55,7 +55,7 @@ def _run_once(store: Store, channel: str, role: str) -> int:
     if not os.path.isdir(directory):
         raise ParleyError("io_error", f"{directory} is gone. To make it again: parley team up")
     os.chdir(directory)
-    prompt = f"You are {role} on the channel {channel}. {member.brief}"
+    prompt = briefing.first_prompt(store, team, member)
     start = _start(team, member, prompt, _of_worktree(team, member))
     launch = _launcher(member).prepare(start)
     with seats.starting(launch.sid, _unopened(member, launch, time.time())), launch.around:

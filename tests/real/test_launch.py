@@ -193,7 +193,7 @@ def test_codex_at_a_dialog_needs_the_person(world, model, monkeypatch):
     role.start(script.cue)
     role.window.wait_for("Trust this folder?")
     role.wait_for("blocked", "trust this folder")
-    until(lambda: role.window.press("Enter") or str(world.project) in config.read_text())
+    until(lambda: role.window.press("Enter") or str(role.tree) in config.read_text())
     script.wait()
     assert (role.tree / "mine").exists()
     model.wait_to_read("Early.")

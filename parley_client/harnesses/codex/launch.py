@@ -116,7 +116,8 @@ def _commands(start: Start, socket: str) -> _Commands:
             _ROW.program,
             *(["resume", start.resume] if resumes else []),
             *("--remote", address),
-            *("--cd", str(start.directory)),  # Without it, Codex does not ask about trust.
+            # Only with this does it ask about trust, but then also in a trusted project's worktree.
+            *([] if _trust(start) else ["--cd", str(start.directory)]),
             *([f"--model={start.model}"] if start.model else []),
             *(f"--config={each}" for each in given.config if not each.startswith(refused)),
             *rest,
