@@ -32,6 +32,8 @@ class Start(NamedTuple):
     """The environment that the session will have."""
     of_worktree: tuple[str, ...] = ()
     """The names of those `variables` that make its commands run its worktree's code."""
+    guarded: tuple[Path, ...] = ()
+    """What its sandbox must not write, if it has one. Only Parley's tools change these."""
 
 
 class Launch(NamedTuple):

@@ -17,6 +17,7 @@ from pathlib import Path
 from parley_client.errors import ParleyError
 from parley_client.harnesses.launching import Launch, Launcher, Start, StartAgain, end
 from parley_client.harnesses.table import BY_NAME
+from parley_client.repo.git import common_dir
 from parley_client.store.home import Store
 from parley_client.store.session_states import BLOCKED, UNKNOWN, SessionState
 from parley_client.team import briefing, record
@@ -92,6 +93,7 @@ def _start(team: Team, member: Member, prompt: str, of_worktree: dict[str, str])
         resume=member.sid,
         variables=os.environ | of_worktree | own,
         of_worktree=tuple(of_worktree),
+        guarded=(common_dir(Path(team.root)),) if member.worktree or team.lane_channel else (),
     )
 
 
@@ -99,8 +101,11 @@ def _of_worktree(team: Team, member: Member) -> dict[str, str]:
     if not member.worktree:
         return {}
     from parley_client.repo import preparation, signals  # Late: they load trio.
+    from parley_client.team.own_code import kept_apart
 
-    return signals.run(partial(preparation.variables, Path(team.root), Path(member.directory)))
+    worktree = Path(member.directory)
+    variables = signals.run(partial(preparation.variables, Path(team.root), worktree))
+    return kept_apart(worktree, variables)
 
 
 def _watch(harness: subprocess.Popen[bytes], launch: Launch, seats: Seats, member: Member) -> None:
@@ -115,7 +120,8 @@ def _watch(harness: subprocess.Popen[bytes], launch: Launch, seats: Seats, membe
     while seats.is_starting and not _ends_within(harness, _POLL):
         seats.end_start_unless_gone()
     # The id can change within the process, and the latest is the one to resume.
-    while launch.opened and BY_NAME[member.agent].pid_variable:
+    row = BY_NAME[member.agent]
+    while launch.opened and (row.pid_variable or row.host_variable):
         if _ends_within(harness, _SLOW_POLL):
             return
         if endpoint := launch.opened(harness.pid):

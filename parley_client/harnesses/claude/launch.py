@@ -1,5 +1,6 @@
 """Starting Claude Code for a team. It takes a session id, and keeps a record once it is open."""
 
+import json
 import os
 import time
 import uuid
@@ -31,11 +32,14 @@ def _resumes(start: Start) -> bool:
 
 
 def _command(start: Start, new_id: str) -> list[str]:
+    # This turns no sandbox on. One that is on would let a worktree's session move any branch.
+    guard = {"sandbox": {"filesystem": {"denyWrite": list(map(str, start.guarded))}}}
     return [
         _ROW.program,
         *(["--resume", start.resume] if _resumes(start) else ["--session-id", new_id]),
         f"--name={start.name}",
         *([f"--model={start.model}"] if start.model else []),
+        *(["--settings", json.dumps(guard)] if start.guarded else []),
         *start.args,
         "--",  # Some flags take any number of values.
         as_text(start.prompt),
