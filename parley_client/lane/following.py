@@ -130,7 +130,8 @@ def _pushed(lander: Lander, rules: Policy, branch: str, pull: PullRequest, tip: 
             book.tell(
                 f"Someone pushed {tip[:12]} to {pull.url}, so the verdict on {branch} is void. "
                 f"None of it runs here before a review. Read it with `git diff "
-                f"{delivery.tip[:12]} {tip[:12]}`, then: {review}"
+                f"{delivery.tip[:12]} {tip[:12]}`, then: {review}",
+                review_of=later.producers,
             )
             book.tell(
                 f"Someone pushed to the pull request of {branch}, which now waits for a review. "

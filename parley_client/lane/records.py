@@ -17,7 +17,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -27,12 +27,15 @@ import attrs
 
 from parley_client import Channel, record_formats
 from parley_client.errors import ParleyError, without_fix
-from parley_client.lane import kept_tips, location
+from parley_client.lane import audience, kept_tips, location
 from parley_client.lane.queue import Delivery, Landing
 from parley_client.repo.git import common_dir
 from parley_client.store.folder import Folder
+from parley_client.store.home import Store
 from parley_client.store.lock import Lock
+from parley_client.store.roster import Roster
 from parley_client.structuring import Mismatch, structure
+from parley_client.wake import excuses
 
 # The longest holder is a landing, while it updates the files of the canonical checkout.
 _TIMEOUT = 120.0
@@ -60,7 +63,13 @@ class Announcement:
     id: str
     text: str
     to: str | None = None
-    """A role, or None for everyone."""
+    """A role, or None for news, which is for everyone but a team's members."""
+    concerns: str = ""
+    """The producer who must have this news, also in a team."""
+    review_of: list[str] = attrs.Factory(list)
+    """The producers, if the news is that their delivery waits for a review."""
+    submitter: str = ""
+    """The producer who now waits for the lane."""
 
 
 @attrs.frozen
@@ -133,8 +142,17 @@ class Book:
             self.deliveries = [each for each in self.deliveries if each.id not in gone]
             self.retired_until = max(self.retired_until, *(each.withdrawn for each in due))
 
-    def tell(self, text: str, to: str | None = None) -> None:
-        self.outbox.append(Announcement(os.urandom(8).hex(), text, to))
+    def tell(
+        self,
+        text: str,
+        to: str | None = None,
+        *,
+        concerns: str = "",
+        review_of: Sequence[str] = (),
+        submitter: str = "",
+    ) -> None:
+        key = os.urandom(8).hex()
+        self.outbox.append(Announcement(key, text, to, concerns, [*review_of], submitter))
 
 
 class Records:
@@ -248,15 +266,38 @@ def announce(records: Records, warn: Callable[[str], None]) -> None:
     try:
         with Channel(records.channel, ROLE, sid=records.channel) as channel:
             channel.join(force=True)
+            teams = audience.crews(records.folder)
             for each in outbox:
-                text = each.text.encode("utf-8", "backslashreplace").decode()  # File names.
-                channel.send(text, to=each.to or (), broadcast=not each.to, id=each.id)
+                _excuse(teams, each)
+                _send(channel, records.channel, teams, each)
     except (ParleyError, OSError) as error:
         why = without_fix(error)
         warn(f"This is on record, but {records.channel} is behind until the next command: {why}")
         return
     with records.editing() as book:
         book.outbox = [each for each in book.outbox if each not in outbox]
+
+
+def _send(channel: Channel, name: str, teams: list[audience.Crew], news: Announcement) -> None:
+    text = news.text.encode("utf-8", "backslashreplace").decode()  # File names.
+    to = [news.to] if news.to else []
+    if teams and not to:
+        members = [each for each in Roster(Store(None), name).members if each != ROLE]
+        # With nobody to tell, it is only put on record.
+        to = audience.recipients(teams, members, news.concerns, news.review_of) or [ROLE]
+    try:
+        channel.send(text, to=to, broadcast=not to, id=news.id)
+    except ParleyError as error:
+        if error.code != "id_conflict":  # It was stored before a kill, for the members of then.
+            raise
+
+
+def _excuse(teams: list[audience.Crew], news: Announcement) -> None:
+    """A producer keeps its task until the landing, and has nothing to do meanwhile."""
+    role = news.submitter or news.concerns or news.to
+    for team in teams:
+        if role in team.roles:
+            excuses.give(Store(None), team.channel, role, waits=bool(news.submitter))
 
 
 def _read_history(folder: Folder, **having: str | int) -> list[Delivery]:

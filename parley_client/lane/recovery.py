@@ -57,7 +57,8 @@ def conclude(records: Records, book: Book, policy: Policy, delivery: Delivery) -
         reservations.release(records, role, paths)
     book.tell(
         f"Landed {delivery.branch} on {policy.main} as {landing.commit[:12]}: "
-        f"{landing.acceptance}; {landing.gate}."
+        f"{landing.acceptance}; {landing.gate}.",
+        concerns=delivery.producer,
     )
 
 

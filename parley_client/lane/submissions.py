@@ -99,7 +99,7 @@ def submit(
                 earlier.at = now()  # It is meant, even with what was withdrawn beneath it.
             if _take_proof(records, book, earlier, policy, checks, scope):
                 earlier.at = now()  # Which a watching `land` notices.
-                book.tell(_submitted(earlier, policy, f"{role} gave proof of"))
+                _tell_submitted(book, earlier, policy, f"{role} gave proof of")
             return earlier, met
         delivery = Delivery(book.next_id(), branch, tip, role, now(), brief, report)
         if earlier:
@@ -107,7 +107,7 @@ def submit(
             proof.hand_on(earlier, delivery)
         _take_proof(records, book, delivery, policy, checks, scope)
         book.deliveries.append(delivery)
-        book.tell(_submitted(delivery, policy, f"{role} submitted"))
+        _tell_submitted(book, delivery, policy, f"{role} submitted")
     return delivery, met
 
 
@@ -156,12 +156,15 @@ def _take_proof(
     return before != (delivery.checks, delivery.scope, delivery.outside_scope)
 
 
-def _submitted(delivery: Delivery, policy: Policy, act: str) -> str:
-    waits = proof.lacking(delivery, policy) or queue.obstacle(
-        delivery, delivery.tip, policy.require_reviewer
-    )
+def _tell_submitted(book: Book, delivery: Delivery, policy: Policy, act: str) -> None:
+    lacks = proof.lacking(delivery, policy)
+    waits = lacks or queue.obstacle(delivery, delivery.tip, policy.require_reviewer)
     head = f"{act} {delivery.branch} at {delivery.tip[:12]}. It waits for {waits or 'the lane'}."
-    return "\n- ".join([head, *proof.summary(delivery)])
+    book.tell(
+        "\n- ".join([head, *proof.summary(delivery)]),
+        review_of=delivery.producers if waits and not lacks else (),
+        submitter="" if lacks else delivery.producer,
+    )
 
 
 def review(
@@ -219,7 +222,7 @@ def cancel(records: Records, policy: Policy, branch: str) -> Delivery:
         if delivery.state != "cancelled":
             delivery.take("cancel")
             delivery.withdrawn = now()
-            book.tell(f"{branch} was withdrawn.")
+            book.tell(f"{branch} was withdrawn.", concerns=delivery.producer)
     return delivery
 
 

@@ -258,7 +258,9 @@ def _about_tasks(channel: str, role: str, tasks: list[Listed]) -> Iterator[str]:
         holder = "you" if task["holder"] == role else task["holder"] or "nobody"
         wait = ", not to be started yet" if task["waitsFor"] else ""
         title = json.dumps(task["title"], ensure_ascii=False)
-        lines.append(field(f"- #{task['seq']} from {task['from']}, held by {holder}{wait}: {title}"))
+        lines.append(
+            field(f"- #{task['seq']} from {task['from']}, held by {holder}{wait}: {title}")
+        )
     if rest := len(tasks[_MOST_TASKS:]):
         lines.append(f"For the other {rest}: {command('tasks', channel)}")
     lines.append(f"To read one whole: {command('messages show', channel, Blank('SEQ'))}")

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from parley_client.harnesses.configuring import MCP_TOOLS
+from parley_client.harnesses.configuring import CHANNEL_TOOLS
 from parley_client.operations.sending import send
 from parley_client.store.home import Store
 from parley_client.store.lock import Lock
@@ -53,7 +53,7 @@ async def test_a_conversation_through_the_official_client(routed):
             assert not result.is_error, result
             return json.loads(result.content[0].text)
 
-        assert tuple(tool.name for tool in (await client.list_tools()).tools) == MCP_TOOLS
+        assert tuple(tool.name for tool in (await client.list_tools()).tools) == CHANNEL_TOOLS
         for seat in (A, B):
             assert (await use("join", **seat))["wake"] == "never"
         assert await use("send", **A, to=["b"], text=BODY) == {"seq": 1}

@@ -1,7 +1,14 @@
-"""`parley prompt`: only what an agent cannot learn from `join` and `recv`."""
+"""`parley prompt`: an orientation for an agent that is to join, or a briefing for one that has."""
 
+import json
+import os
+import sys
+
+from parley_client.api import presence
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.parser import Parser, roles_in
+from parley_client.errors import ParleyError
+from parley_client.operations.membership import whoami
 from parley_client.store.names import check_name
 from parley_client.text import command_lines
 from parley_client.text.command_lines import Blank
@@ -23,11 +30,53 @@ instead of using --wait. After a timeout, do not send again. Do not answer a [cl
 
 
 def declare_prompt(parser: Parser) -> None:
-    parser.add_channel()
+    own = "the channel to join (default: print this session's brief, roles and open tasks)"
+    parser.add("channel", nargs="?", help=own)
     parser.add("--with", dest="others", action="append", metavar="ROLES", help="the others, as a,b")
 
 
 def prompt(run: Invocation) -> None:
+    if run.args.channel is not None:
+        _orient(run)
+    elif run.args.others or run.args.role:
+        raise ParleyError("usage", "Give the channel too: parley prompt CHANNEL --as ROLE")
+    else:
+        _brief(run)
+
+
+def _brief(run: Invocation) -> None:
+    from parley_client.cli.messaging.membership import about_no_roles
+    from parley_client.team import briefing  # Late: an orientation needs no store.
+
+    router = run.router()
+    sid = presence.own_sid(router, run.args.sid)
+    if not (found := sid and briefing.of_session(router, sid)):
+        cause = about_no_roles(router, sid) if sid else "This shell belongs to no agent's session."
+        fix = "For a text that tells an agent how to join: parley prompt CHANNEL --as ROLE"
+        raise ParleyError("not_joined" if sid else "no_session", f"{cause} {fix}")
+    data = {"roles": found.roles, "tasks": found.tasks, "prompt": found.text}
+    run.output.result(data, found.text)
+
+
+def remind(run: Invocation) -> None:
+    """A harness's hook for a session that starts. With no role, it prints nothing."""
+    try:
+        event = json.loads(sys.stdin.buffer.read())
+        session, source = str(event["session_id"]), event.get("source")
+    except (ValueError, RecursionError, KeyError, TypeError) as error:
+        raise ParleyError("usage", "A harness runs this, with its JSON on stdin.") from error
+    if source == "resume" and os.environ.get("PARLEY_MEMBER"):
+        return  # Its team briefs it at each start.
+    router = run.router()
+    sid = presence.own_sid(router, run.args.sid) or session
+    if router.call(whoami, sid=sid):
+        from parley_client.team import briefing  # Late: most sessions hold no role.
+
+        if found := briefing.of_session(router, sid):
+            run.output.text(found.text)
+
+
+def _orient(run: Invocation) -> None:
     args = run.args
     channel, role = check_name("channel", args.channel), check_name("role", run.role())
     given = dict.fromkeys(roles_in(args.others or []))

@@ -1,6 +1,7 @@
-"""Claude Code's set-up: the MCP server, what is pre-approved, and the store for its sandbox."""
+"""Claude Code's set-up: the MCP server, approvals, the store for its sandbox, and a hook."""
 
 import os
+import shlex
 from typing import Any
 
 from parley_client.harnesses.claude import home
@@ -24,6 +25,7 @@ STATE_VARIABLES = ("CLAUDE_CONFIG_DIR",)
 NOTES = (
     "Claude Code runs its MCP servers, Parley's among them, outside its sandbox. "
     "The pre-approved commands get no exemption from the sandbox.",
+    "A hook gives a session its roles and open tasks again after compaction or a resume.",
 )
 
 # An entry of the user's for the bridge alone has no tools, but it wakes.
@@ -35,10 +37,12 @@ def directory() -> str:
 
 
 def files(site: Site) -> list[SharedFile | OwnFile]:
+    remind = {"type": "command", "command": shlex.join([site.command, "integrations", "remind"])}
     settings = [
         *(Item(("permissions", "allow"), f"Bash(parley {each} *)") for each in MESSAGING_COMMANDS),
         *(Item(("permissions", "allow"), f"mcp__{MCP_NAME}__{each}") for each in MCP_TOOLS),
         Item(("sandbox", "filesystem", "allowWrite"), site.store),
+        Item(("hooks", "SessionStart"), {"matcher": "compact|resume|clear", "hooks": [remind]}),
     ]
     server = {"type": "stdio", "command": site.command, "args": MCP_ARGUMENTS}
     state, *ignored = state_paths()

@@ -15,6 +15,7 @@ MESSAGING_COMMANDS = (
     "leave",
     "handoff",
     "whoami",
+    "prompt",
     "inbox",
     "send",
     "recv",
@@ -30,7 +31,7 @@ MESSAGING_COMMANDS = (
 # The MCP server's name, arguments and tools. The tools are pre-approved like the commands.
 MCP_NAME = "parley"
 MCP_ARGUMENTS = ["integrations", "mcp"]
-MCP_TOOLS = (
+CHANNEL_TOOLS = (
     "join",
     "send",
     "recv",
@@ -43,6 +44,9 @@ MCP_TOOLS = (
     "release",
     "handoff",
 )
+# Listed only where there is a team. They run nothing that their caller chose: see `team.errands`.
+TEAM_TOOLS = ("lane_commit", "lane_submit", "lane_update", "lane_show", "lane_review")
+MCP_TOOLS = (*CHANNEL_TOOLS, *TEAM_TOOLS)
 # In seconds: the longest that a tool waits. A harness's timeout must be longer.
 MCP_LONGEST_WAIT = 600
 # The two ways in which an agent uses a channel.

@@ -2,6 +2,7 @@ const FIRST_RETRY_MS = 500;
 const LAST_RETRY_MS = 30_000;
 const START_TIMEOUT_MS = 5_000;
 const STOP_TIMEOUT_MS = 1_000;
+const BRIEFING_TIMEOUT_MS = 10_000;
 
 const LONGEST_DETAIL = 200;
 // Providers word these as they like. "Billing" alone says nothing: mere rate limits mention it too.
@@ -27,6 +28,16 @@ function stateFrame(last, { state, detail = "", billing = false }, directory) {
   const since = last?.state === state ? last.since : Date.now() / 1000;
   const line = detail.split("\n")[0].slice(0, LONGEST_DETAIL);
   return { type: "state", state, since, detail: line, directory, billing };
+}
+
+/** The session's brief, roles and open tasks. Empty if it holds no role. */
+function briefingOf(session) {
+  const command = ["prompt", `--sid=${process.env.PARLEY_ID || session}`];
+  return new Promise((resolve) => {
+    execFile(PARLEY, command, { timeout: BRIEFING_TIMEOUT_MS }, (error, out) =>
+      resolve(error ? "" : out.trim()),
+    );
+  }).catch(() => "");
 }
 
 /** Waits for `promise`, but never for longer than `ms`. */

@@ -1,5 +1,5 @@
 // Parley's plugin for OpenCode: starts a turn when another agent writes to a session, and reports
-// what each session is doing.
+// what each session is doing. After compaction or a resume, it says what a session's roles are.
 // `parley setup opencode` installs this one file, with Bridge written into it.
 
 import { execFile, spawn } from "node:child_process";
@@ -10,7 +10,7 @@ import { promisify } from "node:util";
 const PARLEY = "parley";
 const HARNESS = "opencode";
 // OpenCode names an MCP tool after its server.
-const TOOL = /^parley_[a-z]+$/;
+const TOOL = /^parley_[a-z_]+$/;
 
 // include bridge.js
 
@@ -162,6 +162,36 @@ class Activity {
   }
 }
 
+/**
+ * Adds a session's briefing to its requests, from its compaction or resume on. A stored message
+ * could start a turn. The text stays in one place, so that the provider's cache goes on fitting.
+ */
+class Reminders {
+  constructor() {
+    this.startedAt = Date.now();
+    this.sessions = new Map();
+  }
+
+  async addTo(messages) {
+    const prompt = messages.findLast(({ info }) => info.role === "user");
+    if (!prompt) return;
+    const { sessionID, id: anchor } = prompt.info;
+    const summary = messages.findLast(({ info }) => info.summary === true)?.info.id;
+    let known = this.sessions.get(sessionID);
+    if (!known || (summary && summary !== known.summary)) {
+      const isResumed = messages[0].info.time.created < this.startedAt;
+      // A team briefs the session that it starts.
+      const isDue = known || (isResumed && !process.env.PARLEY_MEMBER);
+      known = { summary, anchor, text: isDue ? await briefingOf(sessionID) : "" };
+      this.sessions.set(sessionID, known);
+    }
+    const at = messages.findIndex(({ info }) => info.id === known.anchor);
+    if (!known.text || at < 0) return;
+    const part = { type: "text", text: known.text, synthetic: true };
+    messages[at] = { ...messages[at], parts: [part, ...messages[at].parts] };
+  }
+}
+
 // Shared by every copy of this file. OpenCode starts a plugin once for each directory.
 const served = (globalThis[Symbol.for("parley.opencode.directories")] ??= new Set());
 
@@ -172,6 +202,7 @@ export const Parley = async ({ client, directory }) => {
   const bridges = new Map();
   const activity = new Activity(directory, (id, frame) => bridges.get(id)?.report(frame));
   const prompts = new Map();
+  const reminders = new Reminders();
   let latest;
   let disposed = false;
 
@@ -234,6 +265,8 @@ export const Parley = async ({ client, directory }) => {
   return {
     event: async ({ event }) => void follow(event).catch(ignore),
     "chat.message": async ({ sessionID }, { message }) => void prompts.set(sessionID, message),
+    "experimental.chat.messages.transform": (_input, { messages }) =>
+      reminders.addTo(messages).catch(ignore),
     "shell.env": async ({ sessionID }, { env }) => {
       // Set even when empty, to hide the id of an OpenCode that started this one.
       env.PARLEY_OPENCODE_SESSION = sessionID ?? "";

@@ -1,8 +1,8 @@
 // Parley's extension for Pi: starts a turn when another agent writes to this session, and reports
-// what the session is doing.
+// what the session is doing. After compaction or a resume, it says what the session's roles are.
 // `parley setup pi` installs this one file, with Bridge written into it.
 
-import { spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 
 const PARLEY = "parley";
@@ -90,9 +90,17 @@ export default function parley(pi) {
     await rest();
   }
 
+  async function remind() {
+    const id = session;
+    const content = id && (await briefingOf(id));
+    if (!content || id !== session) return;
+    pi.sendMessage({ customType: "parley-brief", content, display: false }, { triggerTurn: false });
+  }
+
+  pi.on("session_compact", remind);
   // Pi also sends this pair around /new, /resume, /fork and /reload.
   pi.on("session_shutdown", release);
-  pi.on("session_start", async (_event, ctx) => {
+  pi.on("session_start", async ({ reason }, ctx) => {
     await release();
     const id = ctx.sessionManager.getSessionId();
     if (served.has(id)) return;
@@ -103,6 +111,10 @@ export default function parley(pi) {
     delete process.env.PI_SESSION_ID;
     process.env.PARLEY_PI_SESSION = id;
     if (!isOneShot(ctx)) serve(ctx);
+    const hasHistory = ctx.sessionManager.getBranch().some((entry) => entry.message);
+    // A team briefs the session that it starts.
+    const isContinued = reason === "startup" && hasHistory && !process.env.PARLEY_MEMBER;
+    if (reason === "resume" || isContinued) await remind();
   });
 
   // In a one-shot run, a notice that came first would take the turn that the prompt needs.
