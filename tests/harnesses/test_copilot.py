@@ -174,7 +174,7 @@ def test_a_call_has_the_users_login_in_a_private_home_that_trusts_nothing(world,
 def error(kind, status, message="No."):
     return {
         "type": "session.error",
-        "data": dict(errorType=kind, statusCode=status, message=message),
+        "data": {"errorType": kind, "statusCode": status, "message": message},
     }
 
 

@@ -26,7 +26,9 @@ def team_down(run: Invocation) -> None:
     for member, was_running, kept in ended:
         text = f"{member.role}: {'ended' if was_running else 'was not running'}."
         if kept:
-            text += f" Its worktree is kept, since it has {field(kept)}:\n  {field(member.directory)}"
+            text += (
+                f" Its worktree is kept, since it has {field(kept)}:\n  {field(member.directory)}"
+            )
         worktree = {"directory": member.directory, "branch": member.branch, "why": kept}
         data = {"channel": channel, "role": member.role, "wasRunning": was_running}
         run.output.result(data | {"kept": worktree if kept else None}, text)
