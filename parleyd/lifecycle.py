@@ -23,6 +23,7 @@ from parleyd.connection import serve_connection
 from parleyd.listener import Listener
 from parleyd.methods import Methods
 from parleyd.notifier import Notifier
+from parleyd.reminders import Reminders
 
 log = logging.getLogger(__name__)
 
@@ -138,6 +139,7 @@ async def _serve(store: Store, lock: Lock, listener: Listener, changes: Changes)
             async with trio.open_nursery() as nursery:
                 await nursery.start(Notifier(store, changes).run)
                 nursery.start_soon(changes.run)
+                nursery.start_soon(Reminders(store).run)
                 nursery.start_soon(listener.serve, lambda peer: serve_connection(peer, methods))
                 nursery.start_soon(stop_on_signal)
                 nursery.start_soon(stop_if_displaced)

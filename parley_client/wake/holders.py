@@ -24,6 +24,7 @@ from parley_client.store.roster import HUMAN, Claim
 from parley_client.store.session_states import GONE, IDLE, UNKNOWN, SessionState
 from parley_client.store.tasks import CLAIMED, Task
 from parley_client.text.command_lines import command
+from parley_client.wake import excuses
 from parley_client.wake.couriers import BRIDGE, SENDER, Courier
 from parley_client.wake.mail import unread_mail
 from parley_client.wake.states import BRIEFLY, is_bridged, session_states
@@ -150,8 +151,10 @@ def _idleness(files: ChannelFiles, claim: Claim, state: SessionState, task: int)
     if any(HUMAN in message.get("to", ()) for message in unanswered):
         return None  # The person may take any time.
     if not unanswered:
+        excuse = excuses.of(files.store, files.name, claim.role)
+        what = "has long been waiting for the lane" if excuse.waits else "has gone idle"
         pause = _UNANSWERED_FOR if state.runs_command else _IDLE_FOR
-        return Lapse(IDLE, "has gone idle", since + pause)
+        return Lapse(IDLE, what, max(since + pause, excuse.until))
     what = f"has gone idle with no answer to its #{unanswered[0]['seq']}"
     return Lapse(IDLE, what, max(since + _IDLE_FOR, _time(unanswered[0]) + _UNANSWERED_FOR))
 
