@@ -98,4 +98,4 @@ def test_a_harness_that_asks_before_commands_does_not_ask(world, model, agent, s
     commit = Use(f"{prefix}lane_commit", {"message": "Work"})
     submitted = start(world, model).run(commit, Use(f"{prefix}lane_submit", {}))
     assert result_in(submitted)["waitsFor"] == "a review"
-    assert "work.txt" in repo.files(agent)
+    assert "work.txt" in repo.files(f"refs/heads/{agent}")
