@@ -52,6 +52,7 @@ NOT_ADVICE = {
     "harnesses/claude/setup.py": r"\{each",
     "harnesses/codex/setup.py": r"\{'",
     "harnesses/configuring/layers.py": r"\{command|\{name",
+    "harnesses/configuring/rules.py": r"\(",
     "harnesses/opencode/settings.py": r"\{command|\*",
     "harnesses/opencode/setup.py": r"\{command",
     **dict.fromkeys(["lane/git/hooks.py", "lane/git/linear.py", "lane/policy.py"], "lane$"),

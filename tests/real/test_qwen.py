@@ -90,7 +90,7 @@ def test_a_launched_session_is_woken_shows_its_state_and_is_resumed(world, model
 
     os.kill(session.pid, signal.SIGKILL)
     reaches(world, "gone")
-    assert "has ended" in until(lambda: member(world)["wakeProblem"])
+    until(lambda: "has ended" in (member(world)["wakeProblem"] or ""), "the reason")
     world.send("a", "b", "while it was gone")
     again = launched(world, "Carry on now.", resume=sid)
     assert again.sid == sid
