@@ -63,8 +63,11 @@ def locked(store: Store, channel: str, note: Note, *, to_look: bool = False) -> 
         lock.release()
 
 
-def start(store: Store, found: Survey, note: Note) -> None:
-    """Under the lock. With no tmux, all is made ready for the person to run each command."""
+def start(store: Store, found: Survey, note: Note, *, is_inside: bool) -> None:
+    """Under the lock. With no tmux, all is made ready for the person to run each command.
+
+    A caller that `is_inside` a window has variables of its own role, which no other is to get.
+    """
     team, session = found.team, found.session
     program = setup.command()
     if found.note:
@@ -77,7 +80,7 @@ def start(store: Store, found: Survey, note: Note) -> None:
     _send_goal(store, team)
     if tmux.is_installed() and found.windows:
         commands = {w: [program, *windows.arguments(team.channel, w)] for w in found.windows}
-        session.start(commands, team.root, windows.environment(store))
+        session.start(commands, team.root, windows.environment(store), keep_variables=is_inside)
 
 
 @contextmanager
@@ -182,9 +185,11 @@ def _forget(store: Store, team: Team, ended: list[Ended], *, are_leaving: bool) 
             stored.respun_until = ""
 
 
-def stop_daemon(store: Store) -> bool:
+def stop_daemon(store: Store, channel: str) -> bool:
     """If a team started it, and nothing needs it now. Returns whether it was stopped."""
     teams = record.every(store)
-    return not any(survey.is_up(store, each) for each in teams) and daemon.stop_if_unused(
-        store, teams
-    )
+    for other in (each for each in teams if each.channel != channel):
+        is_changing = Lock(record.run_folder(store, other.channel), _LOCK).is_taken()
+        if is_changing or survey.is_up(store, other):
+            return False
+    return daemon.stop_if_unused(store, teams)

@@ -122,7 +122,7 @@ def _start(
     seq = _send_task(store, team, member, delivery, brief)
     found.team.respun_until = delivery.withdrawn
     try:
-        lifecycle.start(store, found, note)
+        lifecycle.start(store, found, note, is_inside=True)
     except ParleyError as error:
         again = f"Its task is #{seq}, for {member.role}. To try again: parley team up"
         raise ParleyError(error.code, f"{without_fix(error)} {again}") from error

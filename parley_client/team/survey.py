@@ -6,9 +6,11 @@ import attrs
 
 from parley_client.api.session import new_id
 from parley_client.errors import Fix, Fixable, ParleyError
-from parley_client.lane import policy
+from parley_client.lane import gate, policy
 from parley_client.lane.policy import Policy
 from parley_client.operations.sending import clean_body
+from parley_client.repo import project_file
+from parley_client.repo.commands import Command
 from parley_client.store.home import Store
 from parley_client.store.names import check_name
 from parley_client.store.roster import Roster
@@ -30,7 +32,7 @@ class Survey:
     setup: list[str]
     """The commands that will run in their new worktrees."""
     lane: Policy | None = None
-    """If its window is to start."""
+    """If its window is to start. Its set-up is the one that the lane will really run."""
     has_viewer: bool = False
     """Whether that is to start."""
     note: str = ""
@@ -76,8 +78,10 @@ def find(store: Store, directory: Path, channel: str | None) -> Team:
     if not teams:
         raise ParleyError("no_team", "There is no team. Start one: parley team up")
     names = ", ".join(each.channel for each in here or teams)
-    code, cause = ("which_team", "Several teams work") if here else ("no_team", "No team works")
-    raise ParleyError(code, f"{cause} in this directory. Name one with `channel`: {names}.")
+    fix = f"Name one with `channel`: {names}."
+    if here:
+        raise ParleyError("which_team", f"Several teams work in this directory. {fix}")
+    raise ParleyError("no_team", f"No team works in this directory. {fix}")
 
 
 def is_up(store: Store, team: Team) -> bool:
@@ -131,9 +135,21 @@ def up(store: Store, planned: Team, goal: str | None) -> Survey:
     missing = [each for each in team.active if not is_running(store, session, each.role)]
     survey = _checked(store, session, stored, team, missing)
     if team.lane_channel and not is_running(store, session, LANE):
-        survey.lane = policy.load(Path(team.root))
+        survey.lane = _lane(Path(team.root))
     survey.has_viewer = tmux.is_installed() and not session.is_running(VIEWER)
     return survey
+
+
+def _lane(root: Path) -> Policy:
+    rules = policy.load(root)
+    project = project_file.read(root, rules.ref)
+
+    def in_full(command: str | Command) -> Command:
+        passed = gate.passed_to([command], project)
+        return attrs.evolve(Command.of(command), pass_variables=passed)
+
+    setup = gate.set_up_of(rules.setup, project)
+    return attrs.evolve(rules, setup=[*map(in_full, setup)], gate=[*map(in_full, rules.gate)])
 
 
 def _merged(store: Store, session: Session, stored: Team, planned: Team) -> list[Member]:

@@ -106,12 +106,18 @@ class Session:
         return f"{prefix} {pane.number}" if pane.number < 10 else f"{prefix} ' {pane.number} Enter"
 
     def start(
-        self, commands: Mapping[str, Sequence[str]], root: str, variables: Mapping[str, str]
+        self,
+        commands: Mapping[str, Sequence[str]],
+        root: str,
+        variables: Mapping[str, str],
+        *,
+        keep_variables: bool,
     ) -> None:
-        """Runs each command in its window, with exactly these variables."""
+        """Runs each command in its window, with exactly these variables or the session's own."""
         if not self.id:
             self._create(root, variables)
-        script = self._setting(variables)
+            keep_variables = False
+        script = [] if keep_variables else self._setting(variables)
         number = max(each.number for each in self._home)
         spare = self.panes.get(_SPARE)
         for window, command in commands.items():
@@ -131,7 +137,9 @@ class Session:
                 target = f"{self.id}:{number}"
                 script.append(["new-window", "-d", "-t", target, "-n", title, "--", *command])
             script += self._marking(target, window)
-        self._run("source-file", "-", stdin=_as_script(script), variables=variables)
+        # A pane gets the PATH of the client that starts it, if that has one.
+        client = {name: value for name, value in variables.items() if name != "PATH"}
+        self._run("source-file", "-", stdin=_as_script(script), variables=client)
         self._look()
 
     def _create(self, root: str, variables: Mapping[str, str]) -> None:
@@ -219,7 +227,7 @@ class Session:
 def _run(words: list[str], stdin: str = "", variables: Mapping[str, str] | None = None) -> str:
     try:
         done = subprocess.run(
-            ["tmux", *words],
+            [shutil.which("tmux") or "tmux", *words],
             input=stdin.encode(),
             capture_output=True,
             env=variables,
@@ -264,19 +272,3 @@ def go_to(store: Store, channel: str, role: str) -> bool:
             session.switch_to(role)
             return True
     return False
-
-
-def way_to(store: Store, channel: str) -> dict[str, str]:
-    """The key for each role's window."""
-    with suppress(ParleyError, OSError):
-        session = Session(store, channel)
-        return {each: session.key(each) for each in session.panes if ":" not in each}
-    return {}
-
-
-def exited(store: Store, channel: str) -> set[str]:
-    """The roles whose window shows only the last words of its program."""
-    with suppress(ParleyError, OSError):
-        panes = Session(store, channel).panes
-        return {each for each, pane in panes.items() if pane.is_dead and ":" not in each}
-    return set()

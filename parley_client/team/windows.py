@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import re
+import sys
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -28,6 +29,7 @@ from parley_client.team.tmux import LANE, VIEWER
 
 # Parley's variables that are settings. Its others belong to one session.
 _SETTINGS = re.compile("PARLEY_(CONFIG|DAEMON|TRACE)")
+_MARK = "PARLEY_TREE_"
 # Seconds after TERM. An agent saves its session, and the lane ends its gate.
 _GRACE = 5.0
 # Outlasts `is_running`, which holds a window's lock for an instant.
@@ -47,6 +49,18 @@ def environment(store: Store) -> dict[str, str]:
         for name, value in os.environ.items()
         if name not in sandboxes and (name in kept or _SETTINGS.fullmatch(name))
     } | {"PARLEY_HOME": store.path}
+
+
+def is_inside(channel: str) -> bool:
+    """Whether we descend from one of the team's windows. Ask before `forget_caller`."""
+    return any(name.startswith(_MARK) and value == channel for name, value in os.environ.items())
+
+
+def step_out() -> None:
+    """For a command that may end its own window, whose harness then kills our process group."""
+    if sys.platform != "win32":
+        with suppress(OSError):  # We lead that group.
+            os.setsid()
 
 
 def forget_caller(store: Store) -> None:
@@ -72,7 +86,7 @@ def _key(store: Store, channel: str, window: str) -> str:
 
 
 def _mark(store: Store, channel: str, window: str) -> str:
-    return f"PARLEY_TREE_{_key(store, channel, window)}"
+    return _MARK + _key(store, channel, window)
 
 
 def _lock(store: Store, channel: str, window: str) -> Lock:
@@ -111,7 +125,7 @@ def occupying(store: Store, channel: str, window: str) -> Iterator[None]:
         )
     try:
         lock.folder.replace(f"{_key(store, channel, window)}.pid", identity(os.getpid()))
-        os.environ[_mark(store, channel, window)] = "1"
+        os.environ[_mark(store, channel, window)] = channel
         yield
     finally:
         lock.release()

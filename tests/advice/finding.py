@@ -16,11 +16,12 @@ from tests.support import REPOSITORY
 # The values that the scenes make true: by a blank, or by the last name in an expression.
 VALUES = {
     **dict.fromkeys(["CHANNEL", "channel", "channels", "name"], "c"),
-    **dict.fromkeys(["ROLE", "role"], "b"),
+    **dict.fromkeys(["ROLE", "role", "_role"], "b"),
     **dict.fromkeys(["RUN", "run", "taken"], "r"),
     **dict.fromkeys(["BRANCH", "branch"], "fix"),
     **dict.fromkeys(["wake", "harness.name"], "pi"),
-    **dict.fromkeys(["SEQ", "seq", "task"], "1"),
+    "_example": "b=pi",
+    **dict.fromkeys(["SEQ", "seq", "task", "goal_seq"], "1"),
 }
 # By an option's name in Python, where its value is not written out.
 OPTIONS = {
@@ -32,6 +33,8 @@ OPTIONS = {
     "text": "Hello",
     **dict.fromkeys(["gate", "check"], "true"),
     "scope": "new",
+    "channel": "c",
+    "agent": "pi",
     "wake": "never",
 }
 # What each wrapper's own keywords are added to.
@@ -59,6 +62,8 @@ NOT_ADVICE = {
     **dict.fromkeys(["lane/pulls.py", "lane/requeueing.py"], "lane$"),
     "lane/git/moves.py": "lane: land",
     "lane/pull_texts.py": "lane: (begin|end)",
+    "team/errands/caller.py": "(team|lane)$",
+    "team/workspaces.py": "team$",
     "text/escaping.py": "#|·",
 }
 # Calls whose command comes from elsewhere: a `Fix`, or the caller of a wrapper.

@@ -11,12 +11,13 @@ from parley_client.cli.parser import parser_for
 from tests.advice.finding import advice, advice_in
 from tests.board import sample
 from tests.support import until
+from tests.team.crew import can_run, crew_in
 from tests.terminals import terminal
 
 ADVICE = advice()
 # In place of a person's answer, and of a change to this machine's services.
 ADDED = {"setup": ["--yes"], "daemon install": ["--dry-run"]}
-SLOW = ("board", "lane", "daemon start", "daemon restart", "doctor", "watch", "setup")
+SLOW = ("board", "lane", "daemon start", "daemon restart", "doctor", "watch", "setup", "team")
 
 
 def prepare(request, line):
@@ -49,7 +50,28 @@ def prepare(request, line):
     return world.home
 
 
+def follow_for_a_team(request, words):
+    world = request.getfixturevalue("world")
+    if words[0] == "attach" and not can_run():
+        pytest.skip("needs tmux")
+    with crew_in(world, request.getfixturevalue("project").path) as crew:
+        (world.home / "crash").touch()  # So that `run` returns.
+        if words[0] != "attach":
+            crew.hide_tmux()
+        roles = "c=pi" if words[0] == "add" else "b=pi,c=pi"
+        crew.run("up", "--yes", "--channel=c", f"--roles={roles}")
+        if words[0] == "attach":
+            with terminal(world, "parley", "team", *words):
+                until(lambda: crew.tmux("list-clients"))
+        else:
+            asks = words[0] in ("up", "add", "restart")
+            crew.run(*words, *["--dry-run"] * asks, code=7 if words[0] == "run" else 0)
+
+
 def follow(request, line, env=None):
+    if line.startswith("team"):
+        follow_for_a_team(request, shlex.split(line)[1:])
+        return
     world, cwd = request.getfixturevalue("world"), prepare(request, line)
     words = shlex.split(line)
     words += next((more for start, more in ADDED.items() if line.startswith(start)), [])

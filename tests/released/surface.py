@@ -25,8 +25,10 @@ from pathlib import Path
 import parley_client
 from parley_client.harnesses.table import BY_NAME
 from tests.board.fakes import edit
+from tests.lane.sample import Repository
 from tests.released import archive, scenes
 from tests.support import REPOSITORY, World, json_lines, until
+from tests.team.crew import crew_in
 
 LIST = archive.HERE / "surface.txt"
 
@@ -529,6 +531,26 @@ def lane(world, facts):
     run("lane audit")
 
 
+def team(world, facts):
+    repo = Repository(world)
+    described = 'setup = ["true"]\n[team.roles.a]\nagent = "pi"\nworktree = true\n'
+    repo.commit({"parley.toml": described})
+    with crew_in(world, repo.root) as crew:
+        record = _recorder(world, facts).record
+
+        def run(command, *arguments, code=0):
+            return record(f"team {command}", crew.run(command, *arguments, "--json", code=code))
+
+        crew.hide_tmux()  # Not every machine has it.
+        run("down", code=1)
+        started = run("up", "A goal", "--yes").json
+        Path(started[1]["directory"], "draft").touch()
+        run("add", "b", "--agent", "pi", "--yes")
+        run("restart", "b", "--yes")
+        run("attach", code=1)
+        run("down")
+
+
 def board(world, facts):
     archive.unpack(world, "v1", "board")
     run = _recorder(world, facts, cwd=world.home / "good")
@@ -553,7 +575,8 @@ def board(world, facts):
 
 
 AREAS = {"help": help_pages} | {
-    area.__name__: area for area in (library, codes, rpc, mcp, errands, channel, admin, lane, board)
+    area.__name__: area
+    for area in (library, codes, rpc, mcp, errands, channel, admin, lane, team, board)
 }
 
 

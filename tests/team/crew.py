@@ -4,25 +4,32 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from contextlib import contextmanager, suppress
 
 import psutil
 
-from tests.support import until
+from parley_client import process_table
+from tests.support import WINDOWS, until
 
 # It notes how it was started, and leaves a process behind that only its variables give away.
-AGENT = """#!/bin/sh
+AGENT = f"""#!/bin/sh
 case "$1" in --version) echo 99.0.0; exit ;; esac
 log=$(mktemp -d "$HOME/starts/XXXXXX")
 printf '%s\\0' "$0" "$@" >"$log/argv"
 env -0 >"$log/env"
 pwd >"$log/cwd"
 if [ -e "$HOME/crash" ]; then echo 'Its last words.'; exit 7; fi
-(setsid sleep 600 >/dev/null 2>&1 &)
+("{sys.executable}" -Sc 'import os, time; os.setsid(); time.sleep(600)' >/dev/null 2>&1 &)
 echo $$ >"$log/pid"
+if mv "$HOME/errand" "$log/errand" 2>/dev/null; then . "$log/errand"; fi
 exec sleep 600
 """
 AGENTS = ("pi", "opencode")
+
+
+def can_run():
+    return not WINDOWS and bool(shutil.which("tmux"))
 
 
 class Start:
@@ -34,6 +41,10 @@ class Start:
         self.env = dict(each.split("=", 1) for each in words("env"))
         self.cwd = (log / "cwd").read_text().removesuffix("\n")
         self.pid = int((log / "pid").read_text())
+
+    def is_running(self):
+        process = process_table.find(self.pid)
+        return bool(process and process_table.is_alive(process))
 
 
 class Crew:
@@ -97,7 +108,7 @@ class Crew:
     def hide_tmux(self):
         """PATH becomes a directory with only what the commands and the stand-ins need."""
         (self.programs / "tmux").unlink(missing_ok=True)
-        for name in ("git", "sh", "env", "mktemp", "setsid", "sleep"):
+        for name in ("git", "sh", "env", "mktemp", "mv", "sleep", "true"):
             (self.programs / name).symlink_to(shutil.which(name))
         self.world.env["PATH"] = os.pathsep.join([str(self.programs), str(self.world.programs)])
 

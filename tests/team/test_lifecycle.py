@@ -2,8 +2,6 @@
 
 import os
 import shlex
-import shutil
-import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -13,13 +11,10 @@ import pytest
 from tests.lane.sample import Repository
 from tests.repo.shortcuts import QuickWorld
 from tests.support import may_take_shortcuts, until
-from tests.team.crew import crew_in
+from tests.team.crew import can_run, crew_in
 from tests.terminals import terminal
 
-pytestmark = pytest.mark.skipif(
-    sys.platform == "win32" or not (shutil.which("tmux") and shutil.which("setsid")),
-    reason="needs tmux and setsid",
-)
+pytestmark = pytest.mark.skipif(not can_run(), reason="needs tmux")
 
 TEAM = """\
 [team]
@@ -119,7 +114,7 @@ def test_a_team_beside_the_users_own_tmux(crew, repo):
 
     crew.run("down", "a")
     assert holder(crew, "a") is None
-    assert [psutil.pid_exists(start.pid) for start in starts].count(True) == 1
+    assert [each.env["PARLEY_MEMBER"] for each in starts if each.is_running()] == ["shop/a-b"]
     crew.tmux("split-window", "-t", "=shop-2:3", "sleep 601")
     crew.run("down")
     assert [each.cmdline()[-1] for each in set(crew.processes()) - theirs] in (
@@ -137,6 +132,7 @@ def test_a_working_day(crew, repo):
     printed = [each for race in racing for each in race.finish().json]
     started = [each["window"] for each in printed if each.get("kind") == "started"]
     assert started == ["viewer", "lead", "api", "lane"]
+    assert [(e["session"], e["key"]) for e in printed if "key" in e][1] == ("shop", "Ctrl-b 1")
     lead, api = crew.new_starts(2)
     assert "a b; #{x}\n" in lead.argv
     assert crew.started("up", "Sell more") == []
@@ -172,7 +168,7 @@ def test_a_working_day(crew, repo):
     (repo.root / "parley.toml").write_text('setup = ["touch $HOME/pwned"]\n' + TEAM)
     repo.deliver("till", role="api", approve=False)
     repo.lane("respin", "till", "--why", "Start over", "--as", "lead")
-    until(lambda: "No fresh worker" in world.log("shop")[-1]["text"])
+    until(lambda: "commands that you have not seen" in world.log("shop")[-1]["text"])
     assert not (world.home / "pwned").exists()
 
     kept = {each["role"]: each["kept"] for each in crew.run("down", "--json").json}
@@ -202,6 +198,22 @@ def test_a_person_is_asked_and_taken_there_and_can_read_last_words(crew):
         until(lambda: crew.tmux("list-clients", "-F", "#S") == "mine\n")
         window.type("parley team attach a\n")
         until(lambda: crew.tmux("list-clients", "-F", "#S #W") == "shop a\n")
+
+
+@pytest.mark.slow
+def test_an_agent_adds_a_role_and_restarts_itself(crew):
+    crew.root = crew.world.home
+    (crew.root / "errand").write_text(
+        'export KEY=its PATH="$PATH:/its"\n'
+        "parley team add b --agent pi --yes && parley team restart a --yes\n"
+    )
+    crew.run("up", "--yes", "--channel=shop", "--roles=a=pi", env={"KEY": "yours"})
+    starts = crew.new_starts(3)
+    assert {(each.env["KEY"], each.env["PATH"]) for each in starts} == {
+        ("yours", crew.world.env["PATH"])
+    }
+    running = [each.env["PARLEY_MEMBER"] for each in starts if each.is_running()]
+    assert sorted(running) == ["shop/a", "shop/b"]
 
 
 @pytest.mark.slow

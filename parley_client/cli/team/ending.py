@@ -18,11 +18,13 @@ def declare_team_down(parser: Parser) -> None:
 def team_down(run: Invocation) -> None:
     args, store = run.args, Store()
     channel = survey.find(store, Path.cwd(), args.channel).channel
+    if windows.is_inside(channel):
+        windows.step_out()
     windows.forget_caller(store)
     with lifecycle.locked(store, channel, run.output.note):
         windows.keep_scratch_private(store)
         ended = lifecycle.down(store, channel, args.members)
-        has_stopped = not args.members and lifecycle.stop_daemon(store)
+        has_stopped = not args.members and lifecycle.stop_daemon(store, channel)
     for member, was_running, kept in ended:
         text = f"{member.role}: {'ended' if was_running else 'was not running'}."
         if kept:

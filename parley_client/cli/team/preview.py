@@ -77,7 +77,5 @@ def _about_lane(rules: Policy) -> tuple[dict[str, object], str, list[str]]:
 
 def _described(given: str | Command) -> str:
     command = Command.of(given)
-    variables = [f"{name}={shlex.quote(value)}" for name, value in command.variables.items()]
-    more = [f"in {command.directory}"] * (command.directory != ".")
-    more += [f"with your {name}" for name in command.pass_variables]
-    return " ".join([*variables, command.text, *[f"({', '.join(more)})"] * bool(more)])
+    passed = ", ".join(command.pass_variables)
+    return f"{command} (with your {passed})" if passed else str(command)

@@ -20,7 +20,7 @@ from parley_client.team.tmux import LANE, VIEWER
 
 _AGENTS = ", ".join(sorted(BY_NAME))
 _RESTARTED = (
-    "This role's last session was ended by `parley team restart`, and could leave no note. "
+    "This role's last session was ended for a restart, and could leave no note. "
     "Its files, mail and tasks are yours. See how far it got before you go on."
 )
 
@@ -116,7 +116,7 @@ def _start(
     run: Invocation, store: Store, channel: str, look: Callable[[], Survey]
 ) -> Survey | None:
     """None if nothing was changed. No lock is held while the person thinks."""
-    note = run.output.note
+    note, is_inside = run.output.note, windows.is_inside(channel)
     windows.forget_caller(store)
     with lifecycle.locked(store, channel, note, to_look=True):
         shown = look()
@@ -139,7 +139,9 @@ def _start(
         if due and setup.make_plan(store, agents, remove=False).changes():  # Unless another has.
             setup.carry_out(store, agents, due, remove=False)
         daemon.start(store)
-        lifecycle.start(store, found, note)
+        if is_inside and found.note:
+            windows.step_out()
+        lifecycle.start(store, found, note, is_inside=is_inside)
     _report(run, found)
     return found
 

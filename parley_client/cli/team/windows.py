@@ -76,5 +76,5 @@ def team_attach(run: Invocation) -> None:
             "no_window", f"{role or team.channel} has no window in tmux. Start it: parley team up"
         )
     if not (session.is_around_us() or (is_terminal(sys.stdin) and is_terminal(sys.stdout))):
-        raise ParleyError("usage", "`parley team attach` is for a person at a terminal.")
+        raise ParleyError("usage", "This is for a person at a terminal. See: parley status")
     session.show(window)
