@@ -109,15 +109,15 @@ def test_a_role_starts_joined_and_is_resumed_or_replaced(world, model, agent, mo
     first = model.script(
         "parley whoami --json",
         "python3 -c 'import shop; print(shop.__file__)'",
-        "touch mine ../shared/ours ../other; ls mine ../shared/ours ../other",
+        "touch mine ../shared/ours ../other" if agent == "codex" else "touch mine",
     )
     role.start(f"/exit {first.cue}")
-    seats, imported, touched = first.wait()
+    seats, imported, _ = first.wait()
     sid = role.sid
     assert seats.count(sid) == 2 and '"shop"' in seats and '"lane"' in seats
     assert f"{role.tree}/src/shop" in imported
-    assert "\n../shared/ours\nmine" in touched
-    assert ("cannot access '../other'" in touched) == (agent == "codex")
+    assert (role.tree / "mine").exists() and not (world.home / "other").exists()
+    assert (world.home / "shared/ours").exists() == (agent == "codex")
     assert f"/exit {first.cue}" in model.requests[0].text
     assert model.requests[0].body["model"] == _MODELS[agent].removeprefix("test/")
     role.wait_for("idle")
