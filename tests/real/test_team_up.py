@@ -121,6 +121,7 @@ def test_a_goal_ends_on_main(world, new_model, request):
 
     parley("team", "up", "--yes", "Write three files.")
 
+    until(lambda: all(each.sessions for each in (lead, api, ui, docs)), "all to be briefed")
     until(lambda: ui.has_stalled, "Pi to write its file")
     killed = member("ui")
     [process] = [each for each in processes_of(world) if each.name() == "pi"]
@@ -133,6 +134,7 @@ def test_a_goal_ends_on_main(world, new_model, request):
     before = len(api.model.requests)
     lead.may_review.set()
 
+    until(lambda: tasks()[1]["state"] == "done", "Codex's work to land")
     until(lambda: docs.has_submitted, "Qwen Code to submit")
     until(lambda: {each["state"] for each in tasks()} == {"done"}, "every task to be done")
     assert [each["holder"] for each in tasks()] == ["lead", "api", "ui", "docs"]
