@@ -43,8 +43,8 @@ task with --done and a short summary: that is how the person is told. If it cann
 them why."""
 _SHARING = """\
 Split it into tasks that stand alone, since teammates see nothing of your context, and that touch \
-different files. Give each to a teammate whose brief fits{own_part}. Then end your turn: each result \
-wakes you."""
+different files. Give each to a teammate whose brief fits{own_part}. Then end your turn: each \
+result wakes you."""
 _MERGING = """\
 There is no lane, so a teammate with a worktree reports a branch. Read it, and merge it in {root} \
 with git. Send a task that needs such work only after that merge, not with --after."""
@@ -140,7 +140,7 @@ def of_session(router: AnyRouter, sid: str) -> Briefing | None:
 
 
 def _team_of(store: Store | None, seat: Seat) -> Team | None:
-    return store and record.read(store, seat["channel"])
+    return record.read(store, seat["channel"]) if store else None
 
 
 def _talking(channel: str, role: str) -> str:

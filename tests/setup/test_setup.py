@@ -4,10 +4,13 @@ import json
 import os
 import pty
 import re
+from unittest.mock import patch
 
 import pytest
 
 from parley_client.cli.commands import COMMANDS
+from parley_client.harnesses.claude import setup as claude
+from parley_client.harnesses.table import BY_NAME
 from tests.setup.helpers import (
     ALL,
     CONFIG,
@@ -141,16 +144,19 @@ def test_a_second_run_changes_nothing_and_does_not_ask(world):
 
 def test_only_messaging_is_pre_approved_and_only_the_store_is_opened(world):
     set_up(world, "claude", "codex")
-    approved = ["join", "leave", "handoff", "whoami", "inbox", "send", "recv", "tasks"]
+    approved = ["join", "leave", "handoff", "whoami", "prompt", "inbox", "send", "recv", "tasks"]
     approved += ["members list", "members wait", "messages log", "messages show"]
     approved += ["messages search", "messages export", "channels list"]
     assert set(approved) < set(COMMANDS)
     names = ("join", "send", "recv", "members", "inbox", "leave", "search", "log")
     names += ("tasks", "release", "handoff")
+    names += ("lane_commit", "lane_submit", "lane_update", "lane_show", "lane_review")
+    remind = {"type": "command", "command": f"{PARLEY} integrations remind"}
     tools = [f"mcp__parley__{each}" for each in names]
     assert load(world, SETTINGS) == {
         "permissions": {"allow": [f"Bash(parley {each} *)" for each in approved] + tools},
         "sandbox": {"filesystem": {"allowWrite": [str(world.store)]}},
+        "hooks": {"SessionStart": [{"matcher": "compact|resume|clear", "hooks": [remind]}]},
     }
     patterns = re.findall(r"pattern=(\[.*\])", (world.home / RULES).read_text())
     assert [" ".join(json.loads(each)) for each in patterns] == [f"parley {c}" for c in approved]
@@ -160,6 +166,42 @@ def test_only_messaging_is_pre_approved_and_only_the_store_is_opened(world):
         assert commands == {"parley": [PARLEY, "integrations", "mcp"]}
     assert config.pop("thread_unload_delay_secs") == 0
     assert config == {"sandbox_workspace_write": {"writable_roots": [str(world.store)]}}
+
+
+def test_no_harness_has_a_team_or_lane_command_pre_approved(world):
+    save(world, OPENCODE, '{"permission": {"*": "ask"}}')
+    shown = world.run("setup", *BY_NAME, "--yes").out + (world.home / RULES).read_text()
+    assert "parley send *" in shown and "parley_lane_commit" in shown
+    assert not re.search(r'parley(", "| )(team|lane|\*)', shown)
+    for words in ("team up --yes", "team run c a", "lane submit b --check x", "send c -m x"):
+        command = {"command": f"parley {words}"}
+        asked = {"tool_name": "run_shell_command", "tool_input": command}
+        asked |= {"toolName": "bash", "toolInput": command}
+        for name in ("qwen", "copilot"):
+            answer = json.dumps(BY_NAME[name].module("approval").answer(asked))
+            assert ("allow" in answer) == words.startswith("send")
+
+
+def test_an_earlier_set_up_gains_the_hook_beside_the_users_own(world):
+    own = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "date"}]}]}}
+    save(world, SETTINGS, json.dumps(own))
+    files = claude.files
+
+    def earlier(site):
+        settings, *rest = files(site)
+        kept = [each for each in settings.wanted({}) if each.keys[0] != "hooks"]
+        return [settings._replace(wanted=lambda _: kept), *rest]
+
+    with patch.object(claude, "files", earlier):
+        set_up(world, "claude")
+    assert load(world, SETTINGS)["hooks"] == own["hooks"]
+    assert "parley setup claude" in world.run("doctor", code=None).out
+    assert "integrations remind" in world.run("setup", "claude", "--dry-run").out
+    set_up(world, "claude")
+    assert len(load(world, SETTINGS)["hooks"]["SessionStart"]) == 2
+    assert "parley setup claude" not in world.run("doctor", code=None).out
+    set_up(world, "--remove")
+    assert load(world, SETTINGS) == own
 
 
 def test_remove_deletes_the_files_it_made_and_keeps_the_store(world):

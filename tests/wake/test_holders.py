@@ -6,7 +6,7 @@ import pytest
 
 from parley_client.store.home import Store
 from parley_client.store.records import PARLEY
-from parley_client.wake import holders
+from parley_client.wake import excuses, holders
 from parley_client.wake.couriers import DAEMON, SENDER, Courier
 from tests.person.phone import Worker
 from tests.wake.agents import Pi, Role
@@ -118,6 +118,14 @@ def test_an_idle_holder_gets_time_for_its_command_in_the_background(team):
     record = team.worker.record
     record.write_text(record.read_text().replace('"idle"', '"shell"'))
     assert team.look() == [] and 300 < team.wait <= 600
+
+
+def test_an_idle_holder_gets_time_for_the_lane_and_then_for_its_answer(team):
+    team.give()
+    team.w.recv()
+    for waits, least, most in [(True, 300, 600), (False, 15, 60)]:
+        excuses.give(Store(str(team.world.store)), "c", "w", waits=waits)
+        assert team.look() == [] and least < team.wait <= most
 
 
 def test_an_idle_holder_that_ignores_its_notices_has_left_too(team, monkeypatch):
