@@ -12,6 +12,7 @@ the row, is loaded late. It has these modules:
     mcp         what our MCP server must know of it (`McpClient`), if the row has `mcp_client`
     approval    answers its hook that asks before a tool (`Approval`), if its rules are too coarse
     launch      how a team starts or resumes one of its sessions (`launching.Launcher`)
+    context     when the daemon must brief a session again (`contexts.Context`); optional
     one_shot    how the board and the lane ask it one question; left out if they cannot
 """
 

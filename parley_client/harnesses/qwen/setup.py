@@ -1,4 +1,4 @@
-"""Qwen Code's set-up: the MCP server, and hooks that approve commands and tell its state."""
+"""Qwen Code's set-up: the MCP server, and hooks for approval, state and its brief."""
 
 import os
 import shlex
@@ -23,8 +23,8 @@ from parley_client.store.session_states import BLOCKED, BUSY, GONE, IDLE
 OLDEST_TESTED = "0.24.4"
 STATE_VARIABLES = ("QWEN_HOME", "QWEN_RUNTIME_DIR")
 NOTES = (
-    "Qwen Code is woken through Parley's MCP server. Hooks approve the messaging commands, and "
-    "save whether a session is idle, busy or blocked.",
+    "Qwen Code is woken through Parley's MCP server. Hooks approve the messaging commands, "
+    "save whether a session is idle, busy or blocked, and brief it again after compaction.",
 )
 
 # Each event, which kinds of it, and the state that it shows. Compaction starts a session mid-turn.
@@ -59,6 +59,8 @@ def files(site: Site) -> list[SharedFile | OwnFile]:
         own.append(OwnFile(state.script_path(), script, "the script that saves a session's state"))
         approve = site.command, "integrations", "approve", "qwen"
         settings.append(_hook("PermissionRequest", "^run_shell_command$", *approve))
+        remind = site.command, "integrations", "remind"
+        settings.append(_hook("SessionStart", "compact|resume|clear", *remind))
         for event, kinds, word in _STATE_HOOKS:
             settings.append(_hook(event, kinds, "sh", state.script_path(), word))
     return [*own, SharedFile(settings_path(), lambda _: settings, comments=True)]
