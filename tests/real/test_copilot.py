@@ -119,13 +119,14 @@ def test_a_team_starts_it_briefs_it_again_and_resumes_it(world, model, monkeypat
     reaches(world, "idle")
     sid = holder(world).sid
     [shown] = session.run(Use("parley-lane_show", {}))
-    assert "Permission" not in shown
+    reaches(world, "idle")
+    assert "not a git repository" in shown  # It ran, with no prompt.
     assert sum(brief in each.text for each in model.requests) == 1
 
     session.prompt("/compact")
     session.terminal.wait_for("Compaction completed")
     world.run("send", "c", "--as", "a", "--to", "agent", "--task", "-m", "Paint the shed.")
-    told = model.wait_for("pending").entries[-1].text
+    told = model.wait_for("[Parley #1 pending").entries[-1].text
     assert brief in told
     assert "Paint the shed." in told
 

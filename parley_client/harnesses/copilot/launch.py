@@ -29,7 +29,7 @@ def prepare(start: Start) -> Launch:
     asks = not trusts_all and not settings.is_trusted(reader, str(start.directory))
     return Launch(
         _command(start, sid),
-        {} if _resumes(start) else {_BRIEFED: sid},
+        {_BRIEFED: sid},
         sid,
         "Copilot CLI asks whether you trust this folder" if asks else "",
     )

@@ -11,7 +11,6 @@ import { joinSession } from "@github/copilot-sdk/extension";
 
 const PARLEY = "parley";
 const HARNESS = "copilot";
-const BRIEF_TIMEOUT_MS = 10_000;
 const END_TIMEOUT_MS = 4_000; // Copilot kills us after five seconds.
 
 // include bridge.js
@@ -91,21 +90,11 @@ function failureOf(message, { errorType, statusCode }) {
   return afterFailure((message ?? "unknown error").replace(/\w+:\/\/\S+/g, "URL"), status);
 }
 
-/** The session's brief, roles and open tasks. Empty if it holds no role. */
-function brief() {
-  const command = ["prompt", `--sid=${process.env.PARLEY_ID || id}`];
-  return new Promise((resolve) => {
-    execFile(PARLEY, command, { timeout: BRIEF_TIMEOUT_MS }, (error, out) =>
-      resolve(error ? "" : out.trim()),
-    );
-  }).catch(() => "");
-}
-
 /** Gives the model `notice`, after the brief if that is due. */
 async function tell(notice = "") {
   const isDue = needsBrief;
   needsBrief = false;
-  const prompt = [isDue ? await brief() : "", notice].filter(Boolean).join("\n\n");
+  const prompt = [isDue ? await briefingOf(id) : "", notice].filter(Boolean).join("\n\n");
   if (!prompt) return;
   const session = await joined;
   // Sent as the user's, it would push a running command into the background.
