@@ -8,15 +8,17 @@ import errno
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from parley_client import Channel, process_table
 from parley_client.admin import setup
 from parley_client.admin.service.process import until
 from parley_client.errors import ParleyError
-from parley_client.lane.records import now
+from parley_client.lane import audience
+from parley_client.lane.records import Records, now
 from parley_client.operations.tasks import tasks_list
 from parley_client.store.home import Store
 from parley_client.store.lock import Lock
@@ -76,6 +78,7 @@ def start(store: Store, found: Survey, note: Note, *, is_inside: bool) -> None:
             _end(store, session, [member.role])
             _hand_over(store, team, member.role, found.note)
     _save(store, found)
+    _tell_lane(team, team.active)
     workspaces.ensure(team, found.members, partial(note, "preparing"))
     _send_goal(store, team)
     if tmux.is_installed() and found.windows:
@@ -126,6 +129,13 @@ def _save(store: Store, found: Survey) -> None:
         stored.take_over(team)
 
 
+def _tell_lane(team: Team, members: list[Member]) -> None:
+    """Who is in the team now, so that the lane wakes only those whom its news concerns."""
+    if team.lane_channel:
+        crew = audience.Crew(team.channel, [each.role for each in members])
+        audience.save(Records(Path(team.root)).folder, crew)
+
+
 def _send_goal(store: Store, team: Team) -> None:
     with Channel(team.channel, HUMAN, sid=HUMAN, home=store.path) as channel:
         if not any(store.fingerprint(team.channel)):  # So the person is its owner.
@@ -157,6 +167,8 @@ def down(store: Store, channel: str, roles: list[str]) -> list[Ended]:
             until(lambda: not (process and process_table.is_alive(process)), _SERVER_EXIT)
         ended = [Ended(each, each.role in running, _remove(team, each)) for each in members]
         _forget(store, team, ended, are_leaving=bool(roles))
+        with suppress(ParleyError, OSError):  # Its repository may be gone.
+            _tell_lane(team, [each for each in team.active if each not in members])
     return ended
 
 

@@ -533,7 +533,7 @@ def lane(world, facts):
 
 def team(world, facts):
     repo = Repository(world)
-    described = 'setup = ["true"]\n[team.roles.a]\nagent = "pi"\nworktree = true\n'
+    described = '[worktree]\nsetup = ["true"]\n[team.roles.a]\nagent = "pi"\nworktree = true\n'
     repo.commit({"parley.toml": described})
     with crew_in(world, repo.root) as crew:
         record = _recorder(world, facts).record

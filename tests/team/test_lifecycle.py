@@ -86,6 +86,7 @@ def test_nothing_starts_unless_all_is_well_and_agreed(crew):
     assert crew.processes() == []
 
 
+@pytest.mark.slow
 def test_a_team_beside_the_users_own_tmux(crew, repo):
     """Its server is old, has odd settings, and has sessions with names like ours."""
     world, odd = crew.world, crew.world.home / "a #(touch pwned) #{pid}.b;"
@@ -165,7 +166,7 @@ def test_a_working_day(crew, repo):
     assert fresh.cwd not in (api.cwd, lead.cwd)
     assert tasks(crew)[-1][0] == "api-2"
     until(lambda: "fresh worker" in world.log("shop")[-1]["text"])
-    (repo.root / "parley.toml").write_text('setup = ["touch $HOME/pwned"]\n' + TEAM)
+    (repo.root / "parley.toml").write_text(TEAM + '[worktree]\nsetup = ["touch $HOME/pwned"]\n')
     repo.deliver("till", role="api", approve=False)
     repo.lane("respin", "till", "--why", "Start over", "--as", "lead")
     until(lambda: "commands that you have not seen" in world.log("shop")[-1]["text"])
