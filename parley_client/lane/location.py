@@ -3,3 +3,4 @@
 DIRECTORY = "parley-lane"
 """In the common git directory."""
 QUEUE = "queue.json"
+CHANNEL_PREFIX = "lane-"

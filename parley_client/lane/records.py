@@ -167,7 +167,8 @@ class Records:
         name = common.parent.name if common.name == ".git" else common.stem
         # The hash tells apart repositories of one name.
         digest = hashlib.sha256(os.fsencode(common)).hexdigest()[:6]
-        self.channel = f"lane-{re.sub('[^A-Za-z0-9_-]', '-', name)[:40].lower()}-{digest}"
+        plain = re.sub("[^A-Za-z0-9_-]", "-", name)[:40].lower()
+        self.channel = f"{location.CHANNEL_PREFIX}{plain}-{digest}"
 
     def read(self) -> Book:
         repair = "Repair it, or move it away and submit again."

@@ -1,10 +1,11 @@
 """Which roles are a team's, and how the person gets to each one's window."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from parley_client.errors import ParleyError
+from parley_client.lane.location import CHANNEL_PREFIX
 from parley_client.operations import attention
 from parley_client.operations.status import RoleStatus
 from parley_client.store.home import Store
@@ -41,11 +42,23 @@ class Window(NamedTuple):
         return command("team up", channel=self.channel)
 
 
+def in_question(roles: Iterable[RoleStatus]) -> set[str]:
+    """The channels that would be shown differently if they were a team's."""
+    return {
+        role["channel"]
+        for role in roles
+        if attention.needs_person(role)
+        or role["state"] == GONE
+        or role["channel"].startswith(CHANNEL_PREFIX)
+    }
+
+
 class Windows:
     """As they were when this was made. A member is found by its role on the lane's channel too."""
 
     def __init__(self, store: Store | None = None, channels: Collection[str] = ()) -> None:
         self._windows: dict[tuple[str, str], Window] = {}
+        self._on_lanes: set[tuple[str, str]] = set()
         if not (store and channels):
             return
         from parley_client.team import record  # Late: `status` mostly does without.
@@ -65,6 +78,7 @@ class Windows:
             attach = tmux.show_command(team.channel, role)
             window = Window(team.channel, role, key, attach, bool(pane and pane.is_dead))
             self._windows[team.channel, role] = window
+            self._on_lanes.add((team.lane_channel, role))
             if pane:  # Teams of one repository share its lane, but do not run one role at once.
                 self._windows[team.lane_channel, role] = window
 
@@ -74,9 +88,13 @@ class Windows:
     def of(self, role: RoleStatus) -> Window | None:
         return self.at(role["channel"], role["role"])
 
+    def is_repeat(self, role: RoleStatus) -> bool:
+        """A member also holds its role on the lane's channel. Listing that would say all twice."""
+        is_member = (role["channel"], role["role"]) in self._on_lanes
+        return is_member and not role["tasks"] and (role["state"] == GONE or bool(self.of(role)))
+
     def needs_person(self, role: RoleStatus) -> bool:
-        """A member counts only on its team's channel, and also if its harness has exited."""
-        if not (window := self.of(role)):
-            return attention.needs_person(role)
-        has_exited = window.has_exited and role["state"] == GONE
-        return window.channel == role["channel"] and (has_exited or attention.needs_person(role))
+        """A member also does if its harness has exited."""
+        window = self.of(role)
+        has_exited = bool(window and window.has_exited) and role["state"] == GONE
+        return has_exited or attention.needs_person(role)

@@ -33,10 +33,10 @@ async def test_a_blocked_member_shows_its_key_and_enter_leads_there(world):
     try:
         session.start({w: ["sleep", "600"] for w in (tmux.VIEWER, "api")}, "/", world.env)
         said = world.run("status").out
-        assert said.count("! api") == 1
+        assert said.count("api  blocked") == said.count("! api") == 1
         assert "Ctrl-b 1 in the team's tmux session, or parley team attach c api" in said
         async with Person(world, channel=None) as person:
-            await person.sees("For you (1)", "Answer it in its window: Ctrl-b 1")
+            await person.sees("For you (1)", "· 1 blocked", "Answer it in its window: Ctrl-b 1")
             await person.press("enter")  # From outside tmux.
             await person.sees("parley team attach c api", "parley team restart api")
             await person.press("escape")

@@ -15,7 +15,7 @@ from parley_client.store.names import is_name
 from parley_client.store.records import epoch_seconds
 from parley_client.store.roster import HUMAN
 from parley_client.store.session_states import GONE, UNKNOWN
-from parley_client.team.whereabouts import Window, Windows
+from parley_client.team.whereabouts import Window, Windows, in_question
 from parley_client.text import command_lines, escaping
 from parley_client.text.ages import age
 from parley_client.text.command_lines import Blank
@@ -45,8 +45,9 @@ def status(run: Invocation) -> None:
     else:
         width = terminal_width()
         found["roles"] += vacant(found["roles"], found["tasks"])
-        troubled = (r["channel"] for r in found["roles"] if needs_person(r) or r["state"] == GONE)
-        windows = Windows(router.store, {*troubled})
+        windows = Windows(router.store, in_question(found["roles"]))
+        if channel is None:
+            found["roles"] = [each for each in found["roles"] if not windows.is_repeat(each)]
         shown = [channel] if channel else _in_use(found, windows)
         sections = [
             _for_you(found, width),
@@ -111,13 +112,10 @@ def _channel(found: Status, channel: str, windows: Windows, width: int | None) -
     lines = table([_role_row(each) for each in roles], None, _GAP)
     for role, line in zip(roles, lines, strict=True):
         yield f"!{line[1:]}" if windows.needs_person(role) else line
-        window = windows.of(role)
-        if window and window.channel != channel:  # The rest is said on its team's channel.
-            continue
         if role["detail"]:
             yield f"{_GAP * 3}{escaping.field(role['detail'])}"
         if windows.needs_person(role):
-            yield from (f"{_GAP * 3}{each}" for each in _advice(role, window))
+            yield from (f"{_GAP * 3}{each}" for each in _advice(role, windows.of(role)))
     held = {each["role"] for each in roles}
     tasks.sort(key=lambda task: task["holder"] in held)  # The others are in no role's line.
     rows = [
