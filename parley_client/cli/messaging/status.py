@@ -9,7 +9,7 @@ from parley_client.cli.output import terminal_width
 from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import report_unreadable, table
 from parley_client.operations import status as operation
-from parley_client.operations.attention import VACANT, needs_person, vacant
+from parley_client.operations.attention import VACANT, vacant
 from parley_client.operations.status import RoleStatus, Status
 from parley_client.store.names import is_name
 from parley_client.store.records import epoch_seconds
