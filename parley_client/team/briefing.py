@@ -26,8 +26,8 @@ _TEAMMATE_BRIEF = 120
 
 _WAKING = """\
 Mail wakes you, with a line that starts "[Parley #". Run the command in it, and do as its output \
-says. Each channel numbers its own messages. When you have nothing to do, end your turn: never \
-poll, sleep or wait for mail."""
+says. Each channel numbers its own messages, so keep a --last-seen for each. When you have nothing \
+to do, end your turn: never poll, sleep or wait for mail."""
 _NO_WAKING = "Nothing wakes you for mail. To wait for it, add --wait to a `parley recv`."
 _TALKING = """\
 To write to a role: {send}
@@ -57,17 +57,21 @@ this branch:
 2. Do the work, and run the project's checks.
 3. Commit: {commit}
 4. Submit: {submit}
-5. End your turn, and commit nothing more. The lane asks {reviewer} for a review, and wakes you.
+5. End your turn. Change nothing more, even if another task comes. The lane asks {reviewer} for a \
+review, and wakes you.
 6. If the work comes back, mend it: {mend} If it is respun, a fresh worker redoes it, so leave it.
-7. Only when the lane says "Landed", end the task with --done, since later tasks need your work on \
-main. Then take your next task. One that changes no file needs no lane."""
+7. Only when it has landed, end the task with --done, since later tasks need your work on main. \
+Then take your next task. One that changes no file needs no lane."""
 _WITHOUT_A_LANE = """\
 Take one task at a time. First catch up with the team's checkout: {update} Do the work, run the \
 project's checks, and commit: {commit} Then end the task with --done, naming your branch."""
 _REVIEWING = """\
 The lane wakes you when a submission waits for your review. Do that first, as its producer is \
 waiting. Read it: {show} Then give your verdict: {verdict} The lane tells the producer, so send no \
-message. Never move main yourself."""
+message. Never move main yourself. If you were interrupted, look in the queue for any that wait."""
+_ABOUT_TOOLS = """\
+The lane_ tools belong to the MCP server parley, and need no approval. Use them also where a \
+message advises a git or `parley lane` command that changes something."""
 
 
 class _Ways(NamedTuple):
@@ -86,11 +90,10 @@ _TOOLS = _Ways(
     update="call the tool lane_update.",
     commit="call the tool lane_commit.",
     submit="call the tool lane_submit, with the task as its brief, and your report.",
-    mend="lane_update, edit, lane_commit, lane_submit. These are tools of the MCP server parley. "
-    "Use them also where a message advises a git or `parley lane` command that changes something.",
+    mend="lane_update, edit, lane_commit, lane_submit.",
     queue="call the tool lane_show",
     show="call the tool lane_show with its branch.",
-    verdict="call the tool lane_review. Both are tools of the MCP server parley.",
+    verdict="call the tool lane_review.",
 )
 
 
@@ -169,7 +172,9 @@ def _of_member(team: Team, member: Member) -> Iterator[str]:
     if team.lane_channel:
         if any(_reviewer(team, each) == member.role for each in others if each.worktree):
             yield _REVIEWING.format(**ways._asdict())
-        yield f"To see what is submitted, has landed or waits for a review, {ways.queue}."
+        yield f"For the lane's queue, with how each submission stands, {ways.queue}."
+    if ways is _TOOLS and (team.lane_channel or member.worktree):
+        yield _ABOUT_TOOLS
 
 
 def _leads(team: Team, member: Member) -> bool:

@@ -34,7 +34,7 @@ NOTES = (
 # Codex keeps these from an MCP server unless asked. With them, the tools act as the commands do.
 _PASSED_ON = [
     *("PARLEY_HOME", "PARLEY_ID", "PARLEY_SOCKET", "PARLEY_DAEMON", "PARLEY_CONFIG"),
-    *("PARLEY_TRACE", "CODEX_HOME", "CLAUDE_CONFIG_DIR"),
+    *("PARLEY_TRACE", "PARLEY_MEMBER", "CODEX_HOME", "CLAUDE_CONFIG_DIR"),
     *("XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "XDG_STATE_HOME", "XDG_CACHE_HOME"),
 ]
 
