@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 
+from parley_client.cli.commands import COMMANDS
 from parley_client.harnesses.table import HARNESSES
 from tests.support import REPOSITORY
 from tests.wake.agents import Agent, Piped, parse
@@ -82,11 +83,13 @@ def test_no_code_outside_its_package_and_row_names_a_harness():
         "store/roster.py",
         *(f"harnesses/{h.name}/" for h in HARNESSES),
     )
+    # A command's example is for people.
+    examples = re.compile("|".join(re.escape(repr(each.example)) for each in COMMANDS.values()))
     paths = [*REPOSITORY.glob("parley_client/**/*.py"), *REPOSITORY.glob("parleyd/*.py")]
     naming = [
         path.relative_to(REPOSITORY).as_posix()
         for path in paths
-        if name.search(ast.unparse(ast.parse(path.read_bytes())))
+        if name.search(examples.sub("", ast.unparse(ast.parse(path.read_bytes()))))
     ]
     assert "parley_client/harnesses/table.py" in naming
     assert [path for path in naming if not any(each in path for each in allowed)] == []

@@ -1,8 +1,10 @@
 """A real Qwen Code session in a terminal."""
 
 import json
+from unittest import mock
 
 from parley_client.harnesses.configuring.layers import merged
+from tests.real.protocols import ChatCompletions
 from tests.real.terminal import Terminal
 from tests.support import until
 
@@ -71,8 +73,16 @@ class Qwen:
         until(lambda: self.id != before, "a new session id")
 
     def compact(self):
-        self.prompt("/compress")
-        self.terminal.wait_for("ompress")
+        """It counts 1000 tokens as its own prompt, so the model must report more than that."""
+        events = ChatCompletions.events
+
+        def costlier(*arguments):
+            return [each.replace('_tokens": 10', '_tokens": 50') for each in events(*arguments)]
+
+        with mock.patch.object(ChatCompletions, "events", costlier):
+            self.run("parley whoami")
+            self.prompt("/compress")
+            self.terminal.wait_for("compressed from")
 
     def close(self):
         self.prompt("/quit")

@@ -7,6 +7,7 @@ from unittest import mock
 from parley_client.harnesses.launching import Start
 from parley_client.harnesses.qwen import launch
 from tests.real import qwen
+from tests.real.pi_and_opencode import helpers
 from tests.real.protocols import Use
 from tests.real.qwen import Qwen
 from tests.support import json_lines, until
@@ -74,6 +75,13 @@ def test_a_launched_session_is_woken_shows_its_state_and_is_resumed(world, model
     sid = session.id
     assert reaches(world, "idle")["sid"] == sid
 
+    world.send("a", "b", "Paint the shed.", "--task")
+    model.wait_to_read("Paint the shed.")
+    reaches(world, "idle")
+    session.compact()
+    shown = session.run("parley whoami", Use("mcp__parley__tasks", {"channel": "c"}))
+    assert "Paint the shed." in shown and "Paint the shed." in model.requests[-1].entries[0].text
+
     for command in ("parley team up --yes", "parley whoami $(touch made)"):
         script = model.script(command)
         session.prompt(script.cue)
@@ -88,6 +96,9 @@ def test_a_launched_session_is_woken_shows_its_state_and_is_resumed(world, model
     assert "Insufficient balance" in reaches(world, "limited")["detail"]
     model.failure = None
 
+    token = helpers(world)[0][1].environ()["QWEN_CODE_MESSAGING_TOKEN"]
+    assert world.spawn("grep", "-rlF", token, world.home).finish(1).out == ""
+
     os.kill(session.pid, signal.SIGKILL)
     reaches(world, "gone")
     until(lambda: "has ended" in (member(world)["wakeProblem"] or ""), "the reason")
@@ -95,7 +106,7 @@ def test_a_launched_session_is_woken_shows_its_state_and_is_resumed(world, model
     again = launched(world, "Carry on now.", resume=sid)
     assert again.sid == sid
     session = Qwen(world, model, command=again.argv)
-    assert any("after /clear" in each.text for each in model.wait_for("Carry on now.").entries)
+    assert any(shown in each.text for each in model.wait_for("Carry on now.").entries)
     model.wait_to_read("while it was gone")
     reaches(world, "idle")
     session.close()
