@@ -56,6 +56,8 @@ def test_codex_and_claude_code_work_from_inside_their_sandboxes(world, new_model
     world.run("setup", "codex", "claude", "--yes")
     enter(world, first)
     sessions = {"codex": Codex(world, new_model(), approvalPolicy="on-request")}
+    first.sid = sessions["codex"].id
+    save_team(world, repo.root, [first, second])
     enter(world, second)
     flags = settings_of_its_launch(world, second)
     sessions["claude"] = Claude(world, new_model(), *flags)
