@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from parley_client.harnesses.configuring import MCP_TOOLS
 from parley_client.team.record import Member
 from tests.bridges.test_mcp_tools import Client
 from tests.lane.sample import Repository
@@ -27,7 +28,7 @@ def test_work_is_committed_sent_back_mended_and_landed(repo):
     repo.set_policy(strategy="squash")
     crew = Crew(repo)
     listed = crew.client.call("tools/list", {})["result"]["tools"]
-    assert sum(each["name"].startswith("lane_") for each in listed) == 5
+    assert tuple(each["name"] for each in listed) == MCP_TOOLS
     (crew.place / "old/gone.txt").unlink()
     (crew.place / "link").symlink_to("shared.txt")
     crew.write({"shared.txt": "mine\ntwo\n", "a b/-ü\n.sh": "#!/bin/sh\n", "x.log": "ignored"})
