@@ -120,8 +120,7 @@ def _watch(harness: subprocess.Popen[bytes], launch: Launch, seats: Seats, membe
     while seats.is_starting and not _ends_within(harness, _POLL):
         seats.end_start_unless_gone()
     # The id can change within the process, and the latest is the one to resume.
-    row = BY_NAME[member.agent]
-    while launch.opened and (row.pid_variable or row.host_variable):
+    while launch.opened and BY_NAME[member.agent].pid_variable:
         if _ends_within(harness, _SLOW_POLL):
             return
         if endpoint := launch.opened(harness.pid):

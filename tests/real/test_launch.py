@@ -54,7 +54,7 @@ class Role:
             claude.configure(world)
             world.env |= claude.environment(model)
         elif agent == "codex":
-            codex.configure(world, model)
+            codex.configure(world, model, stream_max_retries=0)
         else:
             {"pi": pi, "opencode": opencode}[agent].make_default(world, model)
         world.run("setup", agent, "--yes")
@@ -86,6 +86,12 @@ class Role:
 
     def tell(self, text):
         self.world.send("lead", "api", text, channel="shop")
+
+    def loses_its_login(self):
+        self.model.failure_body = {"error": {"type": "authentication_error", "message": "Expired"}}
+        self.model.failure = 401
+        self.tell("Late.")
+        self.wait_for("blocked", "log in")
 
     def close_window(self):
         runner = psutil.Process(self.window.pid)
@@ -165,6 +171,7 @@ def test_claude_code_at_a_dialog_needs_the_person(world, model, monkeypatch):
     before = role.sid
     role.window.enter("/clear")
     until(lambda: role.sid != before, "the new id to be remembered")
+    role.loses_its_login()
 
 
 def test_codex_at_a_dialog_needs_the_person(world, model, monkeypatch):
@@ -197,3 +204,5 @@ def test_codex_at_a_dialog_needs_the_person(world, model, monkeypatch):
     script.wait()
     assert (role.tree / "mine").exists()
     model.wait_to_read("Early.")
+    role.wait_for("idle")
+    role.loses_its_login()

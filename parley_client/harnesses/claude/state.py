@@ -14,7 +14,7 @@ from functools import cache
 from parley_client.harnesses import identity
 from parley_client.harnesses.claude import home, transcript
 from parley_client.harnesses.claude.home import Record
-from parley_client.store.session_states import BLOCKED, BUSY, GONE, IDLE, LIMITED, SessionState
+from parley_client.store.session_states import BLOCKED, BUSY, GONE, IDLE, SessionState
 from parley_client.store.sessions import Endpoint
 
 # Claude Code writes its transcript every tenth of a second, so a turn's end may come after "idle".
@@ -78,8 +78,8 @@ def _reported(record: Record) -> SessionState:
     if record.status not in (*_AT_REST, "waiting"):
         return state._replace(since=0.0, detail="its record has a status that is new to Parley")
     is_at_rest = record.status in _AT_REST
-    if (is_at_rest or record.waiting_for == _DIALOG) and (limit := _limit(record)):
-        return state._replace(state=LIMITED, detail=limit.text, billing=limit.billing)
+    if (is_at_rest or record.waiting_for == _DIALOG) and (stop := _stop(record)):
+        return state._replace(state=stop.state, detail=stop.text, billing=stop.billing)
     if is_at_rest:
         runs_command = record.status == "shell"
         return state._replace(state=IDLE, detail=_AT_REST[record.status], runs_command=runs_command)
@@ -87,12 +87,12 @@ def _reported(record: Record) -> SessionState:
     return state._replace(state=BLOCKED, detail=detail)
 
 
-def _limit(record: Record) -> transcript.Limit | None:
+def _stop(record: Record) -> transcript.Stop | None:
     while True:
         path = transcript.path_of(record.session, record.directory)
         is_recent = 0 <= time.time() - record.since < _TRANSCRIPT_LAG
         if not is_recent or (path and _written_at(path) >= record.since):
-            return transcript.limit_in(path) if path else None
+            return transcript.stop_in(path) if path else None
         time.sleep(_LAG_POLL)
 
 

@@ -1,4 +1,7 @@
-"""Whether a Claude Code session's last turn ended on a limit, which only its transcript shows."""
+"""Whether a Claude Code session's last turn ended on a limit or for want of a login.
+
+Only its transcript shows that.
+"""
 
 import json
 import os
@@ -7,14 +10,16 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from parley_client.harnesses.claude import home
+from parley_client.store.session_states import BLOCKED, LIMITED
 
 # A failed turn's entry is short, and so are those that may follow it.
 _TAILS = (16 << 10, 512 << 10)
 
 
-class Limit(NamedTuple):
+class Stop(NamedTuple):
+    state: str
     text: str
-    billing: bool
+    billing: bool = False
 
 
 def path_of(session: str, directory: str) -> str | None:
@@ -30,14 +35,16 @@ def path_of(session: str, directory: str) -> str | None:
     return None
 
 
-def limit_in(path: str) -> Limit | None:
+def stop_in(path: str) -> Stop | None:
     match _last_answer(path):
         case {
             "isApiErrorMessage": True,
             "error": "rate_limit" | "billing_error" as error,
             "message": message,
         }:
-            return Limit(_text_of(message), billing=error == "billing_error")
+            return Stop(LIMITED, _text_of(message), billing=error == "billing_error")
+        case {"isApiErrorMessage": True, "error": "authentication_failed"}:
+            return Stop(BLOCKED, "it needs you to log in, and then to prompt it")
     return None
 
 

@@ -15,6 +15,7 @@ NOT_UNDERSTOOD = SessionState(UNKNOWN, detail="Codex gave an answer that Parley 
 
 _WAITS = {"waitingOnApproval": "permission prompt", "waitingOnUserInput": "question to the user"}
 _LIMITS = ("usageLimitExceeded", "rateLimitExceeded", 429)
+_LOGIN = ("unauthorized", 401)
 _BILLING = (
     *("apiKeySpendLimitExceeded", "projectSpendLimitExceeded", "organizationSpendLimitExceeded"),
     402,
@@ -73,6 +74,8 @@ def _of_error(kind: object, message: str) -> SessionState:
                 kind = code
     if kind in _BILLING or (kind in _LIMITS and message.startswith(_BILLING_MESSAGES)):
         return SessionState(LIMITED, detail=f"billing error: {_quote(message)}", billing=True)
+    if kind in _LOGIN:
+        return SessionState(BLOCKED, detail="it needs you to log in, and then to prompt it")
     if kind in _LIMITS:
         when = message.replace("Try", "try").partition(_RESET)[2].rstrip(".")
         reset = f"; {_RESET}{_quote(when)}" if when else ""
