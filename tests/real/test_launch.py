@@ -43,7 +43,9 @@ class Role:
         (world.project / "src/shop/__init__.py").touch()
         (world.home / "shared").mkdir()
         git = "git -c user.name=A -c user.email=a@example.com"
-        script = f'git init -q && git add . && {git} commit -qm A && git worktree add -q -b api "$0"'
+        script = (
+            f'git init -q && git add . && {git} commit -qm A && git worktree add -q -b api "$0"'
+        )
         world.spawn("sh", "-c", script, self.tree, cwd=world.project).finish()
         # An editable install, which names the main checkout.
         venv.create(world.home / "venv", symlinks=True)
@@ -59,7 +61,9 @@ class Role:
             {"pi": pi, "opencode": opencode}[agent].make_default(world, model)
         world.run("setup", agent, "--yes")
         world.start_daemon()
-        member = Member("api", agent, "", _MODELS[agent], _ARGS.get(agent, []), True, str(self.tree))
+        member = Member(
+            "api", agent, "", _MODELS[agent], _ARGS.get(agent, []), True, str(self.tree)
+        )
         record.save(self.store, Team("shop", str(world.project), [member], lane_channel="lane"))
         world.join("lead", channel="shop")
 

@@ -113,7 +113,9 @@ def test_a_goal_ends_on_main(world, new_model, request):
 
     def member(role):
         time.sleep(0.2)  # Each look is a process, which the agents must share the machine with.
-        return next(e for e in parley("members", "list", "shop", "--json").json if e["role"] == role)
+        return next(
+            e for e in parley("members", "list", "shop", "--json").json if e["role"] == role
+        )
 
     def tasks():
         time.sleep(0.2)

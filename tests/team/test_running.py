@@ -70,8 +70,9 @@ def test_codex_gets_each_argument_where_it_accepts_it(tmp_path):
             codex.preview(start._replace(args=("--add-dir",)))
     assert new[-3:] == ["--config=approval_policy=never", "-sread-only", "--search"]
     assert resumed[1:3] + resumed[-2:] == ["resume", THREAD, "--model=m", "--search"]
+    roots = json.dumps(["/store", f"{tmp_path}/x"])
     assert server[4:] == [
         "--config=approval_policy=never",
         '--config=shell_environment_policy.set.PYTHONPATH="a \\"b\\" 😀"',
-        f"--config=sandbox_workspace_write.writable_roots={json.dumps(['/store', f'{tmp_path}/x'])}",
+        f"--config=sandbox_workspace_write.writable_roots={roots}",
     ]
