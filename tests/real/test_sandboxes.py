@@ -62,11 +62,14 @@ def test_codex_and_claude_code_work_from_inside_their_sandboxes(world, new_model
     flags = settings_of_its_launch(world, second)
     sessions["claude"] = Claude(world, new_model(), *flags)
 
+    # In a script, or Claude Code would ask about these paths before its sandbox is tried.
+    script = world.home / "writes.sh"
+    paths = " ".join(f"{repo.root}/.git/{name}" for name in GUARDED)
+    script.write_text(f"touch {paths} .git; git commit --allow-empty -m Plain")
     tips = {}
     for role, session in sessions.items():
-        writes = "".join(f"touch {repo.root}/.git/{name} .git; " for name in GUARDED)
-        said = session.run(f"echo work > {role}.txt; {writes}git add {role}.txt")
-        assert said.count("Read-only file system") == 2 * len(GUARDED) + 1
+        said = session.run(f"echo work > {role}.txt; sh {script}")
+        assert said.count("Read-only file system") == len(GUARDED) + 2
         assert use(session, "lane_commit", message="Work")["changed"] == f"{role}.txt"
         tips[role] = use(session, "lane_submit")["tip"]
     for role, other in (("codex", "claude"), ("claude", "codex")):
