@@ -107,7 +107,7 @@ def _announce_far(
         wake=harness.name,
         session=session,
         key=names.bridge_key(harness, identity.whereabouts(harness, session)),
-        relay=names.relay_key(harness),
+        hub=names.hub_key(harness),
         joining=joining,
     )
 

@@ -31,7 +31,7 @@ class Endpoint(NamedTuple):
     """False if its bridge recorded it, which cannot know that its id is the current one."""
     far: str = ""
     """For a session on another machine, which has no `address` or `pid` here: the key of its
-    relay, or else its own."""
+    hub, or else its own."""
 
     @property
     def state_name(self) -> str:

@@ -30,7 +30,7 @@ _ABSENCE = 8.0
 _QUICK_DELIVERY = 0.01
 # It outlasts a reader's probe.
 _LOCK_TIMEOUT = 0.1
-# A join waits this long for a relay to take its session on.
+# A join waits this long for a hub to take its session on.
 _INTRODUCTION = 3.0
 # For a far wait that has ended to record what it showed, or to ask again.
 _ROUND_TRIP = 2.0
@@ -101,7 +101,7 @@ class DaemonCourier:
         session: str,
         report: far.Report,
     ) -> dict[str, list[str]] | None:
-        """Saves a far session's state, and attaches its bridge. A relay has no `session`.
+        """Saves a far session's state, and attaches its bridge. A hub has no `session`.
 
         None if the session has ended, or another bridge has it.
         """
@@ -126,7 +126,7 @@ class DaemonCourier:
             if has_moved:
                 self._scheduler.look_everywhere()
         asks = is_new and not session
-        return {"sessions": await in_thread(far.relayed_by, store, key) if asks else []}
+        return {"sessions": await in_thread(far.served_by, store, key) if asks else []}
 
     async def far_next(
         self, *, key: str, bridge: str, link: int, timeout: float, error: str | None = None
@@ -138,7 +138,7 @@ class DaemonCourier:
         return {"text": await self._poll(key, held, timeout, error)}
 
     async def introduce(self, sid: str) -> None:
-        """Tell its relay of a far session that has just registered."""
+        """Tell its hub of a far session that has just registered."""
         endpoint = await in_thread(sessions.read, self._store, sid)
         if endpoint and endpoint.key not in self._bridges:
             with trio.move_on_after(_INTRODUCTION):

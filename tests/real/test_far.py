@@ -1,10 +1,11 @@
 """Real harnesses on another machine, joined by `parley connect` and a real sshd."""
 
+import psutil
 import pytest
 
 from tests.real.claude import Claude
 from tests.real.codex import CodexTerminal, configure, shared_server
-from tests.support import World
+from tests.support import World, until
 from tests.transport.sshd import Sshd, needs_openssh
 from tests.transport.test_connect import Connect
 from tests.wake.agents import await_state
@@ -40,7 +41,7 @@ def test_far_sessions_are_woken_across_a_cut_and_show_their_states(world, desk, 
         assert await_state(desk, role, "idle")["directory"].endswith(f":{world.project}")
         models[role].follow_notices()
 
-    # With `parley connect` gone, Codex's relay is its MCP server from here on.
+    # With `parley connect` gone, Codex's hub is its MCP server from here on.
     link.process.kill()
     for role in sessions:
         await_state(desk, role, "unknown")
@@ -56,3 +57,29 @@ def test_far_sessions_are_woken_across_a_cut_and_show_their_states(world, desk, 
     for role in sessions:
         await_state(desk, role, "gone")
     assert not (world.store / "channels").exists()
+
+
+def test_codex_needs_only_its_mcp_server_as_in_a_container(world, desk, model):
+    desk.start_daemon()
+    desk.join("lead")
+    world.env["PARLEY_SOCKET"] = desk.socket
+    world.run("setup", "codex", "--yes")
+    configure(world, model)
+    server = shared_server(world)
+    session = CodexTerminal(world, model, "--remote", "unix://")
+    assert "a notice will wake you" in session.run("parley join c --as worker")
+    session.terminal.enter("/quit")
+    thread = await_state(desk, "worker", "gone")["sid"]
+    desk.send("lead", "worker", "While it was closed.")
+    CodexTerminal(world, model, "--remote", "unix://", "resume", thread)  # It starts no MCP server.
+    model.wait_for_notice(1)
+
+    def hubs():
+        everyone = psutil.process_iter(["cmdline", "environ"])
+        own = (each.info for each in everyone if each.info["environ"])
+        own = (each for each in own if each["environ"].get("HOME") == str(world.home))
+        return [each for each in own if "parley_client.bridges.hub" in each["cmdline"]]
+
+    assert hubs()
+    server.kill()
+    until(lambda: not hubs(), "the hub to end with Codex")

@@ -12,7 +12,7 @@ from typing import Any
 import attrs
 import trio
 
-from parley_client.bridges import stdio
+from parley_client.bridges import hub, stdio
 from parley_client.bridges.mcp import arguments, bridge, caller
 from parley_client.bridges.mcp.server import Result, Server
 from parley_client.bridges.mcp.tool import Context, Tool
@@ -25,8 +25,6 @@ from parley_client.store.names import check_name
 from parley_client.team import record
 from parley_client.transport.router import AnyRouter
 from parley_client.wake import settings
-from parley_client.wake.far.names import relay_key
-from parley_client.wake.far.relay import Relay
 
 _TYPES: dict[object, dict[str, Any]] = {
     str: {"type": "string"},
@@ -144,8 +142,7 @@ def serve(router: AnyRouter, sid: str | None) -> None:
                 continue
             if harness.bridge == "mcp" and (session := identity.session_of(harness, os.environ)):
                 await bridge.carry(router.store, harness, check_name("session id", session), server)
-            elif router.store is None and relay_key(harness):
-                await Relay(router.ask_daemon, harness).run()
+            await hub.serve(router, harness)
         await trio.sleep_forever()
 
     with closing(router):

@@ -32,7 +32,7 @@ def connect(run: Invocation) -> None:
     def on_first_link() -> None:
         say_what_to_export()
         output.note("next", "Run that in each shell that starts an agent, and leave this running.")
-        threading.Thread(target=_relay, args=[address], daemon=True).start()
+        threading.Thread(target=_be_the_hub, args=[address], daemon=True).start()
 
     if connection.claim():
         connection.keep(on_first_link)
@@ -40,10 +40,10 @@ def connect(run: Invocation) -> None:
     output.note("unchanged", f"Another `parley connect` already keeps the link to {args.host}.")
 
 
-def _relay(address: str) -> None:
+def _be_the_hub(address: str) -> None:
     import trio
 
     from parley_client.transport.remote import RemoteRouter
-    from parley_client.wake.far.relay import relay_all
+    from parley_client.wake.far.hub import serve_all
 
-    trio.run(relay_all, RemoteRouter(address).ask_daemon)
+    trio.run(serve_all, RemoteRouter(address).ask_daemon)

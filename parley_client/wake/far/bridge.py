@@ -34,7 +34,7 @@ class FarBridge:
     def __init__(
         self, ask_daemon: AskDaemon, key: str, deliver: Deliver, wake: str, session: str = ""
     ) -> None:
-        """A relay has no `session`."""
+        """A hub has no `session`."""
         self._ask_daemon = ask_daemon
         self._deliver = deliver
         self._about = {"wake": wake, "session": session}
@@ -50,10 +50,6 @@ class FarBridge:
         """The daemon may not have heard of that delivery, and would then offer it again."""
         self.tried = trio.Event()
         """Set once the first attempt to attach is over."""
-
-    @property
-    def has_ended(self) -> bool:
-        return self._state.state == GONE
 
     def report(self, state: SessionState, run: str | None = None) -> None:
         """`run` is for a bridge that outlives its session's process."""
@@ -83,7 +79,7 @@ class FarBridge:
 
     def close(self) -> None:
         """The session has ended. Unless the daemon hears that, it sees only a link that is down."""
-        if not self.has_ended:
+        if self._state.state != GONE:
             self._state = SessionState(GONE, time.time(), directory=self._state.directory)
         for _ in range(2):  # A connection that was kept may have died since.
             with suppress(ConnectionError):
@@ -91,11 +87,11 @@ class FarBridge:
                 return
 
     async def attached(self, sessions: list[str] | None) -> None:
-        """For a relay: those that the daemon wants served. None if another relay serves them."""
+        """For a hub: those that the daemon wants served. None if another hub serves them."""
 
     async def _serve(self) -> None:
         """One attachment, from start to end."""
-        while self.has_ended:  # It may be resumed.
+        while self._state.state == GONE:  # It may be resumed.
             await self._report()
             self.tried.set()
             await self._changed.wait()

@@ -14,7 +14,7 @@ def bridge_key(harness: Harness, place: Whereabouts) -> str:
     return _digest(harness.name, place.key, _machine() if place.pid else "")
 
 
-def relay_key(harness: Harness) -> str:
+def hub_key(harness: Harness) -> str:
     """Empty if the harness starts a bridge of its own."""
     if harness.bridge or not harness.module("waking"):
         return ""

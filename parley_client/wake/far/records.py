@@ -47,7 +47,7 @@ def far_register(
     wake: str,
     session: str,
     key: str,
-    relay: str = "",
+    hub: str = "",
     joining: bool = False,
 ) -> None:
     """For a far command. As for a local one, its roles follow a changed id."""
@@ -57,7 +57,7 @@ def far_register(
             f"The daemon cannot wake {wake!r:.40}. Upgrade Parley on its machine.",
         )
     known = sessions.read(store, sid)
-    new = Endpoint(wake, session, key_for(key), by_command=True, far=key_for(relay or key))
+    new = Endpoint(wake, session, key_for(key), by_command=True, far=key_for(hub or key))
     if known and known._replace(at=0.0) == new:
         return
     # Only a join ties a borrowed sid to this session, or says that a local one has moved.
@@ -76,13 +76,13 @@ def resume(store: Store, key: str, wake: str, session: str) -> bool:
     return True
 
 
-def relayed_by(store: Store, relay: str) -> list[str]:
+def served_by(store: Store, hub: str) -> list[str]:
     """The sessions that it is to serve: those that hold a role, or may be joining now."""
     holders: set[str] = set()
     for channel in store.channel_names(ROSTER):
         with suppress(ParleyError):  # One planted symlink must not strand the other channels.
             holders.update(claim.sid for claim in Roster(store, channel).members.values())
-    own = {sid: each for sid, each in sessions.everyone(store).items() if each.far == relay}
+    own = {sid: each for sid, each in sessions.everyone(store).items() if each.far == hub}
     recent = time.time() - endpoints.TIME_TO_JOIN
     return sorted({each.session for sid, each in own.items() if sid in holders or each.at > recent})
 

@@ -1,51 +1,39 @@
 """Wakes the far sessions of a harness that starts no bridge, as a daemon on their machine would.
 
-Several processes may offer to be the relay. The daemon takes the first, and the others stand by.
+Several processes may offer to be the hub. The daemon takes the first, and the others stand by.
 """
 
 import os
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import closing
 from functools import partial
 
 import trio
 
 from parley_client.harnesses.identity import Whereabouts
-from parley_client.harnesses.interfaces import StateReader
 from parley_client.harnesses.table import HARNESSES, Harness
 from parley_client.store.names import is_name
-from parley_client.store.session_states import GONE
 from parley_client.store.sessions import Endpoint
 from parley_client.wake import endpoints
 from parley_client.wake.bridge import AskDaemon
 from parley_client.wake.far import names
 from parley_client.wake.far.bridge import FarBridge, follow
-from parley_client.wake.states import BRIEFLY
 
 
-class Relay(FarBridge):
+class Hub(FarBridge):
     def __init__(self, ask_daemon: AskDaemon, harness: Harness) -> None:
-        super().__init__(ask_daemon, names.relay_key(harness), self._take_on, harness.name)
+        super().__init__(ask_daemon, names.hub_key(harness), self._take_on, harness.name)
         self._harness = harness
         self._served: dict[str, tuple[Endpoint, FarBridge, trio.CancelScope]] = {}
         self._following = trio.CancelScope()
+        self.stands_by = False
 
     async def run(self) -> None:
-        with closing(self):
-            async with trio.open_nursery() as self._nursery:
-                await super().run()
-
-    def close(self) -> None:
-        """We may be ending together with one of the sessions, while the others go on."""
-        reader: StateReader | None = self._harness.module("state")
-        if reader and (served := list(self._served.values())):
-            states = reader.read([endpoint for endpoint, _, _ in served], BRIEFLY)
-            for (_, bridge, _), state in zip(served, states, strict=True):
-                if state.state == GONE and not bridge.has_ended:
-                    bridge.close()
+        async with trio.open_nursery() as self._nursery:
+            await super().run()
 
     async def attached(self, sessions: list[str] | None) -> None:
+        self.stands_by = sessions is None
         self._serve_only(set(sessions or ()))
 
     async def _take_on(self, session: str) -> str | None:
@@ -87,11 +75,11 @@ class Relay(FarBridge):
         return endpoint, bridge, scope
 
 
-async def relay_all(ask_daemon: AskDaemon) -> None:
-    """For each harness that needs a relay."""
+async def serve_all(ask_daemon: AskDaemon) -> None:
+    """For each harness that needs a hub."""
     async with trio.open_nursery() as nursery:
-        for harness in filter(names.relay_key, HARNESSES):
-            nursery.start_soon(Relay(ask_daemon, harness).run)
+        for harness in filter(names.hub_key, HARNESSES):
+            nursery.start_soon(Hub(ask_daemon, harness).run)
 
 
 async def _within(scope: trio.CancelScope, task: Callable[[], Awaitable[None]]) -> None:
