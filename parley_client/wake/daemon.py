@@ -100,10 +100,11 @@ class DaemonCourier:
         wake: str,
         session: str,
         report: far.Report,
+        attach: bool = False,
     ) -> dict[str, list[str]] | None:
-        """Saves a far session's state, and attaches its bridge. A hub has no `session`.
+        """Saves a far session's state. A hub has no `session`.
 
-        None if the session has ended, or another bridge has it.
+        None unless the bridge is now attached: the session may have ended, or another may have it.
         """
         key, store = far.key_for(key), self._store
         async with self._reporting:
@@ -116,12 +117,14 @@ class DaemonCourier:
                 self._detach(key, held)
             if report["state"] == GONE:
                 return None
-            if is_new := key not in self._bridges:
+            if is_new := attach and key not in self._bridges:
                 lock = sessions.bridge_lock(store, key)
                 if not await in_thread(lock.acquire, _LOCK_TIMEOUT):
                     return None
                 new = self._attach(key, _Attachment(bridge, link, lock))
                 self._nursery.start_soon(self._expect_poll, key, new, new.polls)
+            if key not in self._bridges:
+                return None
             has_moved = await in_thread(far.resume, store, key, wake, session) if session else False
             if has_moved:
                 self._scheduler.look_everywhere()

@@ -127,6 +127,7 @@ def test_only_one_bridge_serves_a_session_and_a_stale_link_takes_nothing(world, 
         state = {"state": "idle", "age": 60, "detail": "", "machine": "/", "directory": "/\ud800"}
         state |= {"branch": "", "billing": False, "runs_command": False} | fields
         about = {"key": "k", "run": "r", "wake": "pi", "session": "s", "report": state}
+        about["attach"] = True
         return wire.ask(request("far.report", bridge=bridge, link=link, **about))["result"]
 
     with Wire(world) as wire:

@@ -95,7 +95,7 @@ class FarBridge:
             await self._report()
             self.tried.set()
             await self._changed.wait()
-        answer = await self._report()
+        answer = await self._report(attach=True)
         await self.attached(answer and answer["sessions"])
         if answer is None:
             return
@@ -135,21 +135,21 @@ class FarBridge:
         self._last_delivered, self._is_in_doubt = "" if error else text, False
         return error
 
-    async def _report(self) -> Any:
+    async def _report(self, *, attach: bool = False) -> Any:
         self._changed = trio.Event()
         return await trio.to_thread.run_sync(
-            self._send_report, _ANSWER_TIMEOUT, abandon_on_cancel=True
+            self._send_report, _ANSWER_TIMEOUT, attach, abandon_on_cancel=True
         )
 
-    def _send_report(self, timeout: float) -> Any:
+    def _send_report(self, timeout: float, attach: bool = False) -> Any:
         """One at a time, so that the last to arrive is the latest."""
         if not self._reporting.acquire(timeout=timeout):
             raise ConnectionError("an earlier report is still unanswered")
         try:
             params = {"key": self._key, "bridge": self._name, "link": self._link, "run": self._run}
-            report = _as_report(self._state)
+            report = {"report": _as_report(self._state), "attach": attach}
             return self._ask_daemon(
-                "far.report", params | self._about | {"report": report}, timeout
+                "far.report", params | self._about | report, timeout
             )
         finally:
             self._reporting.release()
