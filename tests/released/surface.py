@@ -493,6 +493,13 @@ def admin(world, facts):
     run("daemon install", "--dry-run")
     archive.unpack(world, "v1", "service")
     run("daemon uninstall", "--dry-run")
+    # A second `connect` prints the same as the first, and needs no host that answers.
+    ssh = world.runtime / "ssh"
+    ssh.write_text('#!/bin/sh\ncase "$*" in *-G*) exit;; esac\necho Connection refused; exit 255\n')
+    ssh.chmod(0o755)
+    env = {"PATH": f"{world.runtime}:/usr/bin:/bin"}
+    world.start("connect", "desk", env=env).process.stderr.readline()
+    run("connect", "desk", env=env)
 
 
 def lane(world, facts):

@@ -148,9 +148,7 @@ class FarBridge:
         try:
             params = {"key": self._key, "bridge": self._name, "link": self._link, "run": self._run}
             report = {"report": _as_report(self._state), "attach": attach}
-            return self._ask_daemon(
-                "far.report", params | self._about | report, timeout
-            )
+            return self._ask_daemon("far.report", params | self._about | report, timeout)
         finally:
             self._reporting.release()
 
