@@ -166,7 +166,7 @@ def down(store: Store, channel: str, roles: list[str]) -> list[Ended]:
             process = process_table.find(server)
             until(lambda: not (process and process_table.is_alive(process)), _SERVER_EXIT)
         ended = [Ended(each, each.role in running, _remove(team, each)) for each in members]
-        _forget(store, team, ended, are_leaving=bool(roles))
+        _vacate(store, team, ended, are_leaving=bool(roles))
         with suppress(ParleyError, OSError):  # Its repository may be gone.
             _tell_lane(team, [each for each in team.active if each not in members])
     return ended
@@ -179,17 +179,18 @@ def _remove(team: Team, member: Member) -> str:
         return f"a fault that stops its removal ({error})"
 
 
-def _forget(store: Store, team: Team, ended: list[Ended], *, are_leaving: bool) -> None:
+def _vacate(store: Store, team: Team, ended: list[Ended], *, are_leaving: bool) -> None:
     busy = {each["holder"] for each in tasks_list(store, channel=team.channel)["tasks"]}
     with record.editing(store, team.channel) as stored:
         for member, _was_running, kept in ended:
+            current = stored.require(member.role)
+            # Or the viewer would show it as gone for ever. Its mail and tasks wait for it.
+            for _, holder, channel in _holders(store, team, member.role):
+                if holder.sid == current.sid:
+                    channel.leave()
             has_finished = member.redoes and not kept and member.role not in busy
             if not (are_leaving or has_finished or member.is_retired):
                 continue
-            for _, holder, channel in _holders(store, team, member.role):
-                if holder.sid == stored.require(member.role).sid:
-                    channel.leave()
-            current = stored.require(member.role)
             current.is_retired, current.sid = True, ""
             if not kept:
                 stored.members.remove(current)

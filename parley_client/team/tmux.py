@@ -158,7 +158,14 @@ class Session:
         ]
         # With no server, only a command line starts one.
         words = [word for command in script for word in (";", *command)][1:]
-        self._socket = self._run(*words, variables=variables).splitlines()[-1]
+        try:
+            self._socket = self._run(*words, variables=variables).splitlines()[-1]
+        except ParleyError:
+            self._look()  # The user's configuration may make sessions as the server starts.
+            if name not in {each.session_name for each in self._every} or self.id:
+                raise
+            self._create(root, variables)
+            return
         self._folder.replace("tmux", os.fsencode(self._socket))
         self._look()
         if not self.id:

@@ -111,7 +111,8 @@ def test_a_team_beside_the_users_own_tmux(crew, repo):
     written = (p for p in files(world) if p.is_file() and not {"starts", "agents"} & {*p.parts})
     assert not [path for path in written if b"s3cret" in path.read_bytes()]
     assert not [each for each in crew.processes() if "s3cret" in " ".join(each.cmdline())]
-    assert crew.tmux("display", "-p", "-t", "=shop-2:", "#{session_path}") == f"{odd}/\n"
+    if "3.1" not in crew.tmux("-V"):  # That cannot show it.
+        assert crew.tmux("display", "-p", "-t", "=shop-2:", "#{session_path}") == f"{odd}/\n"
 
     crew.run("down", "a")
     assert holder(crew, "a") is None
@@ -177,6 +178,8 @@ def test_a_working_day(crew, repo):
     assert kept["api"]["directory"] == api.cwd
     assert (os.path.exists(api.cwd), os.path.exists(fresh.cwd)) == (True, False)
     assert crew.processes() == []
+    assert holder(crew, "api") is None
+    assert ("api", "Build") in tasks(crew)
 
 
 @pytest.mark.slow
@@ -184,21 +187,22 @@ def test_a_person_is_asked_and_taken_there_and_can_read_last_words(crew):
     world = crew.world
     crew.root = world.home
     (world.home / "crash").touch()
+    (world.home / ".tmux.conf").write_text("new-session -d -s shop 'sleep 600'\n")
     with terminal(world, "parley", "team", "up", "--channel=shop", "--roles=a=pi") as window:
         window.expect("Start this? [y/N]")
         window.type("y\n")
         window.expect("`parley setup`? [y/N]")
         window.type("n\n")
-        until(lambda: crew.tmux("list-clients", "-F", "#S #W") == "shop parley\n")
+        until(lambda: crew.tmux("list-clients", "-F", "#S #W") == "shop-2 parley\n")
         assert not list(world.home.rglob("parley.js"))
         until(lambda: "a 1" in crew.tmux("list-panes", "-a", "-F", "#W #{pane_dead}"))
-        assert "Its last words." in crew.tmux("capture-pane", "-p", "-t", "shop:a")
+        assert "Its last words." in crew.tmux("capture-pane", "-p", "-t", "shop-2:a")
 
         # From another session of the same server, the client is switched.
         crew.tmux("new-session", "-d", "-s", "mine", "sh", ";", "switch-client", "-t", "mine")
         until(lambda: crew.tmux("list-clients", "-F", "#S") == "mine\n")
         window.type("parley team attach a\n")
-        until(lambda: crew.tmux("list-clients", "-F", "#S #W") == "shop a\n")
+        until(lambda: crew.tmux("list-clients", "-F", "#S #W") == "shop-2 a\n")
 
 
 @pytest.mark.slow

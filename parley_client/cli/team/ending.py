@@ -5,6 +5,7 @@ from pathlib import Path
 from parley_client.cli.invocation import Invocation
 from parley_client.cli.parser import Parser
 from parley_client.cli.team.starting import add_team
+from parley_client.errors import ParleyError
 from parley_client.store.home import Store
 from parley_client.team import lifecycle, survey, windows
 from parley_client.text.escaping import field
@@ -24,7 +25,11 @@ def team_down(run: Invocation) -> None:
     with lifecycle.locked(store, channel, run.output.note):
         windows.keep_scratch_private(store)
         ended = lifecycle.down(store, channel, args.members)
-        has_stopped = not args.members and lifecycle.stop_daemon(store, channel)
+        try:
+            has_stopped = not args.members and lifecycle.stop_daemon(store, channel)
+        except ParleyError as error:  # The kept worktrees must still be named.
+            run.output.note(error.code, f"The daemon is left running: {error.message}")
+            has_stopped = False
     for member, was_running, kept in ended:
         text = f"{member.role}: {'ended' if was_running else 'was not running'}."
         if kept:
