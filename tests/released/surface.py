@@ -463,6 +463,7 @@ def channel(world, facts):
     run("members wait", "plan", "qa", "--state", "unknown")
     run("status")
     run("tasks")
+    run("prompt", "--sid", "lead-1")
     run("handoff", *qa, "-m", "Not begun.")
     run("join", *qa, "--wake", "never")
     run("send", *qa, "--done", task, "-m", "Built.")
