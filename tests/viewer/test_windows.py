@@ -31,7 +31,8 @@ async def test_a_blocked_member_shows_its_key_and_enter_leads_there(world):
     record.save(store, Team("c", str(world.home), [Member("api", "claude")], lane_channel="lane-x"))
     session = tmux.Session(store, "c")
     try:
-        session.start({w: ["sleep", "600"] for w in (tmux.VIEWER, "api")}, "/", world.env)
+        windows = {each: ["sleep", "600"] for each in (tmux.VIEWER, "api")}
+        session.start(windows, "/", world.env, keep_variables=False)
         said = world.run("status").out
         assert said.count("api  blocked") == said.count("! api") == 1
         assert "Ctrl-b 1 in the team's tmux session, or parley team attach c api" in said
