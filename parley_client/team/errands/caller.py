@@ -12,10 +12,9 @@ from parley_client.harnesses import identity
 from parley_client.harnesses.table import Harness
 from parley_client.repo import borrowing, worktrees
 from parley_client.repo.git import common_dir, git, names
-from parley_client.store.folder import Folder
 from parley_client.store.home import Store
 from parley_client.store.lock import Lock
-from parley_client.team import record
+from parley_client.team import record, windows
 from parley_client.team.record import Member, Team
 
 # CHANNEL/ROLE. The team sets it for a harness, which hands it on to its MCP server.
@@ -44,10 +43,9 @@ def errand(store: Store | None) -> Iterator[Errand]:
             "took a member's place, the person can run: parley team restart ROLE",
         )
     team, member = found
-    folder = record.folder(store)
     places = [Path(each.directory).resolve() for each in team.members]
-    _seclude(Folder(os.path.join(folder.path, "scratch")), places)
-    lock = Lock(folder, f"{team.channel}.{member.role}.errand")
+    _seclude(store, places)
+    lock = Lock(record.folder(store), f"{team.channel}.{member.role}.errand")
     if not lock.acquire(_TIMEOUT):
         raise ParleyError("busy", "An earlier call of yours is still running. Try again.")
     try:
@@ -86,10 +84,9 @@ def _session(harness: Harness) -> str | None:
     return identity.session_of(harness, os.environ if harness.pid_variable else None)
 
 
-def _seclude(scratch: Folder, places: list[Path]) -> None:
+def _seclude(store: Store, places: list[Path]) -> None:
     """For the rest of this process, keep git from temporary files and programs of a member's."""
-    scratch.create()
-    tempfile.tempdir = os.environ["TMPDIR"] = scratch.path
+    os.environ["TMPDIR"] = windows.keep_scratch_private(store)
     theirs = [*places, *map(worktrees.own_directory, places)]
     os.environ["PATH"] = os.pathsep.join(
         each for each in os.get_exec_path() if os.path.isabs(each) and not _within(each, theirs)
