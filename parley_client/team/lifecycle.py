@@ -89,7 +89,9 @@ def start(store: Store, found: Survey, note: Note, *, is_inside: bool) -> None:
 @contextmanager
 def _outliving_our_window() -> Iterator[None]:
     """An agent may restart itself, or end its own team. Its harness then passes the signal on."""
-    numbers = [signal.SIGTERM] if sys.platform == "win32" else [signal.SIGTERM, signal.SIGHUP]
+    numbers = [signal.SIGTERM]
+    if sys.platform != "win32":
+        numbers.append(signal.SIGHUP)
     # Not SIG_IGN, which our children would inherit.
     before = {each: signal.signal(each, lambda *_: None) for each in numbers}
     try:
@@ -184,9 +186,10 @@ def _vacate(store: Store, team: Team, ended: list[Ended], *, are_leaving: bool) 
     with record.editing(store, team.channel) as stored:
         for member, _was_running, kept in ended:
             current = stored.require(member.role)
-            # Or the viewer would show it as gone for ever. Its mail and tasks wait for it.
+            # One that stays shows as gone. But a task's sender is told at once of one that leaves.
+            stays = member.role in busy and not (are_leaving or member.is_retired)
             for _, holder, channel in _holders(store, team, member.role):
-                if holder.sid == current.sid:
+                if holder.sid == current.sid and not stays:
                     channel.leave()
             has_finished = member.redoes and not kept and member.role not in busy
             if not (are_leaving or has_finished or member.is_retired):

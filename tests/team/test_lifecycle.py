@@ -178,7 +178,7 @@ def test_a_working_day(crew, repo):
     assert kept["api"]["directory"] == api.cwd
     assert (os.path.exists(api.cwd), os.path.exists(fresh.cwd)) == (True, False)
     assert crew.processes() == []
-    assert holder(crew, "api") is None
+    assert not [each for each in world.log("shop") if "api has left" in each["text"]]
     assert ("api", "Build") in tasks(crew)
 
 
@@ -236,6 +236,7 @@ def test_without_tmux_the_person_runs_each_command(crew):
     world.run("join", "other", "--as", "x", env={"PI_SESSION_ID": "s1"})
     crew.run("down")
     window.finish(code=None)
+    assert holder(crew, "a") is None
     assert [each.pid for each in crew.processes()] == [world.status()["pid"]]
     world.run("leave", "other", "--as", "x", env={"PI_SESSION_ID": "s1"})
     crew.run("down")
