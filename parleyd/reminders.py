@@ -3,6 +3,7 @@
 import logging
 import os
 from contextlib import closing, suppress
+from typing import NamedTuple
 
 import trio
 
@@ -12,6 +13,7 @@ from parley_client.harnesses.interfaces import Unreachable
 from parley_client.harnesses.table import BY_NAME
 from parley_client.store import session_states, sessions
 from parley_client.store.home import Store
+from parley_client.store.roster import Roster
 from parley_client.store.session_states import GONE
 from parley_client.transport.router import Router
 
@@ -21,13 +23,23 @@ log = logging.getLogger(__name__)
 _INTERVAL = 1.0
 
 
+class _Watched(NamedTuple):
+    sid: str
+    """Under which it holds its roles."""
+    context: Context
+
+
 class Reminders:
+    """It goes by the states that the daemon saves, and so costs one `stat` while they stay."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._stamp = 0
-        self._contexts: dict[str, Context | None] = {}
-        """By session. None if its harness asks by itself."""
+        self._watched: dict[str, _Watched] = {}
+        """By the harness's own id, like the two below."""
+        self._live: set[str] = set()
         self._gone: set[str] = set()
+        self._channels: list[str] = []
 
     async def run(self) -> None:
         while True:
@@ -35,7 +47,7 @@ class Reminders:
             try:
                 if self._states_changed():
                     await trio.to_thread.run_sync(self._read_states, abandon_on_cancel=True)
-                if any(each and sid not in self._gone for sid, each in self._contexts.items()):
+                if self._watched:
                     await trio.to_thread.run_sync(self._remind, abandon_on_cancel=True)
             except Exception as error:  # Waking goes on without us.
                 log.debug("Cannot remind sessions: %.300r", error)
@@ -47,32 +59,35 @@ class Reminders:
         return self._stamp != before
 
     def _read_states(self) -> None:
-        known, was_gone = self._contexts, self._gone
-        self._contexts = {
-            sid: known[sid] if sid in known else self._context_of(sid)
-            for sid in session_states.everyone(self._store)
-        }
-        self._gone = set()
-        for sid, context in self._contexts.items():
-            if context and (state := session_states.read(self._store, sid)):
-                if state.state == GONE:
-                    self._gone.add(sid)
-                elif sid in was_gone:
-                    context.resumed()
+        store = self._store
+        saved = {each: session_states.read(store, each) for each in session_states.everyone(store)}
+        live = {session for session, state in saved.items() if state and state.state != GONE}
+        channels = session_states.followed(store)
+        if (live, channels) != (self._live, self._channels):
+            self._live, self._channels = live, channels
+            self._watched = {each: self._watched[each] for each in self._watched.keys() & live}
+            for channel in channels:
+                with suppress(OSError, ParleyError):
+                    self._watch(channel)
+        for session in self._gone & self._watched.keys():
+            self._watched[session].context.resumed()
+        # One that is back stays here until its channel is followed again.
+        self._gone = (self._gone | (saved.keys() - live)) & (saved.keys() - self._watched.keys())
 
-    def _context_of(self, sid: str) -> Context | None:
-        with suppress(Unreachable, OSError, ParleyError):
-            endpoint = sessions.read(self._store, sid)
-            harness = BY_NAME.get(endpoint.wake) if endpoint and not endpoint.far else None
-            if harness and (module := harness.module("context")):
-                context: Context = module.Context(endpoint)
-                return context
-        return None
+    def _watch(self, channel: str) -> None:
+        for claim in Roster(self._store, channel).members.values():
+            if module := claim.wake in BY_NAME and BY_NAME[claim.wake].module("context"):
+                endpoint = sessions.endpoint_of(self._store, claim.sid, claim.wake)
+                is_new = endpoint.session in self._live and endpoint.session not in self._watched
+                if is_new and not endpoint.far:
+                    with suppress(Unreachable):
+                        context = module.Context(endpoint)
+                        self._watched[endpoint.session] = _Watched(claim.sid, context)
 
     def _remind(self) -> None:
-        for sid, context in self._contexts.items():
+        for sid, context in self._watched.values():
             try:
-                if context and sid not in self._gone and context.needs_briefing():
+                if context.needs_briefing():
                     context.brief(self._briefing(sid))
             except (Unreachable, OSError, ParleyError) as error:
                 log.debug("Cannot remind %s: %s", sid, error)

@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from parley_client.errors import ParleyError
 from parley_client.harnesses.table import BY_NAME
 from parley_client.lane import audience
 from parley_client.operations.membership import Seat, whoami
@@ -132,7 +133,11 @@ def of_session(router: AnyRouter, sid: str) -> Briefing | None:
             if len(parts) == 1:  # The same goes for its other channels.
                 waking = _NO_WAKING if seat["wake"] == NEVER else _WAKING
                 parts.append(f"{waking}\n{_talking(channel, role)}")
-        own = _concerning(role, router.call(tasks_list, channel=channel)["tasks"])
+        try:
+            own = _concerning(role, router.call(tasks_list, channel=channel)["tasks"])
+        except ParleyError as error:  # One damaged channel must not cost the whole briefing.
+            parts.append(f"The tasks of {channel} cannot be read: {error.message}")
+            continue
         parts += _about_tasks(channel, role, own)
         tasks += own
     parts.append(

@@ -10,6 +10,7 @@ const BILLING =
   /^402\b|insufficient.(quota|balance|credits|funds)|credit balance|billing_|payment required/i;
 const LIMIT =
   /^429\b|(rate|usage).?limit|usage exceeded|too many requests|quota exceeded|exceeded.*quota/i;
+const LOGIN = "it needs you to log in, and then to prompt it";
 
 const ignore = () => {};
 
@@ -18,6 +19,7 @@ function afterFailure(message, status, body = "") {
   const text = `${message}\n${body}`;
   // Of an answer in JSON, only the sentence is worth showing.
   const detail = /"message":\s*"((?:[^"\\]|\\.)+)"/.exec(message)?.[1] ?? message;
+  if (status === 401 || /^401\b/.test(message)) return { state: "blocked", detail: LOGIN };
   if (status === 402 || BILLING.test(text)) return { state: "limited", detail, billing: true };
   if (status === 429 || LIMIT.test(text)) return { state: "limited", detail };
   return { state: "idle", detail: `its last turn failed: ${detail}` };
