@@ -62,7 +62,7 @@ def test_it_takes_every_role_of_a_run(world, model, traps):
     board = Board(world, None, project)
     assert board.run("--worktrees", "--worker-agent", "qwen")["result"] == "GOOD"
     assert board.project.changes() == {"src/a.txt": "done\n"}
-    assert offered == [READING | {"structured_output"}] * 2
+    assert offered == [READING | {"structured_output"}] * 3  # With the critic.
     assert board.ask("status")["spent"]["worker"]["inputTokens"] == 4000
 
 
