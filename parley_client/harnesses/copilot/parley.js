@@ -85,7 +85,7 @@ class Activity {
 
 /** The words go to the store, and a refused login or a provider's address may show a key. */
 function failureOf(message, { errorType, statusCode }) {
-  if (errorType === "authentication") return afterFailure("its login was refused");
+  if (errorType === "authentication") return afterFailure("", 401);
   const status = { quota: 402, rate_limit: 429 }[errorType] ?? statusCode;
   return afterFailure((message ?? "unknown error").replace(/\w+:\/\/\S+/g, "URL"), status);
 }
