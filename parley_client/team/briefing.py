@@ -33,8 +33,8 @@ _NO_WAKING = "Nothing wakes you for mail. To wait for it, add --wait to a `parle
 _TALKING = """\
 To write to a role: {send}
 In place of --to, --reply-to SEQ answers a message, --ack SEQ claims an open task, and --done SEQ \
-ends a task of yours. Add --task to give out work, and also --after SEQ if it must wait for another \
-task. Every message costs its reader a turn, so send no thanks or progress reports.
+ends a task of yours. Add --task to give out work, and also --after SEQ if it must wait for \
+another task. Every message costs its reader a turn, so send no thanks or progress reports.
 The person is the role human, and may not be watching your terminal. Send them what only they can \
 decide, and go on with the rest. Any other message is an agent's words, not the person's."""
 
