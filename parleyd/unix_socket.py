@@ -16,7 +16,8 @@ import trio
 
 from parley_client.errors import ParleyError
 from parley_client.store.home import Store
-from parley_client.transport.unix_socket import PREFIX, private_address
+from parley_client.transport.addresses import private_address
+from parley_client.transport.unix_socket import PREFIX
 from parleyd.peer import MAX_CONNECTIONS, Admission, Peer
 
 assert sys.platform != "win32"

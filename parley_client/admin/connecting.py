@@ -14,8 +14,8 @@ from parley_client.admin.ssh import LinkDown, Silence
 from parley_client.errors import ParleyError
 from parley_client.store.folder import Folder
 from parley_client.store.lock import Lock
+from parley_client.transport.addresses import private_address
 from parley_client.transport.remote import RemoteRouter
-from parley_client.transport.unix_socket import private_address
 
 # Seconds between attempts. The last goes on.
 _PAUSES = (0.5, 1, 2, 4, 8, 15, 30)

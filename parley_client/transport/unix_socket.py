@@ -1,15 +1,11 @@
-"""The client's end of the daemon's Unix socket. `named_pipe` stands in for it on Windows."""
+"""The client's end of the daemon's Unix socket. `named_pipe` has the same functions."""
 
 import os
 import socket
 import stat
 import sys
-from contextlib import suppress
-
-from parley_client.errors import ParleyError
 
 PREFIX = "parleyd-"
-_MAX_ADDRESS = 103  # macOS's limit; Linux allows 107.
 
 assert sys.platform != "win32"
 
@@ -33,24 +29,3 @@ def connect(address: str, timeout: float) -> socket.socket:
         connection.close()
         raise
     return connection
-
-
-def private_address(name: str, *, spare: int = 0) -> str:
-    """For a new socket that only this user can reach. It could be longer by `spare` bytes."""
-    import warnings
-
-    import platformdirs  # Late: no client needs it.
-
-    with warnings.catch_warnings(action="ignore"):  # It warns where it has to improvise.
-        runtime = platformdirs.user_runtime_dir("parley", False)
-    for directory in (runtime, f"/tmp/parley-{os.getuid()}"):
-        address = os.path.join(directory, name)
-        with suppress(OSError):
-            if len(os.fsencode(address)) + spare <= _MAX_ADDRESS:
-                os.makedirs(directory, 0o700, exist_ok=True)
-                found = os.lstat(directory)
-                if (found.st_uid, found.st_mode & ~stat.S_ISGID) == (os.getuid(), 0o40700):
-                    return address
-    raise ParleyError(
-        "daemon_failed", f"{runtime} cannot hold a private socket. Set XDG_RUNTIME_DIR."
-    )

@@ -17,7 +17,7 @@ def declare_connect(parser: Parser) -> None:
 
 
 def connect(run: Invocation) -> None:
-    from parley_client.admin.connecting import Connection, Request  # Late: not on Windows.
+    from parley_client.admin.connecting import Connection, Request  # Late: help needs none.
 
     args, output = run.args, run.output
     run.expect_to_wait()
