@@ -65,7 +65,8 @@ def test_every_command_that_names_a_channel_is_listed():
 
     untested = {w for w in COMMANDS if names_one(w) and not any(x.startswith(w) for x in LINES)}
     # The first is for a channel that is yet to be made, and the viewer's own tests have the second.
-    assert untested == {"prompt", "watch"}
+    # A team's commands take a channel as the team's name, and look it up in the team's record.
+    assert {each for each in untested if not each.startswith("team ")} == {"prompt", "watch"}
 
 
 def test_the_store_is_named_in_full_also_where_no_channel_is(world):

@@ -8,6 +8,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from parley_client.lane import audience
+from parley_client.lane.records import Records
 from tests.lane.sample import Repository
 from tests.repo.shortcuts import QuickWorld
 from tests.support import may_take_shortcuts, until
@@ -162,6 +164,8 @@ def test_a_working_day(crew, repo):
 
     # A respin starts a worker, whoever asks. It runs no set-up that the person has not seen.
     repo.deliver("cart", role="api", approve=False)
+    lane = Records(repo.root)
+    assert world.log(lane.channel)[-1]["to"] == ["lead"]  # Only its reviewer is woken.
     repo.lane("respin", "cart", "--why", "Start over", "--as", "lead")
     [fresh] = crew.new_starts(1)
     assert fresh.cwd not in (api.cwd, lead.cwd)
@@ -177,7 +181,7 @@ def test_a_working_day(crew, repo):
     assert kept == {"lead": None, "api": kept["api"], "api-2": None}
     assert kept["api"]["directory"] == api.cwd
     assert (os.path.exists(api.cwd), os.path.exists(fresh.cwd)) == (True, False)
-    assert crew.processes() == []
+    assert crew.processes() == [] and audience.crews(lane.folder) == []
     assert not [each for each in world.log("shop") if "api has left" in each["text"]]
     assert ("api", "Build") in tasks(crew)
 
