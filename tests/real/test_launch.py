@@ -91,6 +91,11 @@ class Role:
     def tell(self, text):
         self.world.send("lead", "api", text, channel="shop")
 
+    def is_told_of(self, seq):
+        """OpenCode may file a notice before the answer to a prompt that came at the same time."""
+        notice, requests = f"[Parley #{seq} pending", self.model.requests
+        until(lambda: any(notice in each.text for each in requests[-1].entries), notice)
+
     def loses_its_login(self):
         self.model.failure_body = {"error": {"type": "authentication_error", "message": "Expired"}}
         self.model.failure = 401
@@ -140,7 +145,7 @@ def test_a_role_starts_joined_and_is_resumed_or_replaced(world, model, agent, mo
     role.start("--help is text")
     request = model.wait_for("--help is text")
     assert first.cue in json.dumps(request.body)
-    model.wait_to_read("Two.")
+    role.is_told_of(2)
     assert role.sid == role.listed()["sid"] == sid
     role.wait_for("idle")
     role.close_window()
@@ -150,7 +155,7 @@ def test_a_role_starts_joined_and_is_resumed_or_replaced(world, model, agent, mo
     role.start("@nothing is attached", sid=lost)
     request = model.wait_for("@nothing is attached")
     assert first.cue not in json.dumps(request.body)
-    model.wait_to_read("Three.")
+    role.is_told_of(3)
     assert sid != role.sid == role.listed()["sid"] == role.listed("lane")["sid"]
 
 

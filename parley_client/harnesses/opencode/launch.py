@@ -5,7 +5,6 @@ back until the session has its roles.
 """
 
 import json
-import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,7 +19,7 @@ from parley_client.store.sessions import Endpoint
 
 _ROW = BY_NAME["opencode"]
 _PLUGIN = Path(__file__).with_suffix(".js")
-_EXPORT_TIMEOUT = 120
+_QUERY_TIMEOUT = 120
 
 
 def preview(start: Start) -> list[str]:
@@ -61,18 +60,19 @@ def _is_kept(start: Start) -> bool:
     """If OpenCode cannot be asked, starting it will say why."""
     if not SESSION_ID.fullmatch(start.resume):
         return False
+    # Not `export`, which can leave a lock that holds up the next start for a minute.
+    query = f"select id from session where id = '{start.resume}'"
     with suppress(OSError, subprocess.TimeoutExpired):
         done = subprocess.run(
-            [_ROW.program, "export", "--pure", start.resume],
+            [_ROW.program, "db", query],
             cwd=start.directory,
             env=start.variables,
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            timeout=_EXPORT_TIMEOUT,
+            capture_output=True,
+            timeout=_QUERY_TIMEOUT,
             check=False,
         )
-        return not (done.returncode and re.search(b"not found", done.stderr, re.IGNORECASE))
+        return bool(done.returncode) or start.resume.encode() in done.stdout
     return True
 
 
