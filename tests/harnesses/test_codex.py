@@ -444,7 +444,7 @@ def test_a_status_is_named_with_its_time_and_directory(home, server):
 def test_an_answer_of_another_shape_is_unknown(home, server):
     for status in (None, "idle", {"type": "dozing"}, {"type": "active"}, active("new", [])):
         server.threads[THREAD] = {"status": status, "cwd": 7, "updatedAt": "now"}
-        assert read(home)[::3] == ("unknown", "")
+        assert read(home)[:4:3] == ("unknown", "")
     server.change(THREAD, FAILED)
     server.last_turns = [{"error": "no"}]
     assert read(home).state == "unknown"
@@ -558,7 +558,7 @@ async def test_the_follower_tells_each_change_of_its_own_threads_once(server, to
 async def test_the_follower_outlasts_a_killed_server(home, server, told):
     home.held.close()
     server.close()
-    assert (await told())[::3] == ("gone", "/work")
+    assert (await told())[:4:3] == ("gone", "/work")
     home.socket.unlink()
     server = home.serve()
     server.change(THREAD, active())
