@@ -22,6 +22,7 @@ from parley_client.store.home import Store
 from parley_client.store.names import is_name
 from parley_client.store.roster import HUMAN, NEVER, Claim
 from parley_client.store.session_states import BLOCKED, BUSY, IDLE, LIMITED, UNKNOWN, SessionState
+from parley_client.team.whereabouts import members_on_lane
 from parley_client.text import escaping
 from parley_client.text.excerpts import excerpt
 from parley_client.text.lists import named
@@ -60,14 +61,15 @@ class Found(NamedTuple):
 
 def look(store: Store, *, channel: str, told: Marks, oldest: float) -> Found:
     """Mail and board runs from before `oldest` are no news."""
-    seen = _Look(channel, told, oldest)
+    seen, told_elsewhere = _Look(channel, told, oldest), members_on_lane(store, channel)
     with open_channel(store, channel) as files:
         seen.at_mail(files)
         states = {}
         for claim, reported in holders.states_of(store, files.roster.members.values()).items():
             state = states[claim] = holders.dated(store, claim, reported)
-            seen.at_prompt(claim, state, has_own_time=bool(reported.since))
-            seen.at_limit(files, claim, state)
+            if (claim.role, claim.sid) not in told_elsewhere:
+                seen.at_prompt(claim, state, has_own_time=bool(reported.since))
+                seen.at_limit(files, claim, state)
         held = holders.holdings(files)
         seen.at_holders(held, states)
         if (run := location.run_of(channel)) and files.roster.members:

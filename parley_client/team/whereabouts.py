@@ -8,7 +8,9 @@ from parley_client.errors import ParleyError
 from parley_client.lane.location import CHANNEL_PREFIX
 from parley_client.operations import attention
 from parley_client.operations.status import RoleStatus
+from parley_client.store.channel import perform
 from parley_client.store.home import Store
+from parley_client.store.roster import Roster
 from parley_client.store.session_states import GONE
 from parley_client.text.command_lines import command
 
@@ -51,6 +53,19 @@ def in_question(roles: Iterable[RoleStatus]) -> set[str]:
         or role["state"] == GONE
         or role["channel"].startswith(CHANNEL_PREFIX)
     }
+
+
+def members_on_lane(store: Store, channel: str) -> set[tuple[str, str]]:
+    """If it is a lane's channel, each role and session on the channels of that lane's teams."""
+    if not channel.startswith(CHANNEL_PREFIX):
+        return set()
+    from parley_client.team import record
+
+    with suppress(ParleyError, OSError):  # A damaged record is for `team` to report.
+        teams = [team for team in record.every(store) if team.lane_channel == channel]
+        rosters = [perform(Roster, store, {"channel": team.channel}) for team in teams]
+        return {(each.role, each.sid) for roster in rosters for each in roster.members.values()}
+    return set()
 
 
 class Windows:

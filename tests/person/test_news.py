@@ -7,6 +7,7 @@ import time
 import pytest
 
 from parley_client.store.home import Store
+from parley_client.team import record
 from parleyd import news
 from tests.person.phone import Worker
 
@@ -92,6 +93,18 @@ def test_a_prompt_is_news_after_half_a_minute_and_so_is_the_next(world, look):
     assert look() == []
     worker.has_been("asking", 30)
     assert look() == ["w on c is blocked: question"]
+
+
+def test_a_member_is_told_of_on_its_teams_channel_and_not_on_the_lanes(world, look):
+    record.save(Store(str(world.store)), record.Team("c", "/", [], lane_channel="lane-x"))
+    for worker in (Worker(world), Worker(world, "stranger")):
+        worker.has_been("blocked", 31)
+    world.run("leave", "c", "--as", "stranger", "--sid", "s-stranger")
+    for role in ("w", "stranger"):
+        world.run("join", "lane-x", "--as", role, "--sid", f"s-{role}", "--wake", "claude")
+    on_lane = news.look(Store(str(world.store)), channel="lane-x", told={}, oldest=0).news
+    assert [each.role for each in on_lane] == ["stranger"]
+    assert look() == ["w on c is blocked: permission prompt"]
 
 
 def test_a_limit_is_news_again_only_after_a_turn_that_worked(world, look):
