@@ -1,6 +1,7 @@
 """Keeps what someone left in a worktree of ours under a ref, before we reuse or remove it."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Collection
@@ -11,6 +12,8 @@ from parley_client.repo import clutter
 from parley_client.repo.git import git, line, listing, names
 
 REFS = "refs/parley/kept"
+# Neither filter runs anything that a file of the tree names.
+SAFE_FILTER = re.compile(r"lfs|git-crypt(-[\w-]+)?")
 _ALL_FILES = ("-uall", "--ignore-submodules=all")
 _AUTHOR = {
     f"GIT_{who}_{what}": value
@@ -23,6 +26,15 @@ def filters(work_tree: Path, env: dict[str, str] | None = None) -> list[str]:
     """The settings that would run a program when git reads a file."""
     query = ("config", "-z", "--get-regexp", r"^filter\..*\.(clean|process|required)$")
     return names(git(work_tree, *query, env=env, ok=(0, 1)))
+
+
+def is_safe(setting: str) -> bool:
+    """Of one of `filters`. Any other may be a script of the tree, or load one."""
+    return bool(SAFE_FILTER.fullmatch(_driver(setting).removeprefix("filter.")))
+
+
+def _driver(setting: str) -> str:
+    return setting.partition("\n")[0].rpartition(".")[0]
 
 
 def status(work_tree: Path, env: dict[str, str], *options: str) -> tuple[str, dict[str, bool]]:
@@ -133,7 +145,7 @@ def changed_at(path: Path) -> int:
 
 
 def _without(settings: Collection[str]) -> dict[str, str]:
-    drivers = {entry.partition("\n")[0].rpartition(".")[0] for entry in settings}
+    drivers = {*map(_driver, settings)}
     keys = [f"{driver}.{key}" for driver in drivers for key in ("clean", "process", "required")]
     env = {"GIT_CONFIG_COUNT": str(len(keys))}
     for number, key in enumerate(keys):

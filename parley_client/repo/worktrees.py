@@ -49,11 +49,13 @@ def create(
     tree: str,
     known: Collection[str] = (),
     unread: bool = False,
+    sandboxed: bool = False,
 ) -> list[str]:
     """A worktree at `path`, outside the project, with HEAD at `head` and the files of `tree`.
 
     It replaces one that we made there before, as `remove` does; give it a new `WorkTree` cache.
-    It has no ignored files. In an `unread` one, encrypted files stay encrypted.
+    It has no ignored files. In an `unread` one, encrypted files stay encrypted. In one for a
+    `sandboxed` agent, `contents` and `remove` run no filter but the safe ones.
     """
     kept = remove(root, path, known=known)
     place = path.resolve()
@@ -67,7 +69,8 @@ def create(
         else:
             borrowing.share_filter_data(entry, borrowing.pointed_to(root), entry.parent.parent)
         _check_out(place, "read-tree", "--reset", "-u", tree)
-        _record(place, _Filled(str(entry), head, tree, rescue.filters(place)))
+        filters = [each for each in rescue.filters(place) if not sandboxed or rescue.is_safe(each)]
+        _record(place, _Filled(str(entry), head, tree, filters))
         _fill_submodules(root, place)
     return kept
 
@@ -128,6 +131,8 @@ class Contents:
     """The files that differ from HEAD, also in submodules. None is ignored, a copy or clutter."""
     submodules_ahead: list[str]
     """Those with a commit that is neither pushed nor in the user's clone."""
+    submodules_astray: list[str]
+    """Those with files, and no git directory of ours. Whoever made theirs chose its settings."""
 
 
 def contents(root: Path, place: Path) -> Contents:
@@ -137,16 +142,23 @@ def contents(root: Path, place: Path) -> Contents:
     if entry is None or borrowing.pointed_to(place) != entry:
         raise ParleyError("not_ours", f"{place} is no longer a worktree of {root}.")
     head, changed = rescue.unsaved(place, entry, filled.filters)
-    ahead = []
-    for inner, _ in submodules.checked_out(place):
-        path, directory = inner.relative_to(place), borrowing.pointed_to(inner)
+    ahead, astray, paths = [], [], [*map(Path, submodules.declared(place))]
+    for path in paths:
+        inner = place / path
+        if not inner.is_dir() or clutter.is_empty(inner):
+            continue
+        directory = borrowing.pointed_to(inner).resolve()
+        if not (directory.is_relative_to(entry) and (directory / "HEAD").is_file()):
+            astray.append(str(path))
+            continue
+        paths += [path / each for each in submodules.declared(inner)]
         changed += [
             f"{path}/{each}" for each in rescue.unsaved(inner, directory, filled.filters)[1]
         ]
         if submodules.has_own_commits(directory, root / path):
             ahead.append(str(path))
     given = copies.given(copies_record(place))
-    return Contents(head, [each for each in changed if each not in given], ahead)
+    return Contents(head, [each for each in changed if each not in given], ahead, astray)
 
 
 def settle(path: Path) -> None:

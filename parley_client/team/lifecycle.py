@@ -27,6 +27,7 @@ from parley_client.team import daemon, record, survey, tmux, windows, workspaces
 from parley_client.team.record import Member, Team
 from parley_client.team.survey import Survey
 from parley_client.team.tmux import LANE, VIEWER, Session
+from parley_client.wake import excuses
 
 Note = Callable[[str, str], None]
 """Takes a code and a text."""
@@ -153,20 +154,23 @@ def _end(store: Store, session: Session, names: list[str]) -> None:
     windows.end(store, session.channel, names, panes)
 
 
-def down(store: Store, channel: str, roles: list[str]) -> list[Ended]:
+def down(store: Store, channel: str, roles: list[str], note: Note) -> list[Ended]:
     """Under the lock. With `roles`, only those end, and they leave the team."""
-    team, session = record.read(store, channel), Session(store, channel)
-    assert team
+    team, session = record.require(store, channel), Session(store, channel, to_end=True)
     members = [team.require(each) for each in dict.fromkeys(roles)] or team.members
     running = {each.role for each in members if survey.is_running(store, session, each.role)}
     names = [each.role for each in members]
     if not roles:
         names = [*dict.fromkeys([*names, *session.panes, LANE, VIEWER])]
+        for each in members:
+            excuses.begin_rest(store, channel, each.role, each.sid)
     with _outliving_our_window():
         _end(store, session, names)
         if server := session.close(names):
             process = process_table.find(server)
             until(lambda: not (process and process_table.is_alive(process)), _SERVER_EXIT)
+        if session.fault:
+            note("tmux_failed", f"The processes have ended, but not their windows. {session.fault}")
         ended = [Ended(each, each.role in running, _remove(team, each)) for each in members]
         _vacate(store, team, ended, are_leaving=bool(roles))
         with suppress(ParleyError, OSError):  # Its repository may be gone.

@@ -8,9 +8,14 @@ folders for every program but Parley.
 
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
+from parley_client.repo import preparation, python_environment, signals
 from parley_client.repo.worktrees import own_directory
+from parley_client.store.folder import Folder
+
+_PATH = "python-path"
 
 _STARTUP = """\
 import os
@@ -31,6 +36,22 @@ try:
 except ImportError:
     sys.modules["sitecustomize"] = ours
 """
+
+
+def variables(checkout: Path, worktree: Path) -> dict[str, str]:
+    """What to lay over a member's environment.
+
+    Finding its PYTHONPATH runs git and Python in the worktree, whose `.git` and `.venv` the member
+    can rewrite. So that is done only once, before its first session.
+    """
+    own = Folder(str(own_directory(worktree)))
+    if not own.has(_PATH):
+        found = signals.run(partial(preparation.variables, checkout, worktree))
+        own.replace(_PATH, os.fsencode(found.get("PYTHONPATH", "")), durably=True)
+    result = python_environment.variables(worktree, os.environ)
+    if (path := os.fsdecode(own.read(_PATH))) or "PYTHONPATH" in os.environ:
+        result["PYTHONPATH"] = path
+    return kept_apart(worktree, result)
 
 
 def kept_apart(worktree: Path, variables: dict[str, str]) -> dict[str, str]:

@@ -11,7 +11,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 from parley_client.errors import ParleyError
@@ -100,12 +99,9 @@ def _start(team: Team, member: Member, prompt: str, of_worktree: dict[str, str])
 def _of_worktree(team: Team, member: Member) -> dict[str, str]:
     if not member.worktree:
         return {}
-    from parley_client.repo import preparation, signals  # Late: they load trio.
-    from parley_client.team.own_code import kept_apart
+    from parley_client.team import own_code  # Late: it loads trio.
 
-    worktree = Path(member.directory)
-    variables = signals.run(partial(preparation.variables, Path(team.root), worktree))
-    return kept_apart(worktree, variables)
+    return own_code.variables(Path(team.root), Path(member.directory))
 
 
 def _watch(harness: subprocess.Popen[bytes], launch: Launch, seats: Seats, member: Member) -> None:

@@ -19,7 +19,7 @@ from parley_client.store.session_states import GONE, UNKNOWN, SessionState
 from parley_client.store.sessions import Endpoint
 from parley_client.team import record
 from parley_client.team.record import Member, Team
-from parley_client.wake import states
+from parley_client.wake import excuses, states
 from parley_client.wake.couriers import has_bridge
 from parley_client.wake.endpoints import move_roles
 
@@ -57,6 +57,7 @@ class Seats:
             self._begin(sid or f"starting-{os.urandom(6).hex()}", state)
             for channel in self._channels:
                 self._join(channel)
+            excuses.end_rest(self._store, self._channel, self._role)
             if sid:
                 self.remember(sid)
             yield

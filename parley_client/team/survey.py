@@ -212,7 +212,7 @@ def restart(
     if agent is not None and (agent := plan.member(stored, role, agent).agent) != old.agent:
         new = attrs.evolve(new, agent=agent, model="", args=[])  # They were another program's.
     if model is not None:
-        new.model = model
+        new.model = plan.member(stored, role, new.agent, model=model).model
     members = [new if each is old else each for each in stored.members]
     survey = _checked(store, session, stored, attrs.evolve(stored, members=members), [new])
     survey.note = clean_body(note)

@@ -65,16 +65,19 @@ def check_version() -> None:
 
 
 class Session:
-    """As it was when this was made. It need not exist, and tmux need not be installed."""
+    """As it was when this was made. It need not exist, and tmux need not be installed.
 
-    def __init__(self, store: Store, channel: str) -> None:
-        self.channel = channel
+    If tmux fails, one that is only `to_end` has no panes, and its `fault` says why.
+    """
+
+    def __init__(self, store: Store, channel: str, *, to_end: bool = False) -> None:
+        self.channel, self._to_end, self.fault = channel, to_end, ""
         self._team = f"{store.key()}-{channel}"
         self._folder = record.run_folder(store, channel)
         # The caller may be outside the server that the team was started in, or inside another.
         self._socket = os.fsdecode(self._folder.read("tmux"))
         self._look()
-        if self._socket and not (self.id or self.panes):
+        if self._socket and not (self.id or self.panes or self.fault):
             self._socket = ""
             self._look()
 
@@ -84,7 +87,7 @@ class Session:
             listed = self._run("list-panes", "-a", "-F", shape) if is_installed() else ""
         except ParleyError as error:
             if not _NO_SERVER.search(error.message):
-                raise
+                self._fail(error)
             listed = ""
         self._every = [*map(_pane, listed.splitlines())]
         self._home = [each for each in self._every if each.session_team == self._team]
@@ -93,6 +96,11 @@ class Session:
         # A window may be linked into other sessions too. Ours comes last, and so counts.
         ours = (each for each in [*self._every, *self._home] if each.team == self._team)
         self.panes = {each.window: each for each in ours}
+
+    def _fail(self, error: ParleyError) -> None:
+        if not self._to_end:
+            raise error
+        self.fault = error.message
 
     def is_running(self, window: str) -> bool:
         return window in self.panes and not self.panes[window].is_dead
@@ -192,11 +200,16 @@ class Session:
 
     def close(self, windows: Sequence[str]) -> int | None:
         """Panes that the user opened stay. Returns the server's pid, if that leaves it empty."""
-        self._look()
+        if not self.fault:
+            self._look()
         panes = [self.panes[each] for each in (*windows, _SPARE) if each in self.panes]
         if not panes:
             return None
-        self._run("source-file", "-", stdin=_as_script([["kill-pane", "-t", p.id] for p in panes]))
+        script = _as_script([["kill-pane", "-t", each.id] for each in panes])
+        try:
+            self._run("source-file", "-", stdin=script)
+        except ParleyError as error:
+            self._fail(error)
         is_empty = {each.id for each in self._every} == {each.id for each in panes}
         return panes[0].server_pid if is_empty else None
 

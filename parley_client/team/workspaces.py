@@ -9,6 +9,7 @@ import os
 import shlex
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import attrs
@@ -84,6 +85,10 @@ class _Repository:
             if self.rules
             else line(git(root, "rev-parse", "-q", "--verify", "HEAD", ok=(0, 1)))
         )
+
+    @cached_property
+    def has_other_filters(self) -> bool:
+        return not all(map(rescue.is_safe, rescue.filters(self.root)))
 
     def is_ours(self, place: Path) -> bool:
         return self.listed.get(place, {}).get("locked") == worktrees.MARK
@@ -230,7 +235,9 @@ async def _make(
         with suppress(OSError):
             worktrees.settle(place)
         raise
-    made = (await trio.to_thread.run_sync(worktrees.contents, root, place)).changed if setup else []
+    # With its filter off, a file may look changed.
+    looks = setup or repository.has_other_filters
+    made = (await trio.to_thread.run_sync(worktrees.contents, root, place)).changed if looks else []
     ready = _Ready({each: rescue.changed_at(place / each) for each in made})
     data = record_formats.encode(attrs.asdict(ready))
     Folder(str(worktrees.own_directory(place))).replace(_READY, data, durably=True)
@@ -242,7 +249,7 @@ def _create(repository: _Repository, member: Member) -> list[str]:
     _end_stragglers(place)
     tip = repository.tips.get(member.branch, "")
     start = tip if repository.unlanded(tip) else repository.main
-    kept = worktrees.create(root, place, head=start, tree=start)
+    kept = worktrees.create(root, place, head=start, tree=start, sandboxed=True)
     ref = f"refs/heads/{member.branch}"
     git(root, "update-ref", "--no-deref", "-m", "parley team", ref, start, tip)
     git(place, "symbolic-ref", "HEAD", ref)
@@ -311,6 +318,8 @@ def _work(repository: _Repository, member: Member, ready: _Ready) -> str:
         parts.append(f"uncommitted changes to {named(edited, 3)}")
     if found.submodules_ahead:
         parts.append(f"unpushed commits in the submodule {named(found.submodules_ahead, 3)}")
+    if astray := found.submodules_astray:
+        parts.append(f"files in {named(astray, 3)}, which is no longer that submodule's checkout")
     return ", and ".join(parts)
 
 

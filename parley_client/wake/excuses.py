@@ -1,4 +1,7 @@
-"""Holders that are idle with reason: they wait for the lane, which writes on another channel."""
+"""Holders that do nothing, with reason.
+
+One waits for the lane, which writes on another channel. Or it *rests*: the person ended its team.
+"""
 
 import time
 from contextlib import suppress
@@ -32,6 +35,23 @@ def of(store: Store, channel: str, role: str) -> Excuse:
         case [float(until), bool(waits)] if until <= time.time() + _FOR_THE_LANE:
             return Excuse(until, waits)
     return Excuse()
+
+
+def begin_rest(store: Store, channel: str, role: str, sid: str) -> None:
+    with suppress(OSError, ParleyError):
+        store.state.replace(_rest(channel, role), sid.encode())
+
+
+def end_rest(store: Store, channel: str, role: str) -> None:
+    store.state.remove(_rest(channel, role))
+
+
+def rests(store: Store, channel: str, role: str, sid: str) -> bool:
+    return store.state.read_side_file(_rest(channel, role)) == sid.encode()
+
+
+def _rest(channel: str, role: str) -> str:
+    return f"{channel}.{role}.rests"
 
 
 def _name(channel: str) -> str:

@@ -221,6 +221,8 @@ def _untold(
     for holding in held:
         task, claim, _ = holding
         state = states.get(claim, SessionState())
+        if state.state == GONE and excuses.rests(files.store, files.name, claim.role, claim.sid):
+            continue
         lapse = absence(holding, state)
         if state.state == IDLE and task.state == CLAIMED and claim.role not in leading:
             lapse = lapse or idleness(claim)

@@ -10,6 +10,12 @@ import pytest
 
 from parley_client.lane import audience
 from parley_client.lane.records import Records
+from parley_client.store.channel import open_channel
+from parley_client.store.home import Store
+from parley_client.store.session_states import GONE, SessionState
+from parley_client.team import record, respins
+from parley_client.team.record import Member, Team
+from parley_client.wake import holders
 from tests.lane.sample import Repository
 from tests.repo.shortcuts import QuickWorld
 from tests.support import may_take_shortcuts, until
@@ -86,6 +92,10 @@ def test_nothing_starts_unless_all_is_well_and_agreed(crew):
     assert "nope" in crew.refusal("up", "--yes", "--roles", "lead=pi,api=nope")["error"]
     assert files(crew.world) == before
     assert crew.processes() == []
+
+    (crew.programs / "codex").symlink_to("pi")
+    (crew.root / "parley.toml").write_text('team.roles.a = {agent="codex", args=["--add-dir=/"]}')
+    assert "--add-dir=/" in crew.run("up", "--dry-run").out
 
 
 @pytest.mark.slow
@@ -245,3 +255,54 @@ def test_without_tmux_the_person_runs_each_command(crew):
     world.run("leave", "other", "--as", "x", env={"PI_SESSION_ID": "s1"})
     crew.run("down")
     assert crew.processes() == []
+
+
+@pytest.mark.slow
+def test_a_team_is_not_displaced_and_ends_even_if_tmux_fails(crew, repo):
+    world = crew.world
+    crew.run("up", "Sell", "--yes")
+    api = crew.new_starts(2)[1]
+    (Path(api.cwd) / "draft").write_text("work")
+    elsewhere = ("up", "--yes", "--channel=shop", "--roles=a=pi")
+    assert crew.refusal(*elsewhere, cwd=world.home)["code"] == "team_elsewhere"
+    until(lambda: [each for each in crew.processes() if each.cmdline()[-1:] == ["watch"]])
+
+    (crew.programs / "tmux").rename(world.home / "tmux")
+    (crew.programs / "tmux").write_text("#!/bin/sh\necho protocol version mismatch >&2; exit 1\n")
+    (crew.programs / "tmux").chmod(0o755)
+    ended = crew.run("down")
+    assert "version mismatch" in ended.err and api.cwd in ended.out
+    assert [each.name().split(":")[0] for each in crew.processes()] == ["tmux"]
+    (world.home / "tmux").replace(crew.programs / "tmux")
+
+    assert crew.refusal(*elsewhere, cwd=world.home)["code"] == "team_elsewhere"
+    (repo.root / "parley.toml").write_text(TEAM.replace("worktree = true", ""))
+    assert crew.refusal("up", "--yes")["code"] == "worktree_kept"
+
+    # The goal's holder is gone because the person ended it, which is no news until it runs again.
+    def told():
+        store, gone = Store(str(world.store)), SessionState(GONE, 1.0)
+        with open_channel(store, "shop") as files:
+            held = holders.holdings(files)
+            return [*holders._untold(files, held, {each.claim: gone for each in held})]
+
+    assert not told()
+    repo.git("checkout", "parley.toml")
+    crew.run("up", "--yes")
+    crew.new_starts(2)
+    assert told()
+
+
+def test_respins_start_only_so_many_workers(repo, monkeypatch):
+    monkeypatch.setattr(os, "environ", repo.world.env)
+    workers = [Member(f"api-{n}", "pi", redoes="old") for n in range(2, 2 + respins.MOST_WORKERS)]
+    store, records = Store(str(repo.world.store)), Records(repo.root)
+    members = [Member("api", "pi"), *workers]
+    record.save(store, Team("shop", str(repo.root), members, respun_until="2000"))
+    repo.world.join("api", channel="shop")
+    repo.deliver("cart", role="api", approve=False)
+    repo.lane("respin", "cart", "--why", "Start over", "--as", "lead")
+    respins.start_workers(store, "shop", records, print)
+    told = repo.world.log("shop")[-1]
+    assert "human" in told["to"] and "4 from respins already" in told["text"]
+    assert record.require(store, "shop").members == members

@@ -3,10 +3,12 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from parley_client.team.own_code import kept_apart
+from parley_client.team.own_code import kept_apart, variables
+from tests.repo.shortcuts import commit_files
 from tests.support import BIN, WINDOWS
 
 
@@ -28,3 +30,21 @@ def test_parley_loads_and_runs_nothing_of_a_worktree(world, monkeypatch):
 
     assert output(sys.executable, "-c", "import shop") == "own sitecustomize\nown shop\n"
     assert "own " not in output("parley", "channels", "list")
+
+
+@pytest.mark.skipif(WINDOWS, reason="Worktrees need POSIX.")
+def test_a_worktrees_python_runs_only_before_its_first_session(world, monkeypatch):
+    checkout, worktree = world.home / "shop", world.home / "api"
+    commit_files(worktree, {"src/cart.py": ""}, "Start")
+    python = world.home / ".api.parley/tools/python3"
+    python.parent.mkdir(parents=True)
+    # As with an editable install of the checkout.
+    python.write_text(f"#!/bin/sh\necho '[[\"{checkout}/src\"], []]'\n")
+    python.chmod(0o755)
+    monkeypatch.setattr(os, "environ", world.env)
+    first = variables(checkout, worktree)
+    assert first["PATH"].startswith(str(python.parent))
+    python.write_text(f"#!/bin/sh\ntouch {world.home}/ran\n")
+    assert variables(checkout, worktree) == first
+    assert not (world.home / "ran").exists()
+    assert f"{worktree}/src" in Path(first["PYTHONPATH"], "sitecustomize.py").read_text()

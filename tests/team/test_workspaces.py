@@ -129,3 +129,35 @@ def test_set_up_survives_a_kill_and_submodules_keep_their_work(repo):
     assert down(team) == [""]
     assert not api.parent.exists()
     assert repo.git("for-each-ref", "refs/parley") == ""
+
+
+def test_looking_for_work_runs_nothing_of_a_members_and_misses_none(repo):
+    home, mark = repo.world.home, repo.world.home / "ran"
+    commit_files(home / "library", {"lib.txt": "1\n"}, "Start")
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", home / "library", "lib")
+    repo.commit({".gitignore": "tool\n", ".gitattributes": "*.nb filter=strip\n", "a.nb": "1\n"})
+    repo.git("config", "filter.strip.clean", "sh tool")
+    repo.git("config", "filter.strip.smudge", "tr 1 2")
+    team = team_of(repo.root, "api", "ui")
+    api, ui = up(team)
+    for place in (api, ui):
+        (place / "tool").write_text(f"touch {mark}; cat\n")
+    (api / "a.nb").write_text("3\n")
+    assert down(team) == ["uncommitted changes to a.nb", ""]
+
+    # Its own repository, which fetches what it lacks by running a command.
+    commit_files(home / "fake", {"f": "f"}, "Own")
+    settings = {"remote.o.promisor": "true", "remote.o.url": "/", "remote.o.uploadpack": "sh tool"}
+    for setting in settings.items():
+        repo.git("config", *setting, cwd=home / "fake")
+    tree = repo.git("rev-parse", "HEAD^{tree}", cwd=home / "fake")
+    (home / "fake/.git/objects" / tree[:2] / tree[2:]).unlink()
+    shutil.copy(api / "tool", api / "lib")
+    (api / "lib/.git").write_text(f"gitdir: {home}/fake/.git\n")
+    assert "files in lib, which" in down(team)[0]
+    (api / "lib/.git").unlink()
+    assert "files in lib, which" in down(team)[0]
+    (api / ".git").write_text(f"gitdir: {home}/fake/.git\n")
+    with pytest.raises(ParleyError, match="no longer a worktree"):
+        down(team)
+    assert not mark.exists()

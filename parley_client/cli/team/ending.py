@@ -24,7 +24,7 @@ def team_down(run: Invocation) -> None:
     windows.forget_caller(store)
     with lifecycle.locked(store, channel, run.output.note):
         windows.keep_scratch_private(store)
-        ended = lifecycle.down(store, channel, args.members)
+        ended = lifecycle.down(store, channel, args.members, run.output.note)
         try:
             has_stopped = not args.members and lifecycle.stop_daemon(store, channel)
         except ParleyError as error:  # The kept worktrees must still be named.

@@ -50,6 +50,8 @@ def _about(store: Store, found: Survey, member: Member) -> tuple[dict[str, objec
     how = "in place of its session" if found.note else "resumed" if member.sid else ""
     heading = ", ".join(filter(None, [f"  {member.role}: {BY_NAME[member.agent].title}", how]))
     lines = [f"runs: {shlex.join(argv)}"]
+    if not {*member.args} <= {*argv}:  # Codex gives some to its app-server instead.
+        lines.append(f"args: {shlex.join(member.args)}")
     if member.worktree:
         which = "its" if Path(member.directory).exists() else "a new"
         lines.append(f"in {which} worktree, on {member.branch}: {member.directory}")

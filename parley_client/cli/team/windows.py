@@ -35,7 +35,8 @@ def team_run(run: Invocation) -> None:
         program = setup.command()
         os.environ["TMPDIR"] = windows.keep_scratch_private(store)
         os.chdir(team.root)
-        os.execv(program, [program, "watch"])
+        with windows.occupying(store, team.channel, VIEWER):  # So `down` needs no tmux to find it.
+            os.execv(program, [program, "watch"])
     elif args.lane:
         from parley_client.team import respins
 

@@ -40,7 +40,8 @@ def own_inbox() -> str:
 
 
 def post(inbox: str, text: str) -> None:
-    assert sys.platform != "win32"
+    if sys.platform == "win32":
+        raise NotImplementedError
     message = {"role": "user", "content": text}
     frames: list[dict[str, object]] = [
         {"type": "auth", "token": os.environ.get("QWEN_CODE_MESSAGING_TOKEN", "")},

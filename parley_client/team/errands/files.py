@@ -15,10 +15,11 @@ from pathlib import Path
 
 from parley_client.errors import ParleyError
 
-assert sys.platform != "win32"
-
-_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-_READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+if sys.platform == "win32":  # No team runs there.
+    _DIRECTORY = _READING = -1
+else:
+    _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+    _READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _CREATING = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 # A link in place of a directory gives either of the last two, depending on the system.
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)

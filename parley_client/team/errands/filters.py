@@ -4,15 +4,13 @@ A member can edit `.gitattributes`, and could so pick any filter that the user h
 that encrypts a file. So main's attributes decide. A branch may only add Git LFS or git-crypt.
 """
 
-import re
 from collections.abc import Collection
 from pathlib import Path
 
 from parley_client.errors import ParleyError
 from parley_client.repo.git import git, line, listing, names, scratch_index
+from parley_client.repo.rescue import SAFE_FILTER
 
-# Neither runs anything that a file names, and a file must never be stored without its own.
-_SAFE = re.compile(r"lfs|git-crypt(-[\w-]+)?")
 _NONE = ("unspecified", "unset", "set")
 
 
@@ -28,7 +26,7 @@ class Filters:
 
     def off(self, *, but_the_safe: bool = False) -> dict[str, str]:
         """Variables with which git runs none."""
-        drivers = [d for d in self._configured if not (but_the_safe and _SAFE.fullmatch(d))]
+        drivers = [d for d in self._configured if not (but_the_safe and SAFE_FILTER.fullmatch(d))]
         parts = ("clean", "smudge", "process", "required")
         return _settings({f"filter.{each}.{part}": "" for each in drivers for part in parts})
 
@@ -39,7 +37,7 @@ class Filters:
         with scratch_index(self._root, self._main) as mains:
             found = self._named(paths, mains)
         for path, own in self._named(paths, index).items():
-            if _SAFE.fullmatch(own):
+            if SAFE_FILTER.fullmatch(own):
                 found.setdefault(path, own)
             if own != found.get(path) and own in self._configured:
                 raise ParleyError(
@@ -48,7 +46,7 @@ class Filters:
                     "Land that change by itself first, or take it back.",
                 )
         for path, name in found.items():
-            if name not in self._configured and _SAFE.fullmatch(name):
+            if name not in self._configured and SAFE_FILTER.fullmatch(name):
                 found[path] = ""
         return {path: name for path, name in found.items() if name in (*self._configured, "")}
 
