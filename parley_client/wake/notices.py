@@ -16,7 +16,7 @@ from parley_client.store.channel import ChannelFiles, open_channel
 from parley_client.store.home import Store
 from parley_client.store.role_table import RoleTable
 from parley_client.store.roster import NEVER, Claim, Roster
-from parley_client.store.session_states import BLOCKED, SessionState
+from parley_client.store.session_states import BLOCKED, SessionState, start_lock
 from parley_client.store.sessions import Endpoint
 from parley_client.store.tasks import WAITING
 from parley_client.text import command_lines
@@ -33,6 +33,8 @@ _STORED_AS = {"carrier": "route", "run": "target"}
 _LONGEST_WAIT = 10.0
 # Nor does the end of a delivery. If a sender's fails, the daemon should soon try.
 _WAIT_FOR_SENDER = 0.5
+# Nor does the end of a session's start.
+_WAIT_FOR_START = 1.0
 
 
 class Notice(NamedTuple):
@@ -196,7 +198,11 @@ class _Look:
                 self._rows[claim.role] = last = last._replace(put_off_at=now)
                 decision = standing._replace(last=last, run=seen).decide(carrier, now)
         if carrier and not decision.hold:
-            self._take(standing, policy.taken(last, mail, decision, carrier, run, now))
+            if start_lock(self._files.store, claim.sid).is_taken():
+                # A notice that overtook its briefing would have it work a whole turn without that.
+                self._wait = min(self._wait, _WAIT_FOR_START)
+            else:
+                self._take(standing, policy.taken(last, mail, decision, carrier, run, now))
         elif decision.hold != "stale":
             self._wait = min(self._wait, _wait_for(standing, decision, now))
 

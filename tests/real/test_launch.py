@@ -151,9 +151,10 @@ def test_a_role_starts_joined_and_is_resumed_or_replaced(world, model, agent, mo
     role.close_window()
 
     role.tell("Three.")
-    lost = sid[:-4] + "0000"
+    lost, earlier = sid[:-4] + "0000", len(model.requests)
     role.start("@nothing is attached", sid=lost)
     request = model.wait_for("@nothing is attached")
+    assert request is model.requests[earlier]  # The notice has not overtaken it.
     assert first.cue not in json.dumps(request.body)
     role.is_told_of(3)
     assert sid != role.sid == role.listed()["sid"] == role.listed("lane")["sid"]

@@ -124,6 +124,7 @@ def test_a_goal_ends_on_main(world, new_model, request):
     parley("team", "up", "--yes", "Write three files.")
 
     until(lambda: all(each.sessions for each in (lead, api, ui, docs)), "all to be briefed")
+    assert "You are lead" in lead.model.requests[0].text  # Before the notice of the goal.
     until(lambda: ui.has_stalled, "Pi to write its file")
     killed = member("ui")
     [process] = [each for each in processes_of(world) if each.name() == "pi"]

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from parley_client.operations.paging import Bounds
-from parley_client.store import sessions
+from parley_client.store import session_states, sessions
 from parley_client.store.home import Store
 from tests.support import until
 from tests.wake.agents import NEVER_AGAIN, Claude, Pi, Role, Scene, await_settled, configure, member
@@ -33,6 +33,18 @@ def test_a_channel_in_which_nobody_could_be_woken_gains_a_member_who_can(scene, 
     agent.join("b")
     world.send("a", "b", "After.")
     assert agent.notice() == (2, "b", 1)
+
+
+def test_no_notice_overtakes_the_briefing_of_a_session_that_is_starting(world):
+    scene = Scene(world, "daemon")
+    agent = scene.agent()
+    agent.join("b")
+    start = session_states.start_lock(Store(str(world.store)), member(world, "b")["sid"])
+    assert start.acquire(0)
+    scene.a.send("b")
+    assert scene.a.told == {"b": "left_to_daemon"}
+    start.release()
+    assert agent.notice() == (1, "b", 1)
 
 
 def test_twenty_messages_cost_one_notice_and_none_follows_the_read(scene, world):

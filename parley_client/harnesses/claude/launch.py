@@ -15,6 +15,8 @@ from parley_client.store.sessions import Endpoint
 _ROW = BY_NAME["claude"]
 # Seconds. The record may name the inbox a moment late, and some sessions have none.
 _TIME_TO_LISTEN = 2.0
+# Seconds. Its first turn may be over between two of our looks.
+_TIME_TO_BEGIN = 10.0
 
 
 def preview(start: Start) -> list[str]:
@@ -69,6 +71,14 @@ class _Session:
         record = home.record_of(self._pid) if self._pid else next(new, None)
         if not record or not (record.inbox or time.time() > record.started + _TIME_TO_LISTEN):
             return None
+        if not (self._pid or _has_begun(record)):
+            return None
         self._pid = record.pid
         key = identity.key_of(record.pid, record.inbox)
         return Endpoint(_ROW.name, record.session, key, record.inbox, record.pid)
+
+
+def _has_begun(record: home.Record) -> bool:
+    """Its inbox opens before it takes its first prompt, which a notice would then overtake."""
+    is_late = time.time() > max(record.started, record.since) + _TIME_TO_BEGIN
+    return record.status == "busy" or (is_late and record.status != "waiting")
