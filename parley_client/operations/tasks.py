@@ -78,11 +78,16 @@ def _rows(files: ChannelFiles, tasks: list[Task]) -> list[Listed]:
                     "holder": task.holder,
                     "state": task.state,
                     "age": max(0, int(now - sent_at)),
-                    "title": (record.get("text") or "").lstrip()[:_TITLE].split("\n")[0].rstrip(),
+                    "title": _title(record.get("text") or ""),
                     "waitsFor": list(task.waits_for),
                 }
             )
     return rows
+
+
+def _title(text: str) -> str:
+    line = text.lstrip()[: _TITLE + 1].split("\n")[0].rstrip()
+    return line if len(line) <= _TITLE else line[: _TITLE - 1] + "…"
 
 
 def tasks_release(

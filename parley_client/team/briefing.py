@@ -43,9 +43,9 @@ The person's goal comes to you as a task. {sharing} When all of it is {finished}
 task with --done and a short summary: that is how the person is told. If it cannot be done, tell \
 them why."""
 _SHARING = """\
-Split it into tasks that stand alone, since teammates see nothing of your context, and that touch \
-different files. Give each to a teammate whose brief fits{own_part}. Then end your turn: each \
-result wakes you."""
+Unless your brief says otherwise, split it into tasks that stand alone, since teammates see \
+nothing of your context, and that touch different files. Give each to a teammate whose brief \
+fits{own_part}. Then end your turn: each result wakes you."""
 _MERGING = """\
 There is no lane, so a teammate with a worktree reports a branch. Read it, and merge it in {root} \
 with git. Send a task that needs such work only after that merge, not with --after."""

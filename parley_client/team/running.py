@@ -28,7 +28,7 @@ PATIENCE = 20.0
 _POLL = 0.1
 # Once it waits for the person, or is open.
 _SLOW_POLL = 0.5
-_BRIEF = "Its brief"
+_BRIEF = "ITS BRIEFING"
 
 
 def preview(store: Store, team: Team, member: Member) -> list[str]:

@@ -109,6 +109,7 @@ def _channel(found: Status, channel: str, windows: Windows, width: int | None) -
     tasks = [each for each in found["tasks"] if each["channel"] == channel]
     if roles or tasks:
         yield channel
+    roles = [each for each in roles if each["role"] != HUMAN]  # Its mail is under "For you".
     lines = table([_role_row(each) for each in roles], None, _GAP)
     for role, line in zip(roles, lines, strict=True):
         yield f"!{line[1:]}" if windows.needs_person(role) else line

@@ -122,11 +122,12 @@ def _start(
         shown = look()
     preview.show(run, store, shown, starts_daemon=daemon.is_due(store))
     agents = [*dict.fromkeys(each.agent for each in shown.members)]
+    # Before set-up's long list, which would scroll what is being agreed to off the screen.
+    if not run.args.dry_run and shown.runs_anything and not run.confirm("Start this?"):
+        return None
     due = _setup_due(run, store, agents)
     if run.args.dry_run:
         note("dry_run", "Nothing was changed (dry run).")
-        return None
-    if shown.runs_anything and not run.confirm("Start this?"):
         return None
     without = "Going on without. Agents may ask before each message, or not be woken."
     if due and not run.confirm("First make the changes of `parley setup`?", declined=without):
