@@ -23,6 +23,7 @@ from parley_client.lane.git import branches
 from parley_client.lane.policy import Policy
 from parley_client.lane.records import Records
 from parley_client.repo import (
+    borrowing,
     clutter,
     places,
     preparation,
@@ -160,6 +161,8 @@ def _check_branch(repository: _Repository, member: Member, is_known: bool) -> No
         if place != Path(member.directory):
             there = shlex.quote(str(place))
             fix = f"git -C {there} switch --detach"
+            if not borrowing.pointed_to(place).exists():  # The project has been moved.
+                fix = f"git worktree repair && {fix}"
             raise ParleyError(
                 "branch_taken",
                 f"{needs}, which is checked out in {place}. To free it: "
@@ -282,8 +285,8 @@ def remove(team: Team, member: Member) -> str:
     if not member.worktree:
         return ""
     place = Path(member.directory)
-    if not (place.exists() or Path(team.root, ".git").exists()):
-        return ""
+    if not Path(team.root, ".git").exists():
+        return f"lost its repository, which was in {team.root}" if place.exists() else ""
     repository, ready = _Repository(team), _ready(member)
     if place.exists() and not repository.is_ours(place):
         if ready or not clutter.is_empty(place):

@@ -7,6 +7,7 @@ import pytest
 from tests.forge.github import GitHubSite
 from tests.forge.github_api import TOKEN
 from tests.lane.commands import deliveries, mail, ready
+from tests.team.members import Crew
 
 URL = "https://github.com/team/project.git"
 
@@ -81,3 +82,25 @@ def test_the_merge_queue_is_joined_left_and_read_back(site, repo):
     [told] = mail(repo, "worker")
     assert "test_x broke" in told.split("```")[1] and not site.pulls[3].enqueued
     assert "Removed from the queue" in told and not mail(repo, "human")
+
+
+def test_a_sandboxed_member_lands_through_the_merge_queue(site, repo):
+    site.queue, crew = "squash", Crew(repo)
+
+    def enqueue(files):
+        verdict = {"branch": "api", "tip": crew.commit(files)["tip"]}
+        crew.use("submit")
+        crew.use("review", "lead", **verdict, verdict="approve")
+        site.status(repo.tip("api"))
+        for _ in ("push", "enqueue"):
+            repo.lane("land", "--no-wait", code=1)
+        assert crew.use("show", branch="api")["waitsFor"] == "the forge's merge queue"
+        return verdict
+
+    told = crew.use("review", "lead", **enqueue({"a": "1"}), verdict="reject", text="No.")
+    assert "may still merge" not in told["next"]
+    assert not site.pulls[0].enqueued
+    enqueue({"a": "2"})
+    site.run_queue()
+    repo.lane("land")
+    assert crew.use("update")["tip"] == repo.remote_tip()[:12]

@@ -85,6 +85,13 @@ def test_work_outlasts_up_and_down_until_it_has_landed(repo):
     assert (api.exists(), ui.exists()) == (False, True)
     assert repo.git("for-each-ref", "refs/parley", "refs/heads/parley/shop/api") == ""
 
+    repo.git("switch", "-q", "parley/shop/ui", cwd=ui)
+    moved = repo.root.rename(repo.root.with_name("moved"))
+    assert "lost its repository" in down(team)[1]
+    with pytest.raises(ParleyError, match="git worktree repair && git -C"):
+        up(team_of(moved, "ui"))
+    moved.rename(repo.root)
+
     shutil.rmtree(repo.root / ".git/worktrees")  # As after a new clone.
     assert "no longer knows" in down(team)[1]
     with pytest.raises(ParleyError, match="Move them away"):
