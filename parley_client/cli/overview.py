@@ -47,10 +47,15 @@ def explain(words: str, arguments: list[str], output: Output) -> None:
     elif group:
         raise ParleyError("usage", f"Give one of: {', '.join(group)}.")
     else:
-        first = words.split(" ")[0]
-        near = [name for name in COMMANDS if name.endswith(" " + first)]
-        near = (
-            near or get_close_matches(first, COMMANDS, 1) or get_close_matches(words, COMMANDS, 1)
-        )
-        advice = f"Did you mean `parley {near[0]}`?" if near else "`parley --help` lists them."
-        raise ParleyError("usage", f"Unknown command {words!r:.60}. {advice}")
+        raise ParleyError("usage", f"Unknown command {words!r:.60}. {_advice(words)}")
+
+
+def _advice(words: str) -> str:
+    first, _, second = words.partition(" ")
+    near = [name for name in COMMANDS if name.endswith(" " + first)]
+    if group := [name for name in COMMANDS if name.startswith(first + " ")]:
+        seconds = get_close_matches(second, [name.partition(" ")[2] for name in group], 1)
+        if not (near := [f"{first} {each}" for each in seconds]):
+            return f"Give one of: {', '.join(group)}."
+    near = near or get_close_matches(first, COMMANDS, 1) or get_close_matches(words, COMMANDS, 1)
+    return f"Did you mean `parley {near[0]}`?" if near else "`parley --help` lists them."

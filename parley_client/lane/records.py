@@ -28,6 +28,7 @@ import attrs
 from parley_client import Channel, record_formats
 from parley_client.errors import ParleyError, without_fix
 from parley_client.lane import audience, kept_tips, location
+from parley_client.lane.location import ROLE
 from parley_client.lane.queue import Delivery, Landing
 from parley_client.repo.git import common_dir
 from parley_client.store.folder import Folder
@@ -41,8 +42,6 @@ from parley_client.wake import excuses
 _TIMEOUT = 120.0
 # Outlasts `is_landing`, which holds the lane's lock for an instant.
 _PROBE = 0.2
-# The lane's own, on its channel.
-ROLE = "lane"
 # So many ended deliveries stay in the queue: more than `status` shows.
 _KEPT = 30
 

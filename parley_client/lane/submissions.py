@@ -19,9 +19,10 @@ from parley_client.lane import (
     unlanded,
 )
 from parley_client.lane.git import branches, merges
+from parley_client.lane.location import ROLE
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Proof, Review, Setback, Verdict
-from parley_client.lane.records import ROLE, Book, Records, now
+from parley_client.lane.records import Book, Records, now
 from parley_client.lane.recovery import recovered
 from parley_client.lane.reservations import Reservation
 from parley_client.store.names import check_name

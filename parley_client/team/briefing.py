@@ -209,6 +209,9 @@ def _leading(team: Team, member: Member, others: Sequence[Member]) -> Iterator[s
         can_edit = member.worktree or not lands
         sharing = _SHARING.format(own_part=", and do what fits yours" if can_edit else "")
     yield _LEADING.format(sharing=sharing, finished="on main" if lands else "done")
+    if others:
+        states, tasks = command("members list", team.channel), command("tasks", team.channel)
+        yield f"If a teammate seems stuck, `{states}` and `{tasks}` show how things stand."
     if have_worktrees:
         yield _RESPUN if lands else _MERGING.format(root=field(team.root))
 
@@ -238,8 +241,11 @@ def _ways(team: Team, member: Member) -> _Ways:
     update = f"merge the branch that is checked out in {field(team.root)}."
     commit = "use git."
     if team.lane_channel:
-        update = "once your earlier work has landed, `git reset --keep main`."
-        commit = "use git, with any trailer that lane-policy.json names. It also names main."
+        update = (
+            "once your earlier work has landed, `git reset --keep main`, unless lane-policy.json "
+            "has another name for main."
+        )
+        commit = f"use git. If that file names a trailer, add --trailer 'NAME: {member.role}'."
     texts = {"brief": Blank("'TASK'"), "report": Blank("'WHAT YOU DID'")}
     submit = command("lane submit", member.branch, role=member.role, **texts)
     review = command("lane review", Blank("BRANCH"), role=member.role, approve=True)

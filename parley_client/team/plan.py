@@ -11,7 +11,7 @@ import attrs
 from parley_client.errors import ParleyError
 from parley_client.harnesses.table import BY_NAME, HARNESSES
 from parley_client.lane import policy
-from parley_client.lane.records import ROLE as LANE
+from parley_client.lane.location import ROLE as LANE
 from parley_client.lane.records import Records
 from parley_client.repo.git import top_level
 from parley_client.repo.project_file import FILE, MAX_BYTES, Saved, TeamRole

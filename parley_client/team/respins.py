@@ -16,8 +16,9 @@ from parley_client.admin import setup
 from parley_client.api.session import wake_for
 from parley_client.errors import ParleyError, without_fix
 from parley_client.lane import setbacks
+from parley_client.lane.location import ROLE
 from parley_client.lane.queue import Delivery
-from parley_client.lane.records import ROLE, Book, Records, now
+from parley_client.lane.records import Book, Records, now
 from parley_client.store.channel import open_channel
 from parley_client.store.home import Store
 from parley_client.store.names import MAX_NAME

@@ -86,7 +86,9 @@ def _key(store: Store, channel: str, window: str) -> str:
 
 
 def _mark(store: Store, channel: str, window: str) -> str:
-    return _MARK + _key(store, channel, window)
+    """A container may have a team with the same name and paths, whose processes we can see."""
+    folder = record.folder(store).stat(os.path.basename(record.run_folder(store, channel).path))
+    return f"{_MARK}{_key(store, channel, window)}_{folder.st_ino if folder else 0}"
 
 
 def _lock(store: Store, channel: str, window: str) -> Lock:

@@ -242,6 +242,8 @@ def _word(channel: str, holding: Holding, lapse: Lapse) -> str:
     task, role = holding.task, holding.claim.role
     if lapse.kind == IDLE:
         advice = f"Ask {role} to go on, or to end it with --done {task.seq}."
+    elif task.sender == HUMAN:
+        advice = f"It goes on if a session takes up the role {role}. `parley status` says how."
     else:
         advice = f"It goes on if a session takes up the role {role}, which the person can see to."
     release = command("tasks release", channel, task.seq, role=task.sender)

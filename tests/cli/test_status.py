@@ -29,6 +29,18 @@ def test_one_object_per_role(routed):
     assert [each["role"] for each in routed.run("status", "other", "--json").json] == ["z"]
 
 
+def test_the_person_and_the_lane_are_not_listed_as_agents(world):
+    world.join("a", "human")
+    world.join("lane", "a", channel="lane-x")
+    world.send("lane", "a", "Landed.", channel="lane-x")
+    assert [row.split()[0] for row in world.run("status").out.splitlines() if "never" in row] == [
+        "a",
+        "a",
+    ]
+    read = world.run("recv", "lane-x", "--as", "a", "--last-seen", "0")
+    assert "Landed." in read.out and "To reply" not in read.out + read.err
+
+
 def test_questions_come_first_and_stay_until_they_are_printed(routed):
     routed.join("a")
     routed.send("a", "human", "Postgres\nor \x1b[31mSQLite?")
@@ -105,3 +117,11 @@ def test_an_empty_store_and_an_unreadable_channel(world):
     (world.channels / "odd.jsonl").write_text("{}\n", "utf-16")
     result = world.run("status")
     assert "  a  " in result.out and "odd" in result.err
+
+
+def test_a_title_that_is_cut_says_so(world):
+    world.join("a", "b")
+    for length in (80, 81):
+        world.send("a", "b", "x" * length + "\nMore.", "--task")
+    titles = [each["title"] for each in world.run("tasks", "--json").json]
+    assert titles == ["x" * 80, "x" * 79 + "…"]

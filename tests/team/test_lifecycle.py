@@ -13,7 +13,7 @@ from parley_client.lane.records import Records
 from parley_client.store.channel import open_channel
 from parley_client.store.home import Store
 from parley_client.store.session_states import GONE, SessionState
-from parley_client.team import record, respins
+from parley_client.team import record, respins, windows
 from parley_client.team.record import Member, Team
 from parley_client.wake import holders
 from tests.lane.sample import Repository
@@ -306,3 +306,21 @@ def test_respins_start_only_so_many_workers(repo, monkeypatch):
     told = repo.world.log("shop")[-1]
     assert "human" in told["to"] and "4 from respins already" in told["text"]
     assert record.require(store, "shop").members == members
+
+
+def test_a_team_that_only_has_the_same_paths_is_not_ours_to_end(world, monkeypatch):
+    """As one in a container has."""
+    monkeypatch.setattr(os, "environ", {**world.env})
+    store, name = Store(str(world.store)), "api"
+    processes = []
+    for place in ("theirs", "ours"):
+        with windows.occupying(store, "shop", name):
+            processes.append(world.spawn("sleep", "600", env=os.environ).process)
+        folder = Path(record.run_folder(store, "shop").path)
+        next(folder.glob("*.pid")).unlink()  # It names this process.
+        os.environ.clear()
+        os.environ.update(world.env)
+        if place == "theirs":
+            folder.rename(world.home / place)
+    assert windows.end(store, "shop", [name], []) == 1
+    assert processes[0].poll() is None and processes[1].poll() is not None

@@ -1,5 +1,6 @@
 """The lane's queue: `submit`, `cancel`, `review`, `respin` and `status`."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from parley_client.lane.records import Book, Records, announce
 from parley_client.lane.reservations import Reservation
 from parley_client.repo import worktrees
 from parley_client.repo.git import top_level
+from parley_client.store.home import Store
+from parley_client.store.roster import Roster
 from parley_client.text.escaping import body, field
 from parley_client.text.lists import named
 
@@ -50,10 +53,16 @@ def lane_submit(run: Invocation) -> None:
     mention_reserved(run, reserved)
     finish(run, records, rules, delivery)
     mention_prospects(run, records, rules, delivery)
-    join = run.join_line(records.channel, args.role)
-    run.output.note("channel", f"To be told if it comes back: {join}", channel=records.channel)
+    run.output.note("channel", _how_to_hear(run, records.channel), channel=records.channel)
     if not all(each.passed for each in checks):
         raise SystemExit(RED)
+
+
+def _how_to_hear(run: Invocation, channel: str) -> str:
+    with suppress(ParleyError, OSError):  # The submission stands, whatever state the store is in.
+        if run.args.role in Roster(Store(), channel).members:
+            return f"You will be told on {channel} when it lands or comes back."
+    return f"To be told if it comes back: {run.join_line(channel, run.args.role)}"
 
 
 def _run_checks(run: Invocation, records: Records, rules: policy.Policy) -> list[Proof]:

@@ -14,6 +14,7 @@ from parley_client.cli.invocation import SEEN, Invocation
 from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import Printer, plural, report_cut
 from parley_client.errors import ParleyError
+from parley_client.lane.location import CHANNEL_PREFIX, ROLE
 from parley_client.operations.paging import Bounds
 from parley_client.operations.read_positions import Missed
 from parley_client.operations.receiving import Received
@@ -151,7 +152,7 @@ class _Reader:
                     about_tasks.append(each)
                 if each.get("closed"):
                     self._closed = each["seq"]
-                elif _invites_reply(each):
+                elif _invites_reply(run.args.channel, each):
                     self._to_answer.append(each["seq"])
         for each in self._cut:
             report_cut(output, run.args.channel, each)
@@ -222,7 +223,9 @@ class _Reader:
         return ParleyError("timeout", text)
 
 
-def _invites_reply(message: Message) -> bool:
+def _invites_reply(channel: str, message: Message) -> bool:
+    if channel.startswith(CHANNEL_PREFIX) and message["from"] == ROLE:  # The lane reads no mail.
+        return False
     is_offer = "task" in message and message["task"]["event"] in OFFERS
     return not (is_offer or "ack" in message or message["sid"] == HANDOFF_SID)
 

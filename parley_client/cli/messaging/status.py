@@ -8,6 +8,7 @@ from parley_client.cli.invocation import Invocation
 from parley_client.cli.output import terminal_width
 from parley_client.cli.parser import Parser
 from parley_client.cli.rendering import report_unreadable, table
+from parley_client.lane.location import CHANNEL_PREFIX, ROLE
 from parley_client.operations import status as operation
 from parley_client.operations.attention import VACANT, vacant
 from parley_client.operations.status import RoleStatus, Status
@@ -47,7 +48,7 @@ def status(run: Invocation) -> None:
         found["roles"] += vacant(found["roles"], found["tasks"])
         windows = Windows(router.store, in_question(found["roles"]))
         if channel is None:
-            found["roles"] = [each for each in found["roles"] if not windows.is_repeat(each)]
+            found["roles"] = [each for each in found["roles"] if _is_of_interest(each, windows)]
         shown = [channel] if channel else _in_use(found, windows)
         sections = [
             _for_you(found, width),
@@ -63,6 +64,12 @@ def status(run: Invocation) -> None:
         else:
             run.output.note("no_members", f"{channel} has no members.")
     report_unreadable(run.output, found["unreadable"])
+
+
+def _is_of_interest(role: RoleStatus, windows: Windows) -> bool:
+    """The person and the lane each have a section of their own."""
+    is_lane = role["channel"].startswith(CHANNEL_PREFIX) and role["role"] == ROLE
+    return not (role["role"] == HUMAN or is_lane or windows.is_repeat(role))
 
 
 def _for_you(found: Status, width: int | None) -> Iterator[str]:
@@ -109,7 +116,6 @@ def _channel(found: Status, channel: str, windows: Windows, width: int | None) -
     tasks = [each for each in found["tasks"] if each["channel"] == channel]
     if roles or tasks:
         yield channel
-    roles = [each for each in roles if each["role"] != HUMAN]  # Its mail is under "For you".
     lines = table([_role_row(each) for each in roles], None, _GAP)
     for role, line in zip(roles, lines, strict=True):
         yield f"!{line[1:]}" if windows.needs_person(role) else line
