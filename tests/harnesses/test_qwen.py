@@ -60,15 +60,23 @@ def test_setup_keeps_the_users_hooks_approves_no_command_by_rule_and_is_undone(w
 
 
 def test_the_hook_approves_plain_messaging_unless_the_user_wants_to_be_asked(world, env):
-    def approves(line, tool="run_shell_command"):
-        return bool(approval.answer({"tool_name": tool, "tool_input": {"command": line}}))
+    def approves(line, tool="run_shell_command", mode="default"):
+        request = {"tool_name": tool, "tool_input": {"command": line}, "permission_mode": mode}
+        return bool(approval.answer(request))
 
     assert approves("parley send c --as a -m 'x; $(y)'") and approves("parley whoami")
     others = ["parley team up", "parley whoami $(id)", "parley whoami > f", "parley whoami; id"]
     assert not any(map(approves, others)) and not approves("parley whoami", "monitor")
-    for rule in ("Shell(parley send *)", "Bash(parley send secret *)"):
+    assert not approves("parley send c", mode="plan")
+    ours = ["parley send *", "parley send:*", "parley send secret", "parley * secret *", "* --as a"]
+    for rule in (*(f"Bash({each})" for each in ours), "Shell(parley send)"):
+        save(world, PROJECT, json.dumps({"permissions": {"ask": [rule, "Bash(git push *)"]}}))
+        assert not approves("parley send secret --as a"), rule
+        assert not approves("parley whoami&&parley send secret --as a&&parley inbox"), rule
+        assert approves("parley handoff c -m 'make && git push it'"), rule
+    for rule in ("Bash", "Bash(parley)", "run_shell_command(*)"):
         save(world, PROJECT, json.dumps({"permissions": {"ask": [rule]}}))
-        assert not approves("parley send secret --as a") and approves("parley whoami")
+        assert not approves("parley whoami"), rule
     assert approval.answer([]) == {}
 
 
@@ -78,6 +86,7 @@ def test_each_setting_in_the_way_is_named_unless_its_project_is_untrusted(world,
         ({"agents": {"crossSessionMessaging": False}}, "crossSessionMessaging is false"),
         ({"disableAllHooks": True}, "state is unknown"),
         ({"permissions": {"deny": ["run_shell_command"]}}, "refuses every `parley` command"),
+        ({"permissions": {"deny": ["Bash(parley)"]}}, "refuses every `parley` command"),
         ({"permissions": {"ask": ["mcp__parley__send"]}}, "ask before Parley's tools send."),
         ({"tools": {"approvalMode": "plan"}}, "changes nothing"),
         ({"tools": {"sandbox": "docker"}}, "keeps Qwen Code from /store"),

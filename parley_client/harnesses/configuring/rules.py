@@ -4,7 +4,6 @@ Those rules have the forms `Bash(parley send *)` and `mcp__parley__send`.
 """
 
 import re
-from collections.abc import Collection
 
 from parley_client.harnesses.configuring import MCP_NAME, MESSAGING_COMMANDS
 from parley_client.harnesses.configuring.layers import fits, sample
@@ -23,11 +22,9 @@ def is_messaging(line: str) -> bool:
     return not _CONTROL.search(line) and _MESSAGING.fullmatch(line.strip(" \n")) is not None
 
 
-def names_command(rule: str, command: str, shells: Collection[str] = ("Bash",)) -> bool:
-    """`shells` are the harness's names for its shell tool."""
+def names_command(rule: str, command: str) -> bool:
     tool, _, pattern = rule.removesuffix(")").partition("(")
-    is_shell = any(_fits(tool, name) for name in shells)
-    return is_shell and _fits(re.sub(r":\*$", " *", pattern or "*"), sample(command))
+    return _fits(tool, "Bash") and _fits(re.sub(r":\*$", " *", pattern or "*"), sample(command))
 
 
 def names_tool(rule: str, tool: str) -> bool:

@@ -4,14 +4,15 @@ Its own rule `Bash(parley send *)` would also approve `parley send $(anything)`.
 is plainly a messaging command, and all else gets its dialog.
 """
 
-from parley_client.harnesses.configuring import MESSAGING_COMMANDS
 from parley_client.harnesses.configuring.layers import Reader
-from parley_client.harnesses.configuring.rules import is_messaging, names_command
+from parley_client.harnesses.configuring.rules import is_messaging
 from parley_client.harnesses.qwen import settings
 
 
 def answer(request: object) -> dict[str, object]:
     match request:
+        case {"permission_mode": "plan"}:  # There the user approves each command that may write.
+            pass
         case {"tool_name": "run_shell_command", "tool_input": {"command": str(line)}}:
             if is_messaging(line) and not _user_wants_to_be_asked(line):
                 allowed = {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}
@@ -21,10 +22,5 @@ def answer(request: object) -> dict[str, object]:
 
 def _user_wants_to_be_asked(line: str) -> bool:
     """A rule that denies is applied before any hook."""
-    words = " ".join(line.split())
-    used = [each for each in MESSAGING_COMMANDS if f"parley {each}" in words]
-    return any(
-        names_command(rule, command, settings.SHELLS) or f"(parley {command}" in rule
-        for rule, _ in settings.in_effect(Reader()).strings("permissions", "ask")
-        for command in used
-    )
+    rules = settings.in_effect(Reader()).strings("permissions", "ask")
+    return any(settings.names_line(rule, line) for rule, _ in rules)

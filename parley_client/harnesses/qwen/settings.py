@@ -1,9 +1,9 @@
 """Qwen Code's settings in effect, and what in them stops commands, tools, wakes or states."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
-from functools import partial
 
 from parley_client.harnesses.configuring import (
     COMMANDS,
@@ -22,9 +22,10 @@ from parley_client.harnesses.configuring.layers import (
     fits,
     project_directories,
     quoted,
+    sample,
     some_commands,
 )
-from parley_client.harnesses.configuring.rules import names_command, names_tool
+from parley_client.harnesses.configuring.rules import names_tool
 from parley_client.harnesses.locations import located
 from parley_client.harnesses.qwen import setup
 
@@ -32,7 +33,7 @@ _SYSTEM = {
     "darwin": "/Library/Application Support/QwenCode",
     "win32": r"C:\ProgramData\qwen-code",
 }.get(sys.platform, "/etc/qwen-code")
-SHELLS = ("Bash", "Shell", "ShellTool", "run_shell_command")
+_SHELLS = ("Bash", "Shell", "ShellTool", "run_shell_command")
 # The lists of rules that outrank set-up's approvals, and whether each refuses or only asks.
 _OUTRANKING = {
     ("permissions", "deny"): True,
@@ -92,6 +93,17 @@ def against_notices(settings: Layers) -> str | None:
     return None
 
 
+def names_line(rule: str, line: str) -> bool:
+    """Whether a permission rule fits the start of one of the commands that `&&` joins there."""
+    tool, _, pattern = rule.strip().removesuffix(")").partition("(")
+    if not any(fits(tool.strip(), name) for name in _SHELLS):
+        return False
+    wildcards = {" *": "( .*)?", "*": ".*"}
+    parts = re.split(r"( ?\*)", " ".join(pattern.replace(":*", " *").split()) or "*")
+    start = "".join(wildcards.get(each) or re.escape(each) for each in parts)
+    return bool(re.search(rf"(^|&& ?)(?=parley ){start}(?![^ &<])", " ".join(line.split())))
+
+
 def obstacles(site: Site, reader: Reader) -> Iterator[Obstacle]:
     settings = in_effect(reader)
     if cause := against_notices(settings):
@@ -125,7 +137,7 @@ def _permissions(settings: Layers) -> Iterator[Obstacle]:
             "Start it with `qwen --approval-mode default`, or take that setting out.",
         )
     for way, names, matches, worded in (
-        (COMMANDS, MESSAGING_COMMANDS, partial(names_command, shells=SHELLS), some_commands),
+        (COMMANDS, MESSAGING_COMMANDS, lambda rule, x: names_line(rule, sample(x)), some_commands),
         (TOOLS, MCP_TOOLS, names_tool, lambda tools: f"Parley's tools {', '.join(tools)}"),
     ):
         for keys, refuses in _OUTRANKING.items():
