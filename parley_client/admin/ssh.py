@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, NamedTuple
 
 from parley_client.errors import ParleyError
+from parley_client.last_will import if_killed
 
 # Seconds. For a master, which answers at once; and for a command, which may start a daemon.
 _CONTROL_TIMEOUT = 5.0
@@ -123,12 +124,14 @@ class Master:
         _run(cancel, _CONTROL_TIMEOUT)  # One that is left over would count as made.
         _remove(here)
         try:
-            with _finally_running(cancel):
+            with if_killed(cancel):
                 made = _run(self._control("forward", *forward), _CONTROL_TIMEOUT)
                 if made.returncode and self.is_open():
                     raise ParleyError("ssh_failed", f"ssh cannot forward: {_gist(made.stderr)}")
                 yield
         finally:
+            with suppress(LinkDown):
+                _run(cancel, _CONTROL_TIMEOUT)
             _remove(here)
 
     def _control(self, action: str, *more: str) -> list[str]:
@@ -154,7 +157,7 @@ def connected(to: Target, path: str, *, may_borrow: bool, is_first: bool) -> Ite
             stderr=said,
         )
         stack.callback(_end, process)
-        stack.enter_context(_finally_running(["kill", str(process.pid)], only_if_killed=True))
+        stack.enter_context(if_killed(["kill", str(process.pid)]))
         while not os.path.exists(path):  # It listens there once it has logged in.
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_LOGIN_POLL)
@@ -171,25 +174,6 @@ def _failure(host: str, said: IO[bytes], *, is_first: bool) -> Exception:
             f"ssh cannot log in to {host}: {_gist(text)}. Run this again once `ssh {host}` works.",
         )
     return LinkDown(_gist(text))
-
-
-@contextmanager
-def _finally_running(command: list[str], *, only_if_killed: bool = False) -> Iterator[None]:
-    """Even after SIGKILL: a shell waits for the end of a pipe that only we hold."""
-    waiter = subprocess.Popen(
-        ["sh", "-c", 'read -r line || "$@"', "sh", *command],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,  # Ctrl+C must not end it first.
-    )
-    try:
-        yield
-    finally:
-        waiter.communicate(b"\n")
-        if not only_if_killed:
-            with suppress(LinkDown):
-                _run(command, _CONTROL_TIMEOUT)
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:

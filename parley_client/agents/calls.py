@@ -3,12 +3,14 @@
 import json
 import tempfile
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from parley_client.agents import answers
 from parley_client.agents.choice import Agent
 from parley_client.harnesses.one_shot import OWN_CHOICE, Capability, Outcome, Question, in_words
+from parley_client.last_will import if_killed
 from parley_client.repo import environments, runner
 from parley_client.store.home import Store
 
@@ -64,7 +66,11 @@ async def _once(
         prompt = answers.asking_for(schema, question.prompt)
         question = question._replace(prompt=prompt, schema=None)
     escaped = getattr(agent.one_shot, "escaped", str)
-    with tempfile.TemporaryDirectory(prefix="parley-", ignore_cleanup_errors=True) as scratch:
+    copies_login = getattr(agent.one_shot, "COPIES_LOGIN", False)
+    with (
+        tempfile.TemporaryDirectory(prefix="parley-", ignore_cleanup_errors=True) as scratch,
+        if_killed(["/bin/rm", "-rf", scratch]) if copies_login else nullcontext(),
+    ):
         guarded = [Store().path, *question.guarded]
         question = question._replace(guarded=guarded, scratch=Path(scratch))
         argv = agent.one_shot.arguments(question)

@@ -136,6 +136,7 @@ class OneShot(Protocol):
 
     One whose program leaves files of its own in the tree also has `tidy(question)`, to remove them.
     One whose program reads commands into a prompt has `escaped(prompt)`, which keeps it text.
+    One that puts a secret in `scratch` sets `COPIES_LOGIN`, so that it goes even if we are killed.
     """
 
     CAPABILITIES: frozenset[Capability]

@@ -34,6 +34,7 @@ CAPABILITIES = frozenset({Capability.READ_ONLY, Capability.WRITES, Capability.RE
 DEFAULT_MODEL = OWN_CHOICE
 OWN_MODELS = "(?!)"  # None: it runs other makers' models.
 MODEL_WARNINGS: dict[str, str] = {}
+COPIES_LOGIN = True  # Into the scratch directory: config.json may hold a token.
 
 # Its check of paths is no sandbox, and would refuse a command as plain as `/usr/bin/make`.
 _WORKING = ("--allow-all-tools", "--allow-all-paths")
@@ -65,7 +66,6 @@ def variables(question: Question) -> dict[str, str]:
 
 
 def _own_home(question: Question) -> Path:
-    """It is private, and goes when the call ends: config.json may hold a token."""
     if question.scratch is None:
         raise ValueError("The question has no scratch directory")
     (home := question.scratch / "copilot").mkdir(0o700)
