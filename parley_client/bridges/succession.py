@@ -12,21 +12,23 @@ from contextlib import contextmanager, suppress
 import platformdirs
 
 from parley_client.errors import ParleyError
+from parley_client.harnesses.identity import Whereabouts
 from parley_client.harnesses.table import Harness
 from parley_client.store import records
 from parley_client.store.folder import Folder
-from parley_client.store.home import ROSTER, Store
-from parley_client.store.roster import Roster
 from parley_client.store.sessions import Endpoint
 from parley_client.trace import trace
-from parley_client.wake.endpoints import move_roles
+from parley_client.transport.router import AnyRouter
+from parley_client.wake.endpoints import pass_roles
+from parley_client.wake.far.names import bridge_key
+from parley_client.wake.far.records import far_register
 
 # Seconds. A successor starts within a few. A session that starts later is no replacement.
 _LONGEST_GAP = 30
 
 
 @contextmanager
-def succeeding(store: Store, harness: Harness, session: str) -> Iterator[None]:
+def succeeding(router: AnyRouter, harness: Harness, session: str) -> Iterator[None]:
     """Around the life of a session's bridge."""
     pid = os.environ.get(harness.host_variable, "")
     if not pid.isdecimal():
@@ -36,7 +38,7 @@ def succeeding(store: Store, harness: Harness, session: str) -> Iterator[None]:
     name = f"{harness.name}-{pid}.json"
     try:
         if earlier := _take_note(notes, name):
-            _take_roles(store, earlier, Endpoint(harness.name, session, session))
+            _take_roles(router, harness, earlier, session)
     except (OSError, ParleyError) as error:
         trace(f"bridge: no roles were taken over: {error}")
     try:
@@ -55,7 +57,11 @@ def _take_note(notes: Folder, name: str) -> str:
     return session if isinstance(session, str) else ""
 
 
-def _take_roles(store: Store, earlier: str, new: Endpoint) -> None:
-    for channel in store.channel_names(ROSTER):
-        with suppress(ParleyError):  # One damaged channel must not strand the others.
-            move_roles(store, Roster(store, channel), {earlier}, new)
+def _take_roles(router: AnyRouter, harness: Harness, earlier: str, session: str) -> None:
+    if router.store is not None:
+        pass_roles(router.store, earlier, Endpoint(harness.name, session, session))
+    else:
+        key = bridge_key(harness, Whereabouts(session, "", 0))
+        router.call(
+            far_register, sid=session, wake=harness.name, session=session, key=key, replaces=earlier
+        )

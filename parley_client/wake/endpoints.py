@@ -234,6 +234,13 @@ def _had_pid_at(pid: int, moment: float | None) -> bool:
     return moment is not None and bool(started_by(pid, moment))
 
 
+def pass_roles(store: Store, earlier: str, new: Endpoint) -> None:
+    """Those of the session `earlier`, which `new` has replaced."""
+    for channel in store.channel_names(ROSTER):
+        with suppress(ParleyError):  # One damaged channel must not strand the others.
+            move_roles(store, Roster(store, channel), {earlier}, new)
+
+
 def move_roles(store: Store, roster: Roster, earlier: set[str], new: Endpoint) -> bool:
     def left_behind(roster: Roster) -> list[Claim]:
         return [

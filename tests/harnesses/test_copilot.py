@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -17,10 +18,12 @@ from parley_client.harnesses.copilot import approval, launch, one_shot, settings
 from parley_client.harnesses.launching import Start
 from parley_client.harnesses.one_shot import Question
 from parley_client.harnesses.table import BY_NAME
+from parley_client.store import sessions
 from parley_client.store.home import Store
 from parley_client.store.roster import Roster
+from parley_client.transport.router import open_router
 from tests.setup.helpers import load, save, set_up, snapshot
-from tests.support import posix_only
+from tests.support import posix_only, until
 
 pytestmark = [pytest.mark.in_process, posix_only("hooks for Copilot CLI")]
 
@@ -140,16 +143,21 @@ def test_the_hook_approves_our_tools_but_yields_to_the_users_denials(world, monk
     assert "JSON on stdin" in world.run(*hook, stdin=b"\xff{", code=1).err  # 2 would deny the tool.
 
 
-def test_roles_pass_only_to_a_session_that_starts_just_after_in_the_same_process(world, env):
+@pytest.mark.parametrize("is_far", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_roles_pass_only_to_one_that_starts_just_after_in_the_same_process(world, env, is_far):
     def bridge(pid, session):
         env["COPILOT_LOADER_PID"] = pid
-        return succeeding(store, BY_NAME["copilot"], session)
+        return succeeding(router, BY_NAME["copilot"], session)
 
     def holder_once(pid, session):
         with bridge(pid, session):
             return Roster(store, "c").members["a"].sid
 
     store = Store(str(world.store))
+    if is_far:
+        world.start_daemon()
+        env["PARLEY_SOCKET"] = world.socket
+    router = open_router()
     world.run("join", "c", "--as", "a", "--sid", "first", "--wake", "copilot")
     with bridge("1", "first"):
         beside = bridge("1", "beside")  # As after /new.
@@ -161,6 +169,8 @@ def test_roles_pass_only_to_a_session_that_starts_just_after_in_the_same_process
         os.utime(note, (0, 0))
     assert holder_once("1", "much-later") == "cleared"
     beside.__exit__(None, None, None)
+    router.close()
+    assert bool(sessions.endpoint_of(store, "cleared", "copilot").far) == is_far
 
 
 def test_a_call_has_the_users_login_in_a_private_home_that_trusts_nothing(world, env, tmp_path):
@@ -169,6 +179,29 @@ def test_a_call_has_the_users_login_in_a_private_home_that_trusts_nothing(world,
     home = Path(one_shot.variables(Question("", "m", tmp_path, scratch=tmp_path))["COPILOT_HOME"])
     assert json.loads((home / "config.json").read_text()) == login
     assert (home.parent, home.stat().st_mode & 0o077) == (tmp_path, 0)
+
+
+CALL = """
+import functools, pathlib, trio
+from parley_client.agents import calls, choice
+from parley_client.harnesses.copilot import one_shot
+from parley_client.harnesses.table import BY_NAME
+agent, here = choice.Agent(BY_NAME["copilot"], one_shot), pathlib.Path.cwd()
+question = calls.Question("", "m", here)
+trio.run(functools.partial(calls.ask, agent, question, timeout=60, records=here))
+"""
+
+
+@pytest.mark.slow
+def test_the_copy_of_the_login_goes_when_parley_is_killed(world):
+    save(world, STATE, '{"copilotTokens": {"u": "s3cret"}}')
+    killer = '#!/bin/sh\ngrep -l s3cret "$COPILOT_HOME/config.json" >copy; kill -9 $PPID\n'
+    save(world, "bin/copilot", killer).chmod(0o755)
+    path = {"PATH": f"{world.home}/bin:{os.defpath}"}
+    world.spawn(sys.executable, "-c", CALL, env=path).finish(-9)
+    copy = Path((world.home / "copy").read_text().strip())
+    assert copy.name == "config.json"
+    until(lambda: not copy.parent.exists(), "the copy to go")
 
 
 def error(kind, status, message="No."):

@@ -104,6 +104,7 @@ def test_one_session_through_a_day(world, model):
 def test_a_team_starts_it_briefs_it_again_and_resumes_it(world, model, monkeypatch):
     copilot.make_default(world, model, trusted=False)
     world.run("setup", "copilot", "--yes")
+    world.start_daemon()  # The other test has none.
     world.join("a")
     monkeypatch.setenv("XDG_STATE_HOME", str(world.home / ".local/state"))
     brief = "Mind the $(gate)."

@@ -39,10 +39,8 @@ def bridge(run: Invocation) -> None:
     router = open_router()
     if harness.bridge == "mcp":
         mcp.serve(router.store, harness, session)
-    elif router.store is None:
-        frames.serve(router, harness, session)
     else:
-        with succeeding(router.store, harness, session):
+        with succeeding(router, harness, session):
             frames.serve(router, harness, session)
 
 

@@ -53,6 +53,8 @@ class FarBridge:
 
     def report(self, state: SessionState, run: str | None = None) -> None:
         """`run` is for a bridge that outlives its session's process."""
+        if state.state == GONE or run not in (None, self._run):
+            self._last_delivered = ""  # A resumed session is owed the same words again.
         self._state, self._run = state, run or self._run
         self._changed.set()
 
@@ -126,6 +128,8 @@ class FarBridge:
                     error = await self._deliver_once(text)
                 case {"text": None}:
                     error = None
+                    if not self._is_in_doubt:  # The daemon has heard of the last delivery.
+                        self._last_delivered = ""
                 case _:  # The daemon has given us up, or is a new one.
                     return
 

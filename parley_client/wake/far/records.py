@@ -49,8 +49,12 @@ def far_register(
     key: str,
     hub: str = "",
     joining: bool = False,
+    replaces: str = "",
 ) -> None:
-    """For a far command. As for a local one, its roles follow a changed id."""
+    """For a far command. As for a local one, its roles follow a changed id.
+
+    A bridge calls it too, for a session that `replaces` another and gets its roles.
+    """
     if wake not in BY_NAME:
         raise ParleyError(
             "version_mismatch",
@@ -58,11 +62,14 @@ def far_register(
         )
     known = sessions.read(store, sid)
     new = Endpoint(wake, session, key_for(key), by_command=True, far=key_for(hub or key))
-    if known and known._replace(at=0.0) == new:
-        return
     # Only a join ties a borrowed sid to this session, or says that a local one has moved.
-    if joining or (known.far and known.wake == wake if known else sid == session):
+    if not (joining or (known.far and known.wake == wake if known else sid == session)):
+        return
+    passes_roles = replaces and sessions.endpoint_of(store, replaces, wake).far
+    if not known or known._replace(at=0.0) != new:
         endpoints.record(store, sid, new._replace(at=time.time()))
+    if passes_roles:
+        endpoints.pass_roles(store, replaces, new)
 
 
 def resume(store: Store, key: str, wake: str, session: str) -> bool:
@@ -70,6 +77,9 @@ def resume(store: Store, key: str, wake: str, session: str) -> bool:
     known = sessions.endpoint_of(store, session, wake)
     # One that has a bridge is open in another terminal too.
     if not known.far or known.key == key or has_bridge(store, known):
+        return False
+    # After /clear a bridge still gives its first id, which another terminal may have resumed.
+    if any(e.key == key and e.session != session for e in sessions.everyone(store).values()):
         return False
     moved = known._replace(key=key, far=key, at=time.time(), by_command=False)
     sessions.write(store, session, moved)
