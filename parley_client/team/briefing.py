@@ -71,8 +71,9 @@ The lane wakes you when a submission waits for your review. Do that first, as it
 waiting. Read it: {show} Then give your verdict: {verdict} The lane tells the producer, so send no \
 message. Never move main yourself. If you were interrupted, look in the queue for any that wait."""
 _ABOUT_TOOLS = """\
-The lane_ tools belong to the MCP server parley, and need no approval. Use them also where a \
-message advises a git or `parley lane` command that changes something."""
+The lane_ tools belong to the MCP server parley, and need no approval. `parley lane` commands and \
+`parley status` may stop until the person approves, so do not run those. Use the tools also where \
+a message advises one, or a git command that changes something."""
 
 
 class _Ways(NamedTuple):

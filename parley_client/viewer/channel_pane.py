@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from rich.text import Text
 
+from parley_client.lane.location import CHANNEL_PREFIX
 from parley_client.operations.channels import Summary
 from parley_client.viewer.channel_list import latest_first
 from parley_client.viewer.rows import Follower, Line, Place, Rows
@@ -26,7 +27,9 @@ class ChannelPane(Rows):
         if summaries is self.summaries:  # Sorting thousands is too much for every look.
             return
         new = {name: each for name, each in summaries.items() if name not in self._indexes}
-        self.names = [name for name in self.names if name in summaries] + latest_first(new)
+        # The first is selected at the start, and a team's own channel says more than its lane's.
+        added = sorted(latest_first(new), key=lambda name: name.startswith(CHANNEL_PREFIX))
+        self.names = [name for name in self.names if name in summaries] + added
         self._indexes = {name: index for index, name in enumerate(self.names)}
         self.summaries, self._drawn = summaries, None
 

@@ -16,8 +16,10 @@ _COLOURS = {
 
 class Item(work.Item):
     def row(self, width: int) -> Text:
-        name = Text(excerpt(self.name))
-        name.truncate(width - len(self.state) - 1, overflow="ellipsis", pad=True)
+        name, room = Text(excerpt(self.name)), width - len(self.state) - 1
+        if self.kind == work.LANE and "/" in self.name and name.cell_len > room:
+            name = Text("…/" + excerpt(self.name.rpartition("/")[2]))  # A team's all begin alike.
+        name.truncate(room, overflow="ellipsis", pad=True)
         return row(name, (f" {self.state}", _COLOURS.get(self.state, QUIET)))
 
 

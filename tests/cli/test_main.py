@@ -38,6 +38,12 @@ def test_every_command_reports_errors_as_json(world):
         assert refused(world, f"{words} --no-such-option") == "usage"
 
 
+@pytest.mark.in_process
+def test_a_groups_commands_are_listed_unless_one_is_near(world):
+    assert "members list, members wait" in run(world, "members shop", code=1).err
+    assert "`parley members list`?" in run(world, "members lst", code=1).err
+
+
 def test_usage_errors_are_one_line_and_exit_1(world):
     for line in (
         "members",
