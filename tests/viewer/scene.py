@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from unittest.mock import patch
 
+from parley_client.store.home import Store
+from parley_client.team import record, tmux
 from tests.support import REPOSITORY, World
 from tests.viewer.person import Person
 from tests.wake.agents import Claude, Role
@@ -100,8 +102,23 @@ def played():
             world.close()
 
 
+@contextmanager
+def _as_a_team(world):
+    """So that the viewer names each role's window."""
+    os.environ["TMUX_TMPDIR"] = world.env["TMUX_TMPDIR"] = str(world.runtime)
+    store, names = Store(str(world.store)), [tmux.VIEWER, *_STATES]
+    members = [record.Member(name, "claude") for name in _STATES]
+    record.save(store, record.Team("refunds", str(world.home), members))
+    session = tmux.Session(store, "refunds")
+    try:
+        session.start({n: ["sleep", "600"] for n in names}, "/", world.env, keep_variables=False)
+        yield
+    finally:
+        session.close(names)
+
+
 def main():
-    with played() as world:
+    with played() as world, _as_a_team(world):
         for name, *shot in (("watch", (80, 24)), ("watch-wide", (180, 40), "down")):
             picture = asyncio.run(photograph(world, *shot))
             (REPOSITORY / "docs" / f"{name}.svg").write_text(picture, encoding="utf-8")
