@@ -362,12 +362,12 @@ COMMANDS = {
     ),
     "prompt": Command(
         "messaging.prompt.prompt",
-        "Print this session's brief, or an orientation to paste into an agent",
+        "Print this session's briefing, or an orientation to paste into an agent",
         "review-xyzab --as a --with b,c",
     ),
     "integrations mcp": Command("admin.integrations.integrations_mcp", "Run the MCP server", ""),
     "integrations remind": Command(
-        "messaging.prompt.remind", "Answer a harness's hook with the session's brief", ""
+        "messaging.prompt.remind", "Answer a harness's hook with the session's briefing", ""
     ),
     "integrations approve": Command(
         "admin.integrations.approve", "Answer a harness's hook that asks before a tool", "HARNESS"

@@ -30,7 +30,7 @@ instead of using --wait. After a timeout, do not send again. Do not answer a [cl
 
 
 def declare_prompt(parser: Parser) -> None:
-    own = "the channel to join (default: print this session's brief, roles and open tasks)"
+    own = "the channel to join (default: print this session's briefing)"
     parser.add("channel", nargs="?", help=own)
     parser.add("--with", dest="others", action="append", metavar="ROLES", help="the others, as a,b")
 
