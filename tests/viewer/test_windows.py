@@ -9,6 +9,8 @@ import pytest
 from parley_client.store.home import Store
 from parley_client.team import record, tmux
 from parley_client.team.record import Member, Team
+from parley_client.viewer.channel_pane import ChannelPane
+from parley_client.viewer.work import Item
 from tests.support import WINDOWS, until
 from tests.viewer.person import Person, on_asyncio
 from tests.wake.agents import Claude
@@ -57,3 +59,15 @@ async def test_a_blocked_member_shows_its_key_and_enter_leads_there(world):
         assert "Start it again: parley team up --channel c" in world.run("status").out
     finally:
         session.close([tmux.VIEWER, "api"])
+
+
+@on_asyncio
+async def test_a_teams_own_channel_comes_before_its_lanes_and_its_branches_differ(world):
+    for channel in ("shop", "lane-x"):
+        world.join("a", "b", channel=channel)
+        world.send("a", "b", "Hello.", channel=channel)
+    async with Person(world, channel=None, size=(120, 30)) as person:
+        await person.sees("shop", "lane-x")
+        assert person.viewer.query_one(ChannelPane).names == ["shop", "lane-x"]
+    delivery = Item("lane", "parley/a-long-name/api", "landed", [])
+    assert delivery.row(23).plain.split() == ["…/api", "landed"]
