@@ -39,7 +39,7 @@ def report_sent(run: Invocation, task: TaskInfo, freed: list[int]) -> None:
     else:
         text = f"Task #{seq} is held by {holder}."
     if freed:
-        text += f" Now ready: {numbered(freed)}."
+        text += f" Now ready: {numbered(freed)}. Parley tells whoever is to do that."
     run.output.note("task", text, task=seq, state=task["state"], holder=holder, freed=freed)
 
 

@@ -15,6 +15,7 @@ from parley_client import record_formats
 from parley_client.errors import ParleyError
 from parley_client.store.folder import Folder
 from parley_client.store.roster import HUMAN
+from parley_client.text.command_lines import Blank, command
 
 
 @attrs.frozen
@@ -59,3 +60,13 @@ def recipients(
         own = next((each for each in teams if review_of[-1] in each.roles), teams[0])
         found.append(reviewer(own.roles, review_of))
     return found
+
+
+def after_landing(teams: Sequence[Crew], producer: str) -> list[str]:
+    """What a member does next. Its task is on another channel than this news."""
+    blanks = {"done": Blank("SEQ"), "text": Blank("'RESULT'")}
+    return [
+        f"If that finishes your task, run: {command('send', each.channel, role=producer, **blanks)}"
+        for each in teams
+        if producer in each.roles
+    ]

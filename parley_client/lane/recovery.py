@@ -9,7 +9,7 @@ is resolved likewise. The checkout and git's own locks are mended before that, b
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from parley_client.lane import kept_tips, reservations, setbacks
+from parley_client.lane import audience, kept_tips, reservations, setbacks
 from parley_client.lane.git import branches, merges, moves
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery
@@ -55,11 +55,12 @@ def conclude(records: Records, book: Book, policy: Policy, delivery: Delivery) -
         paths = [path for path in paths if path in brought]
     for role in delivery.producers:
         reservations.release(records, role, paths)
-    book.tell(
+    news = (
         f"Landed {delivery.branch} on {policy.main} as {landing.commit[:12]}: "
-        f"{landing.acceptance}; {landing.gate}.",
-        concerns=delivery.producer,
+        f"{landing.acceptance}; {landing.gate}."
     )
+    advice = audience.after_landing(audience.crews(records.folder), delivery.producer)
+    book.tell("\n".join([news, *advice]), concerns=delivery.producer)
 
 
 def _resolve_retreat(records: Records, book: Book, policy: Policy) -> None:

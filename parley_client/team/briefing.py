@@ -61,8 +61,8 @@ this branch:
 5. End your turn. Change nothing more, even if another task comes. The lane asks {reviewer} for a \
 review, and wakes you.
 6. If the work comes back, mend it: {mend} If it is respun, a fresh worker redoes it, so leave it.
-7. Only when it has landed, end the task with --done, since later tasks need your work on main. \
-Then take your next task. One that changes no file needs no lane."""
+7. A task is finished only when its work has landed, since later tasks need that on main. Then end \
+it with --done, and take your next task. One that changes no file needs no lane."""
 _WITHOUT_A_LANE = """\
 Take one task at a time. First catch up with the team's checkout: {update} Do the work, run the \
 project's checks, and commit: {commit} Then end the task with --done, naming your branch."""

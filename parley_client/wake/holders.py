@@ -245,7 +245,10 @@ def _word(channel: str, holding: Holding, lapse: Lapse) -> str:
     elif task.sender == HUMAN:
         advice = f"It goes on if a session takes up the role {role}. `parley status` says how."
     else:
-        advice = f"It goes on if a session takes up the role {role}, which the person can see to."
+        advice = (
+            f"It goes on if a session takes up the role {role}, which the person can see to. "
+            f"`{command('members list', channel)}` shows whether one has."
+        )
     release = command("tasks release", channel, task.seq, role=task.sender)
     return (
         f"{role} {lapse.what}, and your task #{task.seq} is not done. {advice} "

@@ -92,6 +92,7 @@ def test_the_briefed_commands_land_work_and_wake_only_whom_it_concerns(world):
     repo.lane("land")
     mail = world.run("recv", records.channel, "--as=ui", "--sid=ui", "--last-seen=0").out
     assert "Landed ui" in mail and "approved" not in mail and told() == ["follower"]
+    assert "run: parley send shop --as ui --done SEQ" in mail
     assert not excuses.of(store, "shop", "ui").waits
     for role in ("lead", "api"):
         assert world.run("inbox", "--sid", role, "--json").json[0]["unread"] == 0
