@@ -48,6 +48,7 @@ NOT_ADVICE = {
     "board/prompts.py": "channel",
     "bridges/mcp/server.py": "recv$",  # It speaks of the command that a notice holds.
     "cli/admin/completion.py": "",  # Shell scripts, which their own tests run.
+    "cli/admin/connect.py": "connect$",
     "cli/admin/demo.py": r"\{command",
     "cli/main.py": r"\{run.words",
     "cli/overview.py": r"\{near|COMMAND",
@@ -59,11 +60,12 @@ NOT_ADVICE = {
     "harnesses/opencode/settings.py": r"\{command|\*",
     "harnesses/opencode/setup.py": r"\{command",
     "harnesses/qwen/approval.py": r"\{each|\{command",
+    "harnesses/qwen/settings.py": r"\)",
     **dict.fromkeys(["lane/git/hooks.py", "lane/git/linear.py", "lane/policy.py"], "lane$"),
     **dict.fromkeys(["lane/pulls.py", "lane/requeueing.py"], "lane$"),
     "lane/git/moves.py": "lane: land",
     "lane/pull_texts.py": "lane: (begin|end)",
-    "team/briefing.py": "lane$",
+    "team/briefing.py": "(lane|recv)$",
     "team/errands/caller.py": "(team|lane)$",
     "team/workspaces.py": "team$",
     "text/escaping.py": "#|·",

@@ -110,6 +110,8 @@ def test_it_runs(request, line):
     for_agents = {"cli/messaging/prompt.py", "viewer/stuck.py"}
     if line.startswith("join") and for_agents.issuperset(ADVICE[line]):
         follow(request, line.replace("--as b", "--as new"), {"PI_SESSION_ID": "s1"})
+    elif line in ("inbox", "prompt"):  # Only a session that holds a role is told to run these.
+        follow(request, line, {"PARLEY_ID": "b"})
     else:
         follow(request, line)
 

@@ -44,6 +44,7 @@ def test_work_that_the_boards_reviewer_never_saw_still_needs_a_review(board, lan
     assert "not_reviewed" in result.notes and result.json[0]["waits_for"] == "a review"
 
 
+@pytest.mark.slow
 def test_without_a_lane_it_makes_the_branch_with_the_users_message(board):
     hook(board, ".git/hooks/pre-commit", "exit 1")
     board.run()

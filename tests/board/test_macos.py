@@ -21,6 +21,7 @@ def state(world):
     return world.home / "Application Support/parley"
 
 
+@pytest.mark.slow
 def test_a_build_that_cannot_take_a_space_passes(board, agents, project, state):
     project.write("check", '#!/bin/sh\ngrep -q done $PWD/src/"$1".txt\n')
     project.commit()

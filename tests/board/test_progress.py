@@ -2,6 +2,8 @@ import os
 import re
 from contextlib import suppress
 
+import pytest
+
 from tests.board import sample
 
 
@@ -26,6 +28,7 @@ def screen(printed):
     return lines
 
 
+@pytest.mark.slow
 def test_a_terminal_has_a_live_row_for_each_unit_and_keeps_only_the_history(board):
     board.plan(sample.unit("a", goal="Clear \x1b[2J\nit."), "b")
     printed = in_terminal(board)
@@ -41,6 +44,7 @@ def test_a_terminal_has_a_live_row_for_each_unit_and_keeps_only_the_history(boar
     assert not [line for line in lines if line.startswith(("  ", "round")) or "\x1b" in line]
 
 
+@pytest.mark.slow
 def test_no_user_prints_plain_lines(board):
     board.plan("a")
     printed = in_terminal(board, "--no-user")

@@ -49,6 +49,7 @@ def test_a_task_goes_through_every_kind_of_setback_to_good(board, agents, projec
     assert (spent["worker"]["cost"], spent["worker"]["outputTokens"]) == (None, 500)
 
 
+@pytest.mark.slow
 def test_worktrees_build_at_once_up_to_the_workers_and_on_one_baseline(board, agents, world):
     board.plan("a", "b", "c")
     go = world.home / "go"

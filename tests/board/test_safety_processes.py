@@ -61,12 +61,14 @@ def test_a_passing_check_leaves_no_process(board, world):
     assert left_behind(world) == []
 
 
+@pytest.mark.slow
 def test_a_check_that_overruns_is_red_and_leaves_no_process(board, world, short_timeouts):
     board.verify_with(f"{STUBBORN}; trap 'exit 0' TERM; wait")
     board.blocked("--command-timeout=2", "--max-worker-attempts=1")
     assert left_behind(world) == []
 
 
+@pytest.mark.slow
 def test_an_agent_that_ignores_term_does_not_survive_its_timeout(board, agents, short_timeouts):
     agents.script("worker", hang(files=DONE))
     assert "--role-timeout (3 s)" in board.blocked("--role-timeout=3", "--max-worker-attempts=1")
@@ -74,12 +76,14 @@ def test_an_agent_that_ignores_term_does_not_survive_its_timeout(board, agents, 
     assert not agents.calls("reviewer")
 
 
+@pytest.mark.slow
 def test_a_worker_that_waits_out_its_time_uses_no_attempt(board, agents, short_timeouts):
     agents.script("worker", hang(), edit(DONE))
     assert "changed nothing" in board.paused("--role-timeout=3", "--max-worker-attempts=1")
     board.resume("--role-timeout=60")
 
 
+@pytest.mark.slow
 def test_an_agent_that_ignores_term_does_not_survive_a_resume(board, agents, world):
     agents.script("worker", hang(), edit(DONE))
     running = board.start()

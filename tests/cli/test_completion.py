@@ -145,7 +145,7 @@ def test_every_command_and_option_is_offered(command, world, monkeypatch, capfd)
         ("parley recv other --as ", "human"),
         ("parley recv ../x --as ", ""),
         ("parley send review -m ", ""),
-        ("parley setup pi c", "claude codex"),
+        ("parley setup pi c", "claude codex copilot"),
         ("parley completion ", "bash zsh fish"),
         ("parley --log-level ", "debug"),
         ("parley --v", "--version"),

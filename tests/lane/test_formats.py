@@ -36,6 +36,7 @@ def assert_newer(refusal):
     assert "newer Parley" in refusal["error"] and "Upgrade" in refusal["error"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [without_version, with_unknown_key])
 def test_records_of_a_known_version_open_whole(repo, change):
     def shown():

@@ -51,6 +51,7 @@ def unusual(repo):
     return repo
 
 
+@pytest.mark.slow
 def test_landing_and_going_back_under_unusual_settings(unusual):
     repo = unusual
     repo.git("push", "-q", "origin", f"{repo.branch('theirs')}:refs/heads/main")

@@ -38,6 +38,7 @@ def test_what_was_skipped_is_said(repo):
     assert repo.remote_tip() != repo.tip()
 
 
+@pytest.mark.slow
 def test_the_gate_is_skipped_only_while_the_policy_allows_it(repo):
     ready(repo, "bad")
     assert repo.refusal("land", "--gate-mode", "none")["code"] == "gate_required"
@@ -265,6 +266,7 @@ def test_unapproved_work_does_not_ride_in_once_its_delivery_is_closed(repo, clos
     assert "builds on below" in repo.lane("status").out
 
 
+@pytest.mark.slow
 def test_a_stack_lands_once_the_new_tip_beneath_it_is_approved(repo):
     repo.deliver("below", approve=False)
     repo.deliver("above", base="below", role="other")

@@ -77,6 +77,7 @@ def test_a_branch_that_moves_during_the_review_gets_no_verdict(repo, script, fil
     assert repo.tip("work") == later
 
 
+@pytest.mark.slow
 def test_the_next_review_clears_up_after_a_killed_one(repo, script):
     script.script("reviewer", hang(), answer("nothing required"))
     running = repo.world.start("lane", "review", "work", "--auto", cwd=repo.root)

@@ -188,6 +188,7 @@ SIDS = st.sampled_from("pqr")
 EVENTS = st.tuples(st.sampled_from("ab"), SIDS, st.sampled_from([None, "remove"]) | SIDS)
 
 
+@pytest.mark.slow
 def test_any_events_mean_the_same_wherever_the_holders_were_saved(world, monkeypatch):
     monkeypatch.setattr("parley_client.store.roster._MAX_LAG", 100)
     c = Local(world, "a")

@@ -69,6 +69,7 @@ async def test_bodies_are_text_in_the_transcript_in_full_and_in_search(world):
         await person.sees("No messages yet")
 
 
+@pytest.mark.slow
 @on_asyncio
 async def test_a_long_channel_is_read_a_window_at_a_time(world):
     fill(world, "c", 2000)
@@ -217,6 +218,7 @@ async def test_the_box_names_its_key_only_while_that_key_would_not_be_typed(worl
         await person.sees("i to write")
 
 
+@pytest.mark.slow
 @posix_only("PARLEY_SOCKET")
 @on_asyncio
 async def test_a_person_follows_and_answers_through_a_socket_until_a_prune(world):
@@ -279,6 +281,7 @@ async def test_a_reply_to_ones_own_message_goes_where_that_went(world):
     assert world.log()[-1].get("to") == ["a"]
 
 
+@pytest.mark.slow
 @on_asyncio
 async def test_the_mouse_selects_scrolls_and_opens(world):
     world.join("a", "b", channel="d")
