@@ -58,14 +58,16 @@ def _about(store: Store, found: Survey, member: Member) -> tuple[dict[str, objec
     if member.brief:
         lines.append(f"brief: {member.brief}")
     data: dict[str, object] = {"role": member.role, "agent": member.agent, "command": argv}
-    data |= {"directory": member.directory, "branch": member.branch or None}
+    data |= {"args": member.args, "directory": member.directory, "branch": member.branch or None}
     return data | {"brief": member.brief, "resumes": bool(member.sid)}, heading, lines
 
 
 def _about_lane(rules: Policy) -> tuple[dict[str, object], str, list[str]]:
     setup, gate = [*map(_described, rules.setup)], [*map(_described, rules.gate)]
     if rules.publish == "pull-request":
-        effect = f"opens pull requests on {rules.remote}" + " and merges them" * rules.merge
+        effect = f"opens pull requests on {rules.remote}" + (
+            " and merges them" if rules.merge else ""
+        )
     else:
         effect = f"moves {rules.main}" + (
             f" and pushes it to {rules.remote}" if rules.remote else ""
