@@ -11,6 +11,7 @@ from parley_client.board.location import run_names
 from parley_client.errors import Fixable, ParleyError
 from parley_client.lane import location
 from parley_client.text.command_lines import command
+from parley_client.text.excerpts import excerpt
 
 BOARD, LANE = "board", "lane"
 
@@ -65,6 +66,8 @@ def deliveries(directory: Path) -> list[Item]:
         details = [f"{each['tip'][:12]}, from {each['producer']}"]
         if each["setback"]:
             details.append(each["setback"]["why"])
+        if each["state"] == "rejected" and (review := each["review"]):
+            details.append(f"{review['role']} says: {excerpt(review['text'])}")
         if each["pull_request"]:
             details.append(each["pull_request"]["url"])
         if each["waits_for"]:

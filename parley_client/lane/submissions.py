@@ -195,10 +195,12 @@ def review(
             )
         grown = verdict == "changed" and merges.contains(records.root, tip, delivery.tip)
         if seen not in (None, tip) or not (grown or tip == delivery.tip):
+            # A caller that names the tip it saw has added no commits by hand.
+            own = "" if seen else "Use `changed` for your own commits on top; otherwise "
             raise ParleyError(
                 "tip_moved",
-                f"{branch} has moved since it was submitted at {delivery.tip[:12]}. Use `changed` "
-                f"for your own commits on top; otherwise {delivery.producer} must submit it again.",
+                f"{branch} has moved since it was submitted at {delivery.tip[:12]}. "
+                f"{own}{delivery.producer} must submit it again.",
             )
         queue.judge(delivery, given)
         done = {"approve": "approved", "changed": "changed and approved", "reject": "rejected"}

@@ -253,7 +253,7 @@ def _ways(team: Team, member: Member) -> _Ways:
     return _Ways(
         update,
         commit,
-        submit,
+        f"if main has moved, rebase on it first. Then run: {submit}",
         mend="do as the message says, commit, and submit again.",
         queue="run `parley lane status`",
         show="`git diff main...BRANCH`.",

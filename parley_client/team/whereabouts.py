@@ -29,6 +29,11 @@ class Window(NamedTuple):
     has_exited: bool
 
     @property
+    def is_running(self) -> bool:
+        """Then `team up` would leave it alone."""
+        return bool(self.key) and not self.has_exited
+
+    @property
     def way(self) -> str:
         """From anywhere."""
         if self.key == self.attach:

@@ -82,7 +82,7 @@ def _steps(role: RoleStatus, window: Window | None) -> list[tuple[str, str]]:
     """Each is a sentence, and the command that it leads up to."""
     if window:
         steps = [("Its window:", window.way)] if window.key else []
-        if role["state"] in (GONE, VACANT):
+        if role["state"] in (GONE, VACANT) and not window.is_running:
             steps.append(("To start it again:", window.resume))
         fresh = "To hand it over to a new session, which --agent can give another harness:"
         return [*steps, (fresh, window.restart)]

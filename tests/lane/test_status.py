@@ -8,6 +8,8 @@ def test_it_lists_what_has_not_landed_and_what_that_waits_for(repo, world):
     section = world.run("status", cwd=repo.root).out.partition("Lane\n")[2]
     assert "unreviewed" in section and "waits for a review" in section
     assert "landed" not in section
+    repo.lane("review", "unreviewed", "--as", "reviewer", "--reject", "Add\na test.")
+    assert "reviewer says: Add a test.; waits for" in world.run("status", cwd=repo.root).out
     assert "Lane" not in world.run("status", cwd=world.home).out
 
 

@@ -76,6 +76,21 @@ def test_work_is_committed_sent_back_mended_and_landed(repo):
     assert not (crew.place / "given-up.txt").exists()
 
 
+def test_no_review_is_spent_on_a_tip_that_cannot_land(repo):
+    crew = Crew(repo)
+    crew.commit({"shared.txt": "mine\ntwo\n"})
+    repo.commit({"shared.txt": "theirs\ntwo\n"})
+    assert "conflicts in shared.txt. Call lane_update" in crew.refusal("submit")
+    assert crew.use("show", "lead")["deliveries"] == []
+    crew.use("update")
+    crew.commit({"shared.txt": "both\ntwo\n"})
+    repo.commit({"other.txt": "Main moves, with no conflict.\n"})
+    tip = crew.use("submit")["tip"]
+    crew.commit({"more.txt": "more\n"})
+    told = crew.refusal("review", "lead", branch="api", tip=tip, verdict="approve")
+    assert told.endswith(f"{tip}. api must submit it again.")
+
+
 def test_a_link_that_appears_after_gits_look_is_not_followed(tmp_path):
     from parley_client.team.errands import files
 

@@ -57,6 +57,13 @@ async def test_a_blocked_member_shows_its_key_and_enter_leads_there(world):
             await person.press("h")
             await person.sees("parley team up --channel c")
         assert "Start it again: parley team up --channel c" in world.run("status").out
+
+        world.run("send", "c", "--as", "human", "--to", "api", "--task", "-m", "Go on.")
+        tmux.Session(store, "c").start(
+            {"api": windows["api"]}, "/", world.env, keep_variables=False
+        )
+        said = world.run("status").out  # As just after a restart.
+        assert "If not: parley team restart api" in said and "team up" not in said
     finally:
         session.close([tmux.VIEWER, "api"])
 

@@ -73,7 +73,8 @@ class Update:
         if done.conflicts:
             advice = [
                 "Resolve the conflicts by editing: between the markers, main's side comes first. "
-                "Then run your checks, and call lane_commit."
+                "Then run your checks, and call lane_commit. Go by the list here, as git shows "
+                "these files as staged, not as unmerged."
             ]
         if done.unmarked:
             advice.append(
@@ -103,6 +104,12 @@ class Submit:
         with _errand(context) as errand:
             records, rules, branch = Records(errand.root), _policy(errand), Branch(errand)
             branch.require_committed()
+            if paths := branch.conflicts():  # A review would be spent on a tip that cannot land.
+                raise ParleyError(
+                    "conflicts",
+                    f"Not submitted: main has moved, and conflicts in {named(paths)}. Call "
+                    "lane_update, resolve that, and submit again.",
+                )
             delivery, reserved = submissions.submit(
                 records,
                 rules,

@@ -139,7 +139,9 @@ def _advice(role: RoleStatus, window: Window | None) -> Iterator[str]:
     if window:
         if window.key:
             yield f"Its window: {escaping.field(window.way)}"
-        if state in (GONE, VACANT):
+        if state in (GONE, VACANT) and window.is_running:
+            yield f"It may be starting there. If not: {window.restart}"
+        elif state in (GONE, VACANT):
             yield f"Start it again: {window.resume}"
     elif state == GONE:
         handoff = command_lines.command("handoff", channel, role=name, note=Blank("'NOTE'"))

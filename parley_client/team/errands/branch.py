@@ -86,6 +86,15 @@ class Branch:
             raise ParleyError("uncommitted", "You have not committed the merge with main.")
         return tree
 
+    def conflicts(self) -> list[str]:
+        """The files that an update would leave for the member to resolve."""
+        root, main, tip = self._root, self.main, self.tip
+        work = unlanded.of(root, Records(root).read(), main, tip)
+        if not work.commits or merges.contains(root, tip, main):
+            return []
+        merged = merges.probe(root, main, tip, work.beneath)
+        return merged.paths if isinstance(merged, merges.Conflict) and merged.tree else []
+
     def update(self) -> Update:
         root, main, tip = self._root, self.main, self.tip
         old = self.require_committed()
