@@ -67,6 +67,14 @@ def after_landing(teams: Sequence[Crew], producer: str) -> list[str]:
     blanks = {"done": Blank("SEQ"), "text": Blank("'RESULT'")}
     return [
         f"If that finishes your task, run: {command('send', each.channel, role=producer, **blanks)}"
+        f"\nSEQ is the task's number on {each.channel}, not the number of this message."
         for each in teams
         if producer in each.roles
     ]
+
+
+def after_rewake(teams: Sequence[Crew], producer: str) -> str:
+    """A member in a sandbox can neither rebase nor run `lane submit`."""
+    if not any(producer in each.roles for each in teams):
+        return ""
+    return "If you have the lane_ tools, use those instead: lane_update, lane_commit, lane_submit."

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from parley_client.agents import fences
-from parley_client.lane import kept_tips, queue, unlanded
+from parley_client.lane import audience, kept_tips, queue, unlanded
 from parley_client.lane.git import branches, links
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Delivery, Landing, Setback
-from parley_client.lane.records import Book, now
+from parley_client.lane.records import Book, Records, now
 from parley_client.lane.unlanded import Work
 from parley_client.repo.differences import Change, changes
 from parley_client.repo.git import ABSENT, GITLINK, git
@@ -87,6 +87,7 @@ def _rewake(root: Path, delivery: Delivery, setback: Setback, work: Work) -> str
             "Its first commits have landed under other ids. To leave them out, rebase with: "
             f"git rebase --onto {setback.base} {work.beneath[0]}"
         )
+    lines.append(audience.after_rewake(audience.crews(Records(root).folder), delivery.producer))
     if setback.evidence:
         lines.append(f"\n{_evidence(setback)}")
     return "\n".join(filter(None, lines))

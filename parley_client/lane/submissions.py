@@ -28,6 +28,7 @@ from parley_client.lane.reservations import Reservation
 from parley_client.store.names import check_name
 from parley_client.text import command_lines
 from parley_client.text.command_lines import Blank
+from parley_client.text.excerpts import excerpt
 
 # Briefs, reports and reasons are quoted in prompts and messages.
 LONGEST_TEXT = 64 * 1024
@@ -103,12 +104,13 @@ def submit(
                 _tell_submitted(book, earlier, policy, f"{role} gave proof of")
             return earlier, met
         delivery = Delivery(book.next_id(), branch, tip, role, now(), brief, report)
+        history = _why_again(earlier)
         if earlier:
             queue.succeed(earlier, delivery)
             proof.hand_on(earlier, delivery)
         _take_proof(records, book, delivery, policy, checks, scope)
         book.deliveries.append(delivery)
-        _tell_submitted(book, delivery, policy, f"{role} submitted")
+        _tell_submitted(book, delivery, policy, f"{role} submitted", *history)
     return delivery, met
 
 
@@ -157,12 +159,21 @@ def _take_proof(
     return before != (delivery.checks, delivery.scope, delivery.outside_scope)
 
 
-def _tell_submitted(book: Book, delivery: Delivery, policy: Policy, act: str) -> None:
+def _why_again(earlier: Delivery | None) -> list[str]:
+    """For a reviewer who has seen the earlier tip, and perhaps approved it."""
+    if earlier and earlier.state == "rewoken" and earlier.setback:
+        return [f"The lane sent {earlier.tip[:12]} back: {excerpt(earlier.setback.why)}"]
+    if earlier and earlier.state == "rejected" and (review := earlier.review):
+        return [f"{review.role} rejected {earlier.tip[:12]}: {excerpt(review.text)}"]
+    return []
+
+
+def _tell_submitted(book: Book, delivery: Delivery, policy: Policy, act: str, *notes: str) -> None:
     lacks = proof.lacking(delivery, policy)
     waits = lacks or queue.obstacle(delivery, delivery.tip, policy.require_reviewer)
     head = f"{act} {delivery.branch} at {delivery.tip[:12]}. It waits for {waits or 'the lane'}."
     book.tell(
-        "\n- ".join([head, *proof.summary(delivery)]),
+        "\n- ".join([head, *notes, *proof.summary(delivery)]),
         review_of=delivery.producers if waits and not lacks else (),
         submitter="" if lacks else delivery.producer,
     )

@@ -55,11 +55,11 @@ _IN_THE_LANE = """\
 Work reaches main only through the lane, which tests and lands it. Take one task at a time, all on \
 this branch:
 1. Catch up with main: {update}
-2. Do the work, and run the project's checks.
+2. Do the work, and run the project's checks. The lane runs the gate in lane-policy.json.
 3. Commit: {commit}
 4. Submit: {submit}
-5. End your turn. Change nothing more, even if another task comes. The lane asks {reviewer} for a \
-review, and wakes you.
+5. If the answer says that it would come back, mend that now. Otherwise end your turn, and change \
+nothing more, even if another task comes. The lane asks {reviewer} for a review, and wakes you.
 6. If the work comes back, mend it: {mend} If it is respun, a fresh worker redoes it, so leave it.
 7. A task is finished only when its work has landed, since later tasks need that on main. Then end \
 it with --done, and take your next task. One that changes no file needs no lane."""

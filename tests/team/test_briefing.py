@@ -92,10 +92,20 @@ def test_the_briefed_commands_land_work_and_wake_only_whom_it_concerns(world):
     repo.lane("land")
     mail = world.run("recv", records.channel, "--as=ui", "--sid=ui", "--last-seen=0").out
     assert "Landed ui" in mail and "approved" not in mail and told() == ["follower"]
-    assert "run: parley send shop --as ui --done SEQ" in mail
+    assert "run: parley send shop --as ui --done SEQ" in mail and "number on shop" in mail
     assert not excuses.of(store, "shop", "ui").waits
     for role in ("lead", "api"):
         assert world.run("inbox", "--sid", role, "--json").json[0]["unread"] == 0
+
+    sent_back = repo.deliver("api", {"shared.txt": "mine\n"}, role="api")
+    repo.commit({"shared.txt": "theirs\n"})
+    repo.lane("land", code=3)
+    mail = world.run("recv", records.channel, "--as=api", "--sid=api", "--last-seen=0").out
+    assert "Rewake: api" in mail and "use those instead: lane_update" in mail
+    repo.git("branch", "-f", "api", repo.branch("mended"))
+    repo.lane("submit", "api", "--as", "api")
+    mail = world.run("recv", records.channel, "--as=reviewer", "--sid=reviewer", "--last-seen=0")
+    assert f"The lane sent {sent_back[:12]} back: conflict in shared.txt" in mail.out
 
     audience.save(records.folder, audience.Crew("shop", []))
     repo.deliver("later", approve=False)

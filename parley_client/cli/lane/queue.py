@@ -91,7 +91,7 @@ def mention_prospects(
         return
     note, branch = run.output.note, delivery.branch
     for each in forecast.setbacks(records.root, records.read(), delivery, rules):
-        told = field(f"`land` would send {branch} back: {each.why}. Mend it, and submit again.")
+        told = field(f"The lane would send {branch} back: {each.why}. Mend it, and submit again.")
         if each.kind == "check" and each.evidence:
             told += f"\n{body(each.evidence)}"
         note("would_go_back", told, kind=each.kind)
