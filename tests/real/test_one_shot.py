@@ -392,6 +392,7 @@ def test_claude_cannot_leave_its_directory_whatever_the_user_allows(world, model
 def test_claude_uses_the_users_git_settings_and_leaves_them_alone(world, model, project, name):
     chosen = "[core] excludesFile = ~/mine\n" if name == "mine" else ""
     (world.home / ".gitconfig").write_text(f"[user] name = Ann\n{chosen}")
+    project.git("config", "--unset", "user.name")
     (world.home / name).parent.mkdir(parents=True, exist_ok=True)
     (world.home / name).write_text("*.swp")
     script = model.script("touch a.swp new; git config user.name; git status -s")

@@ -233,6 +233,20 @@ def test_a_resumed_claude_is_noticed_with_no_command(world, a, agent, had_the_no
     assert a.told == {"b": "already_notified"}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only there is it cheap to see")
+def test_a_resumed_claude_is_noticed_while_the_killed_one_is_not_reaped(world, a, agent):
+    configure(world, repeat_seconds=[NEVER_AGAIN])
+    world.start_daemon()
+    a.send("b")
+    await_settled(world, "b")
+    agent.inbox.close()
+    os.kill(agent.process.pid, signal.SIGKILL)
+    os.waitid(os.P_PID, agent.process.pid, os.WEXITED | os.WNOWAIT)
+    resumed = Claude(world, "s1")
+    resumed.set_state("idle")
+    assert resumed.notice() == (1, "b", 1)
+
+
 def test_mail_for_an_ended_session_costs_no_regular_look(world, a, agent):
     agent.end()
     a.send("b")

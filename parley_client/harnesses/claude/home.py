@@ -109,3 +109,12 @@ def _load(path: str) -> tuple[dict[str, Any], float]:
         if stored or abs(time.time() - written) > _TIME_TO_WRITE:
             return stored or {}, written
         time.sleep(_TIME_TO_WRITE / 100)
+
+
+def start_ticks(pid: int) -> str | None:
+    """When a live process started, as Linux counts it. Loading psutil would double `status`."""
+    ended = FileNotFoundError, ProcessLookupError, IndexError
+    with suppress(*ended), open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+        fields = file.read(4096).rpartition(b")")[2].split()
+        return None if fields[0] in (b"Z", b"X") else fields[19].decode()
+    return None

@@ -106,7 +106,7 @@ def _is_alive(record: Record) -> bool | None:
     """None if that is hidden from us."""
     if sys.platform == "linux" and record.start_ticks and record.pid_domain:
         if record.pid_domain.endswith(_own_pid_namespace()):
-            return _start_ticks(record.pid) == record.start_ticks
+            return home.start_ticks(record.pid) == record.start_ticks
         return _is_listening(record.inbox)
     if _runs_since(record.pid, record.written):
         return True
@@ -124,22 +124,13 @@ def _has_exited(endpoint: Endpoint) -> bool:
 
 
 def _runs_since(pid: int, moment: float) -> bool:
-    if sys.platform == "linux" and _start_ticks(pid) is None:  # The usual case, without psutil.
+    if sys.platform == "linux" and home.start_ticks(pid) is None:  # The usual case, without psutil.
         return False
     from parley_client import process_table
     from parley_client.harnesses.processes import started_by
 
     process = process_table.find(pid)
     return bool(process and process_table.is_alive(process) and started_by(pid, moment))
-
-
-def _start_ticks(pid: int) -> str | None:
-    """When a live process started, as Linux counts it. Loading psutil would double `status`."""
-    ended = FileNotFoundError, ProcessLookupError, IndexError
-    with suppress(*ended), open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-        fields = file.read(4096).rpartition(b")")[2].split()
-        return None if fields[0] in (b"Z", b"X") else fields[19].decode()
-    return None
 
 
 @cache

@@ -35,7 +35,9 @@ def run_of(endpoint: Endpoint) -> str:
     def check(address: str) -> None:
         # By its pid where we can see that, since connections pile up at a suspended session.
         with suppress(OSError):
-            if pid := identity.owner_of(address):
+            pid = identity.owner_of(address)
+            # A killed process takes signals until it is reaped, which tmux may put off for long.
+            if pid and (sys.platform != "linux" or home.start_ticks(pid)):
                 return os.kill(pid, 0)
         return _post(address, [])
 
