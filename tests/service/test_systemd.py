@@ -79,7 +79,8 @@ def test_the_service_from_install_to_uninstall(awkward):
 def test_an_upgrade_restarts_it_and_a_second_daemon_does_not(world, code):
     systemd = boot(world)
     systemd.daemon("install")
-    (code / "parley_client/version.py").write_text('__version__ = "99.0"\n')
+    with (code / "parley_client/version.py").open("a") as file:
+        file.write('__version__ = "99.0"\n')
     until(lambda: systemd.show("NRestarts") == "1" and systemd.show("SubState") == "running")
     (status,) = systemd.daemon("status")
     assert (status["version"], status["problem"]) == ("99.0", None)

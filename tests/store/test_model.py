@@ -167,7 +167,6 @@ class Channel(RuleBasedStateMachine):
         params = {"seq": seq, "role": role, "sid": self.session(role, None), "force": force}
         self.both(lambda: self.model.drop(**params), caller, dropping.drop, **params)
 
-    @precondition(lambda self: self.copies)
     @rule(dropper=callers, looker=callers, place=places, which=parts)
     def drop_behind_the_index(self, dropper, looker, place, which):
         """A drop is the one change that leaves the transcript's size as it was."""
@@ -234,9 +233,11 @@ class Channel(RuleBasedStateMachine):
             if copy not in self.copies:
                 self.copies.append(copy)
 
-    @precondition(lambda self: self.copies)
     @rule(caller=callers, place=places, which=parts)
     def restore_index(self, caller, place, which):
+        # Not a precondition, which must be the same in every run: the daemon saves at its own time.
+        if not self.copies:
+            return
         for n in which:
             restore(self.index[n], *pick(self.copies, place)[n])
         self.reached["restore"] += 1

@@ -4,6 +4,7 @@ import json
 import os
 import queue
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -12,8 +13,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from parley_client.api.session import Session, new_id
 from parley_client.operations.paging import Bounds
+from parley_client.store.channel import open_channel
 from parley_client.store.home import Store
 from parley_client.transport.router import Router
 from tests.support import TIMEOUT, until
@@ -349,3 +353,10 @@ class Scene:
     def timed_notice(self, agent):
         self.keep_time(lambda: not agent.notices.empty())
         return agent.notice()
+
+
+def suspend(world, process):
+    """Under the channel's lock, so that the process does not stop while it holds that."""
+    with open_channel(Store(str(world.store)), "c", "write"):
+        process.send_signal(signal.SIGSTOP)
+        until(lambda: psutil.Process(process.pid).status() == psutil.STATUS_STOPPED)

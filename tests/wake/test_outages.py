@@ -5,14 +5,11 @@ import os
 import signal
 from unittest.mock import Mock
 
-import psutil
 import pytest
 
-from parley_client.store.channel import open_channel
 from parley_client.store.home import Store
 from parley_client.wake import holders, notices
 from parley_client.wake.couriers import DAEMON, Courier
-from tests.support import until
 from tests.wake.agents import (
     NEVER_AGAIN,
     Claude,
@@ -22,6 +19,7 @@ from tests.wake.agents import (
     await_settled,
     configure,
     member,
+    suspend,
 )
 
 pytestmark = pytest.mark.slow
@@ -86,14 +84,9 @@ def test_a_hung_daemon_silences_nobody(world, a):
     claude.join("b")
     pi.join("d")
     await_bridges(world, 1)
-    world.daemon.send_signal(signal.SIGSTOP)
+    suspend(world, world.daemon)
     world.send("a", "b,d", "Look.")
     assert (claude.notice(), pi.notice()) == ((1, "b", 1), (1, "d", 1))
-
-
-def suspend(process):
-    process.send_signal(signal.SIGSTOP)
-    until(lambda: psutil.Process(process.pid).status() == psutil.STATUS_STOPPED)
 
 
 def test_a_bridge_takes_a_notice_from_a_daemon_that_had_seemed_to_hang(world, a):
@@ -101,14 +94,13 @@ def test_a_bridge_takes_a_notice_from_a_daemon_that_had_seemed_to_hang(world, a)
     pi = Pi(world, "s1")
     pi.join("b")
     await_bridges(world, 1)
-    suspend(world.daemon)
+    suspend(world, world.daemon)
     os.utime(world.store / "locks/states.following", (1, 1))  # As it is once it has hung a while.
     a.router._direct_until = math.inf
     a.append("b")
     assert pi.notice() == (1, "b", 1)
     await_settled(world, "b")
-    with open_channel(Store(str(world.store)), "c", "write"):  # So that it does not stop with this.
-        suspend(pi.bridge.process)  # So that the daemon is first.
+    suspend(world, pi.bridge.process)  # So that the daemon is first.
     pi.run("recv", "c", "--as", "b", "--last-seen", "0", env={"PARLEY_DAEMON": "never"})
     world.daemon.send_signal(signal.SIGCONT)
     a.append("b")

@@ -3,13 +3,11 @@
 import errno
 import json
 import os
-import signal
 import sys
 import time
 from itertools import chain, repeat
 from unittest.mock import Mock
 
-import psutil
 import pytest
 import trio
 import trio.testing
@@ -30,7 +28,7 @@ from parley_client.wake.states import from_bridge
 from parley_client.wake.states import session_states as states_of
 from tests.daemon.wire import await_waiters, start_altered_daemon
 from tests.support import KILL, TIMEOUT, posix_only, until
-from tests.wake.agents import Claude, Pi, await_bridges, member
+from tests.wake.agents import Claude, Pi, await_bridges, member, suspend
 
 pytestmark = posix_only("inbox sockets")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="The record differs elsewhere")
@@ -208,8 +206,7 @@ def test_a_saved_state_counts_only_while_its_daemon_is_at_work(world):
     claude = working(world)
     until(lambda: shown(world, blind)["state"] == "busy")
 
-    world.daemon.send_signal(signal.SIGSTOP)
-    until(lambda: psutil.Process(world.daemon.pid).status() == psutil.STATUS_STOPPED)
+    suspend(world, world.daemon)
     os.utime(world.store / "locks/states.following", (1, 1))  # As it is once it has hung a while.
     assert shown(world, blind)["state"] == "unknown"
 
