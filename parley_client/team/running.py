@@ -24,7 +24,7 @@ from parley_client.team.record import Member, Team
 from parley_client.team.seats import Seats
 
 # A harness that asks nothing has opened its session long before this many seconds.
-PATIENCE = 20.0
+OPENING_TIMEOUT = 20.0
 _POLL = 0.1
 # Once it waits for the person, or is open.
 _SLOW_POLL = 0.5
@@ -109,7 +109,7 @@ def _watch(harness: subprocess.Popen[bytes], launch: Launch, seats: Seats, membe
     began = time.time()
     while not _has_opened(harness, launch, seats):
         seats.report(_unopened(member, launch, began))
-        if _ends_within(harness, _POLL if time.time() < began + PATIENCE else _SLOW_POLL):
+        if _ends_within(harness, _POLL if time.time() < began + OPENING_TIMEOUT else _SLOW_POLL):
             return
     if launch.joined:
         launch.joined(seats.sid)
@@ -138,12 +138,12 @@ def _unopened(member: Member, launch: Launch, began: float) -> SessionState:
     harness, directory = BY_NAME[member.agent], os.getcwd()
     if launch.dialog:
         return SessionState(BLOCKED, began, launch.dialog, directory)
-    if time.time() < began + PATIENCE:
+    if time.time() < began + OPENING_TIMEOUT:
         return SessionState(UNKNOWN, began, "starting", directory)
     detail = f"{harness.title} has opened no session: see whether its window shows a dialog"
     if harness.needs_for_bridge:
         detail += f", or else run `parley setup {harness.name}`"
-    return SessionState(BLOCKED, began + PATIENCE, detail, directory)
+    return SessionState(BLOCKED, began + OPENING_TIMEOUT, detail, directory)
 
 
 def _ends_within(harness: subprocess.Popen[bytes], seconds: float) -> bool:

@@ -20,7 +20,7 @@ _FEW_ROLES, _MANY_ROLES = 100, 1000
 _BROADCASTS = 5
 _BUSY_CHANNELS = 5000
 _ENDED_SESSIONS = 500
-_PATIENCE = 600
+_TIMEOUT = 600
 
 
 def measure(directory, programs):
@@ -92,7 +92,7 @@ def _mail_for_ended_sessions(world, count):
 
 
 def _await_notices(world, count, meanwhile=lambda: None):
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     while len(list(world.store.glob("state/*.notices"))) < count:
         assert time.monotonic() < deadline and world.daemon.poll() is None
         meanwhile()

@@ -25,7 +25,7 @@ wait
 tmux new-session -d -s "$TEAM" sleep 600
 for role; do tmux new-window -d -t "$TEAM:" -n "$role" -c "$HOME/$role" pi; done
 """
-_PATIENCE = 1800
+_TIMEOUT = 1800
 
 
 def measure(directory, programs):
@@ -58,7 +58,7 @@ def _parley(world, root, team):
 
 def _run(world, root, command, **variables):
     done = subprocess.run(
-        command, cwd=root, env=world.env | variables, capture_output=True, timeout=_PATIENCE
+        command, cwd=root, env=world.env | variables, capture_output=True, timeout=_TIMEOUT
     )
     assert done.returncode == 0, done.stderr.decode()
 

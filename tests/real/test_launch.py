@@ -20,7 +20,7 @@ import sys
 from parley_client.store.home import Store
 from parley_client.team import running
 running.briefing.first_prompt = lambda store, team, member: member.brief
-running.PATIENCE = float(sys.argv[1])
+running.OPENING_TIMEOUT = float(sys.argv[1])
 sys.exit(running.run(Store(), "shop", "api"))
 """
 _ARGS = {
@@ -67,11 +67,11 @@ class Role:
         record.save(self.store, Team("shop", str(world.project), [member], lane_channel="lane"))
         world.join("lead", channel="shop")
 
-    def start(self, brief, patience=600, **changes):
+    def start(self, brief, timeout=600, **changes):
         with record.editing(self.store, "shop") as team:
             for key, value in {"brief": brief, **changes}.items():
                 setattr(team.members[0], key, value)
-        self.window = Terminal(self.world, sys.executable, "-c", _WINDOW, patience)
+        self.window = Terminal(self.world, sys.executable, "-c", _WINDOW, timeout)
 
     @property
     def sid(self):
@@ -197,7 +197,7 @@ def test_codex_at_a_dialog_needs_the_person(world, model, monkeypatch):
     config.write_text(usual)
     hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": "true"}]}]}
     (world.home / ".codex/hooks.json").write_text(json.dumps({"hooks": hooks}))
-    role.start("The brief", patience=0)
+    role.start("The brief", timeout=0)
     role.window.wait_for("Hooks need review")
     role.wait_for("blocked", "has opened no session")
     role.tell("Early.")
