@@ -132,6 +132,9 @@ def wine(shard, *command):
         # Pipes, since Python cannot use every Unix file as a Windows stream.
         streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         pinned = ["taskset", "--cpu-list", str(CORES[shard])]
+        # Debian's Wine has no preloader, so a heap at a random address now and then covers a page
+        # that Windows needs, and that process fails to start.
+        pinned += ["setarch", "--addr-no-randomize"]
         relay = None
         try:
             program = subprocess.Popen([*pinned, "wine", *command], env=env, **streams)
