@@ -64,10 +64,10 @@ def recipients(
 
 def after_landing(teams: Sequence[Crew], producer: str) -> list[str]:
     """What a member does next. Its task is on another channel than this news."""
-    blanks = {"done": Blank("SEQ"), "text": Blank("'RESULT'")}
     return [
-        f"If that finishes your task, run: {command('send', each.channel, role=producer, **blanks)}"
-        f"\nSEQ is the task's number on {each.channel}, not the number of this message."
+        "If that finishes your task, run: "
+        + command("send", each.channel, role=producer, done=Blank("SEQ"), text=Blank("'RESULT'"))
+        + f"\nSEQ is the task's number on {each.channel}, not the number of this message."
         for each in teams
         if producer in each.roles
     ]

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from parley_client import process_table
-from tests.support import WINDOWS, until
+from tests.support import IMITATED_MAC, WINDOWS, until
 
 # It notes how it was started, and leaves a process behind that only its variables give away.
 AGENT = f"""#!/bin/sh
@@ -30,6 +30,13 @@ AGENTS = ("pi", "opencode")
 
 def can_run():
     return not WINDOWS and bool(shutil.which("tmux"))
+
+
+def _has_home(process, home):
+    if IMITATED_MAC:  # It hides the variables of tmux and the shells, which the kernel still shows.
+        with suppress(OSError), open(f"/proc/{process.pid}/environ", "rb") as file:
+            return b"HOME=" + os.fsencode(home) in file.read().split(b"\0")
+    return (process_table.environment(process) or {}).get("HOME") == str(home)
 
 
 class Start:
@@ -97,13 +104,8 @@ class Crew:
 
     def processes(self):
         """All that run with this world's HOME."""
-        found = []
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                is_ours = process.environ().get("HOME") == str(self.world.home)
-                if is_ours and process.pid != os.getpid():
-                    found.append(process)
-        return found
+        others = (each for each in psutil.process_iter() if each.pid != os.getpid())
+        return [each for each in others if _has_home(each, self.world.home)]
 
     def hide_tmux(self):
         """PATH becomes a directory with only what the commands and the stand-ins need."""

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -315,7 +316,9 @@ def test_a_team_that_only_has_the_same_paths_is_not_ours_to_end(world, monkeypat
     processes = []
     for place in ("theirs", "ours"):
         with windows.occupying(store, "shop", name):
-            processes.append(world.spawn("sleep", "600", env=os.environ).process)
+            # Not `sleep`, whose variables a Mac hides.
+            sleeper = (sys.executable, "-Sc", "import time; time.sleep(600)")
+            processes.append(world.spawn(*sleeper, env=os.environ).process)
         folder = Path(record.run_folder(store, "shop").path)
         next(folder.glob("*.pid")).unlink()  # It names this process.
         os.environ.clear()
