@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -127,6 +128,8 @@ class World:
             self.env["WIN_PD_OVERRIDE_LOCAL_APPDATA"] = str(self.home / "AppData")
         self.daemon = self.socket = None
         self._processes = []
+        self.closing = ExitStack()
+        """For what a test opens in pytest's own process, which on a Mac gets 256 descriptors."""
 
     def _variables(self, env):
         return {k: str(v) for k, v in (self.env | (env or {})).items() if v is not None}
@@ -218,6 +221,7 @@ class World:
         return self.daemon.wait(TIMEOUT)
 
     def close(self):
+        self.closing.close()
         for process in self._processes:
             with process:
                 process.kill()

@@ -153,6 +153,7 @@ class Claude(Agent):
         super().__init__(world, sid, env)
         self.frames = []
         self.inbox = Listener(self.address, self._take)
+        world.closing.callback(lambda: self.inbox.close())  # A test may replace it.
         self.record = world.home / f".claude/sessions/{self.process.pid}.json"
         self.directory = world.home
         self._started = time.time()
