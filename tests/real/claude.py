@@ -2,7 +2,7 @@
 
 import json
 
-from tests.real.terminal import Terminal
+from tests.real.terminal import Prompted, Terminal
 from tests.support import until
 
 _KEY = "sk-ant-scripted-model-0123456789"
@@ -33,7 +33,7 @@ def environment(model):
     }
 
 
-class Claude:
+class Claude(Prompted):
     def __init__(self, world, model, *arguments, mode="manual", allow="Bash", launcher=()):
         """Returns once it is idle. With `allow=None`, only the settings pre-approve commands."""
         self.world, self.model = world, model
@@ -61,21 +61,6 @@ class Claude:
 
     def wait_until_idle(self):
         until(lambda: self._record().get("status") in ("idle", "shell"), "Claude Code to be idle")
-
-    def prompt(self, text):
-        self.wait_until_idle()
-        self.terminal.enter(text)
-
-    def run(self, *commands):
-        """Have the model run these. Returns the last output, once the turn is over."""
-        output = self.model.run(self, *commands)
-        self.wait_until_idle()
-        return output
-
-    def clear(self):
-        before = self.id
-        self.prompt("/clear")
-        until(lambda: self.id != before, "a new session id")
 
     def compact(self):
         self.prompt("/compact")

@@ -5,7 +5,7 @@ from unittest import mock
 
 from parley_client.harnesses.configuring.layers import merged
 from tests.real.protocols import ChatCompletions
-from tests.real.terminal import Terminal
+from tests.real.terminal import Prompted, Terminal
 from tests.support import until
 
 _QUIET = {
@@ -37,7 +37,7 @@ def records(world):
     return [json.loads(each.read_text()) for each in world.home.glob(".qwen/sessions/*.json")]
 
 
-class Qwen:
+class Qwen(Prompted):
     def __init__(self, world, model, *arguments, command=("qwen",), env=None):
         """Returns once it shows its prompt. Only its settings and `arguments` approve commands."""
         self.world, self.model = world, model
@@ -56,21 +56,6 @@ class Qwen:
 
     def wait_until_idle(self):
         until(lambda: "esc to cancel" not in self.terminal.screen(), "Qwen Code to be idle")
-
-    def prompt(self, text):
-        self.wait_until_idle()
-        self.terminal.enter(text)
-
-    def run(self, *commands):
-        """Have the model run these. Returns the last output, once the turn is over."""
-        output = self.model.run(self, *commands)
-        self.wait_until_idle()
-        return output
-
-    def clear(self):
-        before = self.id
-        self.prompt("/clear")
-        until(lambda: self.id != before, "a new session id")
 
     def compact(self):
         """It counts 1000 tokens as its own prompt, so the model must report more than that."""

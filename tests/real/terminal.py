@@ -45,3 +45,22 @@ class Terminal:
 
     def close(self):
         self._tmux("kill-server", code=None)
+
+
+class Prompted:
+    """For a session that has `terminal`, `model`, `id` and `wait_until_idle`."""
+
+    def prompt(self, text):
+        self.wait_until_idle()
+        self.terminal.enter(text)
+
+    def run(self, *commands):
+        """Have the model run these. Returns the last output, once the turn is over."""
+        output = self.model.run(self, *commands)
+        self.wait_until_idle()
+        return output
+
+    def clear(self):
+        before = self.id
+        self.prompt("/clear")
+        until(lambda: self.id != before, "a new session id")
