@@ -136,6 +136,15 @@ def test_join_says_when_codex_will_outlive_its_terminal(world, model, pin):
     assert (OUTLIVES in later.run("parley join c --as later")) == (pin is install.OLD_CODEX)
 
 
+def test_join_gives_no_warning_when_codex_has_saved_a_setting_of_its_own(world, model):
+    world.run("setup", "codex", "--yes")
+    session = Codex(world, model, sandboxed=False)
+    change = {"keyPath": "hide_agent_reasoning", "value": True, "mergeStrategy": "replace"}
+    session.call("config/value/write", **change)
+    assert "hide_agent_reasoning" in (session.server.home / "config.toml").read_text()
+    assert OUTLIVES not in session.run(JOIN)
+
+
 def test_the_daemon_keeps_no_subagent_loaded(world, model):
     world.run("setup", "codex", "--yes")
     world.start_daemon()

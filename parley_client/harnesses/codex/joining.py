@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from glob import escape, iglob
 
+from parley_client.errors import ParleyError
 from parley_client.harnesses import identity
 from parley_client.harnesses.codex import home, state
 from parley_client.harnesses.interfaces import Unreachable
@@ -49,13 +50,25 @@ def caveat(endpoint: Endpoint) -> str | None:
             return None
         if _closes_threads_at_once(connection):
             # A thread keeps the settings with which it was loaded.
-            changed = os.stat(os.path.join(path, "config.toml")).st_mtime_ns
-            return None if changed <= home.opened_at(path, thread) else _OUTLIVES
+            return None if _setting_made_by() <= home.opened_at(path, thread) else _OUTLIVES
     except Unreachable:  # No notice gets there.
         return None
-    except OSError:
+    except (OSError, ParleyError):
         pass
     return _OUTLIVES
+
+
+def _setting_made_by() -> int:
+    """The latest time, in nanoseconds, at which the unload delay can have been set."""
+    from parley_client.harnesses.codex.setup import config_path
+    from parley_client.harnesses.configuring import record
+
+    witnesses = [config_path()]
+    # Codex rewrites its configuration, even as a terminal starts, but never set-up's record.
+    added = record.read().get(config_path(), {}).get("additions", [])
+    if any(each["keys"] == [home.UNLOAD_DELAY] for each in added):
+        witnesses.append(record.path())
+    return min(os.stat(each).st_mtime_ns for each in witnesses)
 
 
 def _closes_threads_at_once(connection: socket.socket) -> bool:
