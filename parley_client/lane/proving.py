@@ -13,6 +13,8 @@ from pathlib import Path
 
 from parley_client.errors import ParleyError
 from parley_client.lane import gate, workplaces
+from parley_client.lane.gate import logs
+from parley_client.lane.gate.worktree import failure, tampering, unprepared, verify
 from parley_client.lane.policy import Policy
 from parley_client.lane.queue import Proof
 from parley_client.lane.records import Records
@@ -52,21 +54,21 @@ def run(
             else:
                 checks.ran.clear()
                 try:
-                    problem = gate.verify(checks, [of_gate.get(text, text)], checkout)
+                    problem = verify(checks, [of_gate.get(text, text)], checkout)
                 finally:
                     worktrees.settle(checks.directory)
-                unfit = gate.tampering(checks.directory, tip, f"`{text}`")
+                unfit = tampering(checks.directory, tip, f"`{text}`")
                 problem = problem or unfit
                 status = checks.ran[-1].done.code if checks.ran else None
-            output = gate.log_of(checks.ran)
+            output = logs.of(checks.ran)
             proof = Proof(
                 command=environments.masked_text(text, secret),
                 tip=tip,
                 passed=not problem,
                 exit_status=status,
-                skips=None if unfit else gate.count_skips(output.decode(errors="replace")),
+                skips=None if unfit else logs.count_skips(output.decode(errors="replace")),
                 seconds=round(time.monotonic() - began, 3),
-                log=str(gate.store_log(records.directory, environments.masked(output, secret))),
+                log=str(logs.store(records.directory, environments.masked(output, secret))),
                 problem=environments.masked_text(problem, secret),
             )
             found.append(proof)
@@ -94,9 +96,9 @@ def _prepare(
     try:
         failed = signals.run(prepare)
     except ParleyError as error:
-        return gate.unprepared(error)
+        return unprepared(error)
     finally:
         worktrees.settle(checks.directory)
     if failed:
-        return f"setup {gate.failure(failed)}"
-    return gate.tampering(checks.directory, tip, "setup") if setup else ""
+        return f"setup {failure(failed)}"
+    return tampering(checks.directory, tip, "setup") if setup else ""

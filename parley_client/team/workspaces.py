@@ -19,6 +19,7 @@ from parley_client import process_table, record_formats
 from parley_client.admin.service.process import until
 from parley_client.errors import ParleyError
 from parley_client.lane import forecast, gate, policy, unlanded
+from parley_client.lane.gate.worktree import failure
 from parley_client.lane.git import branches
 from parley_client.lane.policy import Policy
 from parley_client.lane.records import Records
@@ -275,7 +276,7 @@ def _setup_failed(member: Member, failed: Check) -> ParleyError:
     return ParleyError(
         "setup_failed",
         f"The set-up failed in the worktree of {member.role}, {member.directory}: "
-        f"{gate.failure(failed)}. Mend that, and run: parley team up"
+        f"{failure(failed)}. Mend that, and run: parley team up"
         + (f"\nIts output ends:\n{printed}" if printed else ""),
     )
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from parley_client.lane.gate import count_skips
+from parley_client.lane.gate.logs import count_skips
 
 
 @pytest.fixture

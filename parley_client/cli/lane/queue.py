@@ -66,7 +66,8 @@ def _how_to_hear(run: Invocation, channel: str) -> str:
 
 
 def _run_checks(run: Invocation, records: Records, rules: policy.Policy) -> list[Proof]:
-    from parley_client.lane import gate, proving  # Late: only these need an event loop.
+    from parley_client.lane import proving  # Late: only these need an event loop.
+    from parley_client.lane.gate import logs
 
     args = run.args
     tip = submissions.tip_to_check(records, rules, args.branch, run.role(), args.brief, args.report)
@@ -77,7 +78,7 @@ def _run_checks(run: Invocation, records: Records, rules: policy.Policy) -> list
     checks = proving.run(records, rules, tip, texts, partial(mention_kept, run))
     for each in checks:
         if not each.passed and each.log:
-            said = body(gate.excerpt(Path(each.log).read_bytes()))
+            said = body(logs.excerpt(Path(each.log).read_bytes()))
             text = f"{field(each.problem)}.\n{said}".rstrip()
             run.output.note("check_failed", text, log=each.log)
     return checks

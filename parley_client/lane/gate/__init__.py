@@ -1,11 +1,4 @@
-"""The lane's gate: runs the policy's commands on one exact commit, and gives a receipt.
-
-It runs in a worktree of the lane's own, which is kept between runs so that builds stay warm. Each
-run checks the commit out there, and deletes the untracked files that `setup` did not make. A stamp
-beside the worktree says what `setup` last ran on, so it runs again only when dependencies may have
-changed. A worktree in any doubt is made anew. Afterwards, HEAD and the tracked files must still be
-the commit's, or the pass would say nothing of it.
-"""
+"""The lane's gate: runs the policy's commands on one exact commit, and gives a receipt."""
 
 import hashlib
 import os
@@ -22,6 +15,8 @@ import attrs
 
 from parley_client import record_formats
 from parley_client.errors import ParleyError
+from parley_client.lane.gate import logs
+from parley_client.lane.gate.worktree import Worktree, tampering, unprepared
 from parley_client.lane.git import merges
 from parley_client.lane.policy import FILE, Policy
 from parley_client.lane.records import Records
@@ -44,35 +39,7 @@ from parley_client.repo.project_file import ProjectFile
 from parley_client.store.folder import Folder
 from parley_client.text.lists import named
 
-# Beyond a full release suite; a gate that takes longer is stuck, and holds up everyone.
-_TIMEOUT = 2 * 3600
-# Per stream and command, in the stored log.
-_LOG_LIMIT = 4 * 1024 * 1024
-# The end of the log, where runners sum up. It travels in a message.
-_EXCERPT = 3000
-# A change to one of these may change what `setup` installs.
-_DEPENDENCIES = re.compile(
-    r".*[.-]lock(b|file|\.\w+)?|(requirements|constraints).*\.(txt|in)|package\.json|go\.(mod|sum)"
-    r"|(pyproject|Cargo)\.toml|setup\.(py|cfg)|Gemfile|Pipfile|pom\.xml|.*\.(gradle(\.kts)?|csproj)"
-    r"|environment\.ya?ml|\.gitmodules|\.gitignore"
-)
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
-# Summary lines only, so that a test's own output is not counted. No number means none skipped.
-_SUMMARIES = [
-    re.compile(pattern, re.MULTILINE)
-    for pattern in (
-        r"^=* ?(?=\d+ [a-z]+.* in [\d.]+s)(?:.*?\b(\d+) skipped)?",  # pytest
-        r"^Ran \d+ tests? in .*\n\n(?:OK|FAILED)(?:.*skipped=(\d+))?",  # unittest
-        r"^ *Tests:? +(?=\d+ [a-z])(?:.*?\b(\d+) skipped)?",  # Jest, Vitest
-        r"^test result: .* (\d+) ignored",  # cargo
-        r"^[#\u2139] skipped (\d+)",  # node --test
-        r"^(?:Passed|Failed)! .*Skipped: +(\d+)",  # dotnet
-        r"^(?:\[\w+\] )?Tests run: .*Skipped: (\d+)$",  # Maven
-        r"^\d+ examples?, \d+ failures?(?:, (\d+) pending)?",  # RSpec
-    )
-]
 _VARIABLE = re.compile(r"\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b")
-_GO_SKIP = re.compile(r"^ *--- SKIP: ", re.MULTILINE)
 
 
 @attrs.frozen
@@ -129,7 +96,7 @@ def run(
     set_up = set_up_of(setup, project)
     every = [*set_up, *map(Command.of, gate)]
     _require_variables(every, withheld)
-    work = _Worktree(root, state, purpose, set_up, project, withheld)
+    work = Worktree(root, state, purpose, set_up, project, withheld)
     try:
         if kept := work.switch(commit):
             on_kept(kept)
@@ -144,19 +111,19 @@ def run(
             work.settle()
     passed = passed_to(every, project)
     output = environments.masked(work.log, passed)
-    log = store_log(state, output)
+    log = logs.store(state, output)
     return Receipt(
         commit=commit,
         tree=tree,
         commands=[str(each) for each in gate],
         status="failed" if problem else "passed",
         exit_status=work.exit_status,
-        skips=count_skips(work.log.decode(errors="replace")),
+        skips=logs.count_skips(work.log.decode(errors="replace")),
         log=str(log),
         log_sha256=log.stem,
         seconds=round(time.monotonic() - began, 3),
         problem=environments.masked_text(problem, passed),
-        excerpt=excerpt(output) if problem else "",
+        excerpt=logs.excerpt(output) if problem else "",
     )
 
 
@@ -212,194 +179,8 @@ def variable_hint(root: Path, rules: Policy, problem: str, output: str) -> str:
     return ""
 
 
-def log_of(checks: Sequence[Check]) -> bytes:
-    return b"".join(
-        os.fsencode(f"$ {each.text}\n") + each.done.stdout + each.done.stderr for each in checks
-    )
-
-
-def store_log(state: Path, output: bytes) -> Path:
-    """Its name is its SHA-256."""
-    log = state / "logs" / f"{hashlib.sha256(output).hexdigest()}.log"
-    Folder(str(log.parent)).replace(log.name, output, durably=True)  # Records will cite it.
-    return log
-
-
-def excerpt(output: bytes) -> str:
-    return output.decode(errors="replace")[-_EXCERPT:]
-
-
 def set_up_of(in_policy: Sequence[str | Command], project: ProjectFile) -> list[Command]:
     return [*map(Command.of, in_policy)] or project.setup
-
-
-def worktree(state: Path, purpose: str = "land") -> Path:
-    """Outside the project, whose settings and dependencies a tool would find by looking up."""
-    key = hashlib.sha256(os.fsencode(state.resolve())).hexdigest()[:16]
-    return places.prepared("lane") / key / purpose
-
-
-@attrs.define
-class _Stamp:
-    """The last set-up that passed."""
-
-    commit: str
-    setup: list[str]
-    made: list[str]
-    """The untracked paths that it left."""
-
-
-class _Worktree:
-    """The gate's worktree, and what has been run in it. Each stage returns its problem, or ""."""
-
-    def __init__(
-        self,
-        root: Path,
-        state: Path,
-        purpose: str,
-        setup: list[Command],
-        project: ProjectFile,
-        withheld: Sequence[str],
-    ) -> None:
-        self._root, self._setup, self._copy = root, setup, project.copy
-        self._texts = [each.text if each.literal else str(each) for each in setup]
-        self._checkout = next(iter(worktrees.listed(root)))
-        self.place = worktree(state, purpose)
-        self._processes = self.place.with_suffix(".processes")
-        self._stamp = self.place.with_suffix(".json")
-        # It goes when the worktree is made anew, and a release's worktree has none.
-        self._stamped = worktrees.own_directory(self.place) / "stamped"
-        self._checks = Checks(
-            self.place,
-            _TIMEOUT,
-            self._processes,
-            _LOG_LIMIT,
-            pass_variables=project.pass_variables,
-            withheld=withheld,
-        )
-        self._unlogged = 0
-
-    @property
-    def log(self) -> bytes:
-        return log_of(self._checks.ran[self._unlogged :])
-
-    @property
-    def exit_status(self) -> int | None:
-        return self._checks.ran[-1].done.code if self._checks.ran else None
-
-    def switch(self, commit: str) -> list[str]:
-        """Returns the refs of the work that it kept."""
-        place, kept = self.place, []
-        released = places.usual("lane") / place.parent.name / place.name
-        if released != place and released.exists():
-            process_trees.end_recorded(released.with_suffix(".processes"))
-            with suppress(ParleyError):  # It is in nobody's way.
-                kept = worktrees.remove(self._root, released)
-        self._processes.mkdir(parents=True, exist_ok=True)
-        process_trees.end_recorded(self._processes)  # A killed lane's gate may still be running.
-        stamp = self._read_stamp()
-        if stamp and stamp.commit != commit and python_environment.holds_a_copy(place):
-            stamp = None  # The gate would test the earlier commit's code.
-        # What another set-up left, such as a link to the user's files, could mislead this one.
-        if not stamp or stamp.setup != self._texts or not self._stamped.exists():
-            self._stamp.unlink(missing_ok=True)
-            return kept + worktrees.create(self._root, place, head=commit, tree=commit)
-        if self._setup and self._outdated(stamp, commit):
-            self._stamp.unlink()
-            stamp.made = []
-        kept += worktrees.switch(self._root, place, commit, spared=stamp.made)
-        if not self._stamped.exists():
-            self._stamp.unlink(missing_ok=True)
-        return kept
-
-    def _read_stamp(self) -> _Stamp | None:
-        try:
-            return record_formats.load(self._stamp, _Stamp, repair="")
-        except ParleyError as error:
-            if error.code == "newer_format":
-                raise
-            return None
-
-    def _outdated(self, stamp: _Stamp, commit: str) -> bool:
-        named = {
-            os.path.normpath(os.path.join(each.directory, word))
-            for each in self._setup
-            for word in each.words or re.split(r"[\s;&|<>()'\"]+", each.text)
-        }
-        return not merges.exists(self._root, stamp.commit) or any(
-            each.path in named
-            or _DEPENDENCIES.fullmatch(os.path.basename(each.path))
-            or each.new_mode == GITLINK
-            for each in changes(self._root, stamp.commit, commit)
-        )
-
-    def prepare(self, commit: str) -> str:
-        warm = self._stamp.exists()
-        try:
-            failed = signals.run(
-                partial(
-                    preparation.prepare,
-                    self._checks,
-                    checkout=self._checkout,
-                    setup=self._setup,
-                    copy=self._copy,
-                    warm=warm,
-                )
-            )
-        except ParleyError as error:
-            self._stamp.unlink(missing_ok=True)
-            return unprepared(error)
-        if failed:
-            return f"setup {failure(failed)}"
-        if warm:
-            return ""
-        if self._setup and (problem := tampering(self.place, commit, "setup")):
-            return problem
-        made = worktrees.untracked(self.place) if self._setup else []
-        stamp = _Stamp(commit, self._texts, made)
-        self._stamp.write_bytes(record_formats.encode(attrs.asdict(stamp)))
-        self._stamped.touch()
-        self._unlogged = len(self._checks.ran)  # A set-up that passed is no part of the evidence.
-        return ""
-
-    def gate(self, gate: Sequence[str | Command]) -> str:
-        return verify(self._checks, gate, self._checkout)
-
-    def settle(self) -> None:
-        worktrees.settle(self.place)
-
-
-def verify(checks: Checks, commands: Sequence[str | Command], checkout: Path) -> str:
-    """Why the first of them to fail did so, or ""."""
-    try:
-        failed = signals.run(
-            partial(checks.verify, commands, checkout=checkout, setup_option="setup")
-        )
-    except Unsound as error:
-        return f"`{error.text}` could not start: {error}"
-    return failure(failed) if failed else ""
-
-
-def tampering(place: Path, commit: str, who: str = "the gate") -> str:
-    """A pass says nothing of the commit if other files than its own were tested."""
-    if not (place / ".git").is_file():
-        return f"{who} removed its worktree's .git"
-    options = ("-uno", "--ignore-submodules=untracked")
-    head, paths = rescue.status(place, {"GIT_OPTIONAL_LOCKS": "1"}, *options)
-    if head != commit:
-        return f"{who} moved HEAD"
-    edited = named([*map(repr, paths)])
-    return edited and f"{who} changed the tree: {edited}"
-
-
-def unprepared(error: ParleyError) -> str:
-    return f"its worktree could not be prepared: {error.message.removesuffix('.')}"
-
-
-def failure(check: Check) -> str:
-    if check.started:
-        return check.failure
-    return f"`{check.text}` could not start" + (check.obstacle and f": {check.obstacle}")
 
 
 class Judge:
@@ -480,11 +261,3 @@ def release(
         receipt = _run_as_main_says(records, policy, commit, full, "release", on_kept)
         verified = receipt.verified and bool(policy.release_gate)
         return records.save_receipt(attrs.asdict(receipt) | {"release_verified": verified})
-
-
-def count_skips(log: str) -> int | None:
-    """How many tests the runner's summary says it skipped. None if none that we know reported."""
-    text = _COLOUR.sub("", log).replace("\r\n", "\n")
-    found = [int(number or 0) for summary in _SUMMARIES for number in summary.findall(text)]
-    found += [1] * len(_GO_SKIP.findall(text))
-    return sum(found) if found else None
