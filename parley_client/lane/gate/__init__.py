@@ -1,42 +1,25 @@
 """The lane's gate: runs the policy's commands on one exact commit, and gives a receipt."""
 
-import hashlib
 import os
 import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from parley_client import record_formats
 from parley_client.errors import ParleyError
 from parley_client.lane.gate import logs
 from parley_client.lane.gate.worktree import Worktree, tampering, unprepared
 from parley_client.lane.git import merges
 from parley_client.lane.policy import FILE, Policy
 from parley_client.lane.records import Records
-from parley_client.repo import (
-    environments,
-    places,
-    preparation,
-    process_trees,
-    project_file,
-    python_environment,
-    rescue,
-    signals,
-    worktrees,
-)
-from parley_client.repo.checks import Check, Checks, Unsound
+from parley_client.repo import environments, project_file
 from parley_client.repo.commands import Command
-from parley_client.repo.differences import changes
-from parley_client.repo.git import GITLINK, git, line
+from parley_client.repo.git import git, line
 from parley_client.repo.project_file import ProjectFile
-from parley_client.store.folder import Folder
 from parley_client.text.lists import named
 
 _VARIABLE = re.compile(r"\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b")
