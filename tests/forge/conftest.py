@@ -16,8 +16,10 @@ def gitea():
 
 @pytest.fixture
 def proxy(gitea):
+    logged = len(gitea.log.read_text())
     with closing(Proxy(gitea.port)) as proxy:
         yield proxy
+    print("Gitea's log:", gitea.log.read_text()[logged:])  # Shown if the test failed.
 
 
 @pytest.fixture

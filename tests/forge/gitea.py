@@ -46,6 +46,10 @@ MAX_RESPONSE_ITEMS = {page}
 DEFAULT_PAGING_NUM = {page}
 [queue]
 TYPE = channel
+; That kind is quicker, but under load it can take an item for queued ever after. A pull request
+; would then never be looked at again.
+[queue.pr_patch_checker]
+TYPE = level
 [indexer]
 ISSUE_INDEXER_TYPE = db
 [cron]
@@ -83,6 +87,7 @@ class Server:
             for path in (self.home, settings):
                 os.chown(path, user.pw_uid, user.pw_gid)
         self._command = [self._program, "--config", settings, "--work-path", self.home]
+        self.log = self.home / "log.txt"
         self._process = None
         self._numbers = itertools.count(1)
         self.tokens = {}
@@ -95,13 +100,12 @@ class Server:
             options = ["--must-change-password=false", *(["--admin"] if user == "admin" else [])]
             said = self._run("admin", "user", "create", *who, *token, *options)
             self.tokens[user] = said.split("successfully created... ")[1].split()[0]
-        log = self.home / "log.txt"
-        with log.open("wb") as file:
+        with self.log.open("wb") as file:
             streams = {"stdout": file, "stderr": file}
             self._process = subprocess.Popen([*self._command, "web"], **streams, **self._options)
 
         def answers():
-            assert self._process.poll() is None, log.read_text()
+            assert self._process.poll() is None, self.log.read_text()
             try:
                 return self.api("GET", "/version")
             except OSError:
