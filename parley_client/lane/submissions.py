@@ -3,6 +3,7 @@
 Each leaves its announcements in the outbox: follow it with `records.announce`.
 """
 
+import shlex
 from collections.abc import Sequence
 
 import attrs
@@ -104,7 +105,7 @@ def submit(
                 _tell_submitted(book, earlier, policy, f"{role} gave proof of")
             return earlier, met
         delivery = Delivery(book.next_id(), branch, tip, role, now(), brief, report)
-        history = _why_again(earlier)
+        history = _why_again(earlier, tip, policy)
         if earlier:
             queue.succeed(earlier, delivery)
             proof.hand_on(earlier, delivery)
@@ -159,13 +160,19 @@ def _take_proof(
     return before != (delivery.checks, delivery.scope, delivery.outside_scope)
 
 
-def _why_again(earlier: Delivery | None) -> list[str]:
+def _why_again(earlier: Delivery | None, tip: str, policy: Policy) -> list[str]:
     """For a reviewer who has seen the earlier tip, and perhaps approved it."""
     if earlier and earlier.state == "rewoken" and earlier.setback:
-        return [f"The lane sent {earlier.tip[:12]} back: {excerpt(earlier.setback.why)}"]
-    if earlier and earlier.state == "rejected" and (review := earlier.review):
-        return [f"{review.role} rejected {earlier.tip[:12]}: {excerpt(review.text)}"]
-    return []
+        why = f"The lane sent {earlier.tip[:12]} back: {excerpt(earlier.setback.why)}"
+    elif earlier and earlier.state == "rejected" and (review := earlier.review):
+        why = f"{review.role} rejected {earlier.tip[:12]}: {excerpt(review.text)}"
+    else:
+        return []
+    if tip == earlier.tip:
+        return [why]
+    # A plain diff of the two tips would also show all that the branch has taken in from main.
+    new = f"git log --patch --cc {tip[:12]} --not {earlier.tip[:12]} {shlex.quote(policy.ref)}"
+    return [why, f"For what is new since then: {new}"]
 
 
 def _tell_submitted(book: Book, delivery: Delivery, policy: Policy, act: str, *notes: str) -> None:

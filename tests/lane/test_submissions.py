@@ -1,5 +1,6 @@
 """`submit`, `review`, `cancel` and `respin`."""
 
+import shlex
 import shutil
 
 import pytest
@@ -17,6 +18,20 @@ def test_a_verdict_is_on_the_exact_tip(repo):
     landed = land(repo)["a"]
     assert (landed["tip"], landed["landing"]["acceptance"]) == (tip, "reviewed by r")
     assert repo.refusal("cancel", "a")["code"] == "wrong_state"
+
+
+def test_a_reviewer_is_shown_only_what_is_new_in_work_that_comes_again(repo):
+    repo.deliver("a", {"first": "seen before\n"}, approve=False)
+    repo.lane("review", "a", "--as", "r", "--reject", "No tests")
+    repo.commit({"theirs": "from main\n"})
+    repo.git("switch", "-q", "a")
+    repo.git("merge", "-q", "--no-edit", "main")
+    repo.commit({"test": "the mending\n"})
+    repo.git("switch", "-q", "main")
+    repo.lane("submit", "a", "--as", "worker")
+    command = mail(repo, None)[-1].partition("For what is new since then: git ")[2]
+    shown = repo.git(*shlex.split(command))
+    assert "+the mending" in shown and "seen before" not in shown and "from main" not in shown
 
 
 def test_a_rejection_holds_even_where_no_review_is_required(repo):
