@@ -55,7 +55,7 @@ def test_work_is_committed_sent_back_mended_and_landed(repo):
     (crew.place / "x.log").unlink()
     assert crew.use("update")["conflicts"] == ["shared.txt"]
     assert "remain in shared.txt" in crew.refusal("commit", message="Merge")
-    crew.commit({"shared.txt": "both\ntwo\n"}, "Merge")
+    assert crew.commit({"shared.txt": "both\ntwo\n"}, "Merge")["changed"] == "shared.txt"
     assert repo.git("rev-parse", "api^2") == repo.tip()
     tip = crew.use("submit")["tip"]
     repo.commit({"later.txt": "later\n"})

@@ -28,7 +28,7 @@ _MARKER = r"^(<{7,}|>{7,}) [0-9a-f]{40,}"
 class Commit(NamedTuple):
     tip: str
     paths: list[str]
-    """Empty if there was nothing to commit."""
+    """Those that the member changed, and not those that a merge brought in."""
 
 
 class Update(NamedTuple):
@@ -75,6 +75,9 @@ class Branch:
             )
         made = self._commit(tree, merging, message) if paths or merging else self.tip
         self._move(made, "commit")
+        for head in merging:
+            differing = {each.path for each in changes(self._root, head, tree)}
+            paths = [path for path in paths if path in differing]
         return Commit(made, paths)
 
     def require_committed(self) -> str:
