@@ -181,8 +181,11 @@ def lane_status(run: Invocation) -> None:
     args, records = run.args, records_here()
     data = status.status(records, policy.load(records.root), everything=args.all)
     lane = "`land` is running" if data["running"] else "no `land` is running"
+    guard = data["guard"]
+    if guard == "absent":
+        guard += " (no hook keeps others from moving main)"
     head = (
-        f"{data['main']} is at {data['tip'][:12]}; {lane}. Guard: {data['guard']}. "
+        f"{data['main']} is at {data['tip'][:12]}; {lane}. Guard: {guard}. "
         f"Channel: {data['channel']}"
     )
     rows = [_line(each) for each in data["deliveries"]] or ["No deliveries."]
