@@ -66,10 +66,12 @@ class Claim(NamedTuple):
 UNJOINED_PERSON = Claim(HUMAN, HUMAN, NEVER, "", frozenset(), "", None)
 
 
-class _Link(NamedTuple):
-    claim: Claim
-    """Its `sids` lack those of the links before it."""
-    before: "_Link | None" = None
+class _Link:
+    # No NamedTuple: that would compile the quoted annotation, which is a twentieth of a `send`.
+    def __init__(self, claim: Claim, before: "_Link | None") -> None:
+        self.claim = claim
+        """Its `sids` lack those of the links before it."""
+        self.before = before
 
     def whole(self) -> Claim:
         if self.before is None:

@@ -156,7 +156,9 @@ def imported(world, program, *arguments):
 @pytest.mark.parametrize("line", ["send c --as a --to b -m x", "recv c --as b --last-seen 0"])
 def test_the_fast_path_loads_only_these_outside_modules(pair, line):
     pair.send("a", "b", "one")
-    main = "from parley_client.__main__ import main; assert main() == 0"
+    # `typing` compiles a quoted annotation, and a process's first `compile` takes 2 ms.
+    main = "import typing; typing.compile = None\n"
+    main += "from parley_client.__main__ import main; assert main() == 0"
     loaded = imported(pair, main, *line.split()) - imported(pair, "pass")
     outside = {name for name in loaded if name.partition(".")[0] != "parley_client"}
     allowed = [FAST_PATH_STDLIB]
