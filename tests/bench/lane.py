@@ -11,6 +11,8 @@ from tests.support import World
 
 _DELIVERIES = 16
 _ROUNDS = 5
+# Landings differ more by chance than by strategy.
+_STRATEGY_ROUNDS = 13
 _COMMITS = 3
 
 
@@ -67,11 +69,11 @@ def _strategies(repo):
     """Three commits that main has moved away from, so a rebase has to replay each."""
     times = {"merge": [], "squash": [], "rebase": []}
     numbers = itertools.count(1)
-    for turn in range(_ROUNDS):
+    for turn in range(_STRATEGY_ROUNDS):
         for strategy, taken in times.items():
             name, base = f"{strategy}{turn}", "main"
             for _ in range(_COMMITS):
-                path = repository.source(repo.root, next(numbers) * 997).relative_to(repo.root)
+                path = repository.source(repo.root, next(numbers) * 397).relative_to(repo.root)
                 repo.branch(name, {str(path): "value = 0\n"}, base=base)
                 base = name
             repo.lane("submit", name, "--as", "worker")
