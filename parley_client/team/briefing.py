@@ -27,8 +27,8 @@ _TEAMMATE_BRIEF = 120
 
 _WAKING = """\
 Mail wakes you, with a line that starts "[Parley #". Run the command in it, and do as its output \
-says. Each channel numbers its own messages, so keep a --last-seen for each. When you have nothing \
-to do, end your turn: never poll, sleep or wait for mail."""
+says. Each channel numbers its own messages, so `recv` needs a separate --last-seen for each. When \
+you have nothing to do, end your turn: never poll, sleep or wait for mail."""
 _NO_WAKING = "Nothing wakes you for mail. To wait for it, add --wait to a `parley recv`."
 _TALKING = """\
 To write to a role: {send}
@@ -72,8 +72,8 @@ waiting. Read it: {show} Then give your verdict: {verdict} The lane tells the pr
 message. Never move main yourself. If you were interrupted, look in the queue for any that wait."""
 _ABOUT_TOOLS = """\
 The lane_ tools belong to the MCP server parley, and need no approval. `parley lane` commands and \
-`parley status` may stop until the person approves, so do not run those. Use the tools also where \
-a message advises one, or a git command that changes something."""
+`parley status` may stop until the person approves, so do not run those. If a message advises \
+one of them, or a git command that changes something, use the tools instead."""
 
 
 class _Ways(NamedTuple):
