@@ -53,7 +53,7 @@ def caveat(endpoint: Endpoint) -> str | None:
             return None if _setting_made_by() <= home.opened_at(path, thread) else _OUTLIVES
     except Unreachable:  # No notice gets there.
         return None
-    except (OSError, ParleyError):
+    except OSError:
         pass
     return _OUTLIVES
 
@@ -65,9 +65,10 @@ def _setting_made_by() -> int:
 
     witnesses = [config_path()]
     # Codex rewrites its configuration, even as a terminal starts, but never set-up's record.
-    added = record.read().get(config_path(), {}).get("additions", [])
-    if any(each["keys"] == [home.UNLOAD_DELAY] for each in added):
-        witnesses.append(record.path())
+    with suppress(OSError, ParleyError):
+        added = record.read().get(config_path(), {}).get("additions", [])
+        if any(each["keys"] == [home.UNLOAD_DELAY] for each in added):
+            witnesses.append(record.path())
     return min(os.stat(each).st_mtime_ns for each in witnesses)
 
 
