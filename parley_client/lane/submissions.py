@@ -171,8 +171,9 @@ def _why_again(earlier: Delivery | None, tip: str, policy: Policy) -> list[str]:
     if tip == earlier.tip:
         return [why]
     # A plain diff of the two tips would also show all that the branch has taken in from main.
+    # `--remerge-diff` needs to write in .git, which a reviewer's sandbox forbids.
     new = f"git log --patch --cc {tip[:12]} --not {earlier.tip[:12]} {shlex.quote(policy.ref)}"
-    return [why, f"For what is new since then: {new}"]
+    return [why, f"For the commits that are new since then: {new}"]
 
 
 def _tell_submitted(book: Book, delivery: Delivery, policy: Policy, act: str, *notes: str) -> None:

@@ -29,7 +29,7 @@ def test_a_reviewer_is_shown_only_what_is_new_in_work_that_comes_again(repo):
     repo.commit({"test": "the mending\n"})
     repo.git("switch", "-q", "main")
     repo.lane("submit", "a", "--as", "worker")
-    command = mail(repo, None)[-1].partition("For what is new since then: git ")[2]
+    command = mail(repo, None)[-1].partition("new since then: git ")[2]
     shown = repo.git(*shlex.split(command))
     assert "+the mending" in shown and "seen before" not in shown and "from main" not in shown
 
