@@ -16,6 +16,8 @@ LONGEST = ("tests/test_packaging.py", "tests/service/", "tests/viewer/", "tests/
 
 # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if hasattr(signal, "SIGHUP"):  # Likewise under `nohup`.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_addoption(parser):
