@@ -125,6 +125,7 @@ class Forked:
 
     def __init__(self, argv, *, env, cwd, stdin, stdout, stderr, bufsize=-1):
         self.args, self.returncode = argv, None
+        self._reaping = threading.RLock()  # One thread may kill it while another waits for it.
         with ExitStack() as stack:
             fds = []
             for name, wanted in {"stdin": stdin, "stdout": stdout, "stderr": stderr}.items():
@@ -156,9 +157,10 @@ class Forked:
         return outputs
 
     def poll(self):
-        if self.returncode is None:
-            self.returncode = _parent().ask(poll=self.pid)
-        return self.returncode
+        with self._reaping:
+            if self.returncode is None:
+                self.returncode = _parent().ask(poll=self.pid)
+            return self.returncode
 
     def wait(self, timeout=None):
         began = time.monotonic()
@@ -169,8 +171,9 @@ class Forked:
         return self.returncode
 
     def send_signal(self, number):
-        if self.poll() is None:  # Only a poll reaps it, so the pid is still its own.
-            os.kill(self.pid, number)
+        with self._reaping:
+            if self.poll() is None:  # Only a poll reaps it, so the pid is still its own.
+                os.kill(self.pid, number)
 
     def terminate(self):
         self.send_signal(signal.SIGTERM)
