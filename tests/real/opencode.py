@@ -3,7 +3,7 @@
 import json
 
 from parley_client.harnesses.configuring.script import script
-from tests.real.terminal import Terminal
+from tests.real.terminal import Prompted, Terminal
 from tests.support import until
 
 _SWITCHED_OFF = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "SHARE")
@@ -63,7 +63,7 @@ def configure(world, **settings):
     path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | settings))
 
 
-class OpenCode:
+class OpenCode(Prompted):
     def __init__(self, world, model, *arguments, env=None):
         """Returns once it is idle. It does not install Parley's plugin."""
         self.world, self.model = world, model
@@ -91,16 +91,6 @@ class OpenCode:
             lambda: all(each["type"] == "idle" for each in self._state()["status"].values()),
             "OpenCode to be idle",
         )
-
-    def prompt(self, text):
-        self.wait_until_idle()
-        self.terminal.enter(text)
-
-    def run(self, *commands):
-        """Have the model run these. Returns the last output, once the turn is over."""
-        output = self.model.run(self, *commands)
-        self.wait_until_idle()
-        return output
 
     def shell(self, command):
         """Run a command as the user does, with `!`."""

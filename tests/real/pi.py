@@ -3,7 +3,7 @@
 import json
 
 from parley_client.harnesses.configuring.script import script
-from tests.real.terminal import Terminal
+from tests.real.terminal import Prompted, Terminal
 from tests.support import until
 
 ENV = {"PI_OFFLINE": 1, "PI_SKIP_VERSION_CHECK": 1, "PI_TELEMETRY": 0}
@@ -70,7 +70,7 @@ def _provider(model):
     return {"baseUrl": f"{model.url}/v1", "api": "openai-completions", "apiKey": "none"}
 
 
-class Pi:
+class Pi(Prompted):
     def __init__(self, world, model, *arguments, env=None):
         """Returns once it is idle. It does not install Parley's extension."""
         self.world, self.model = world, model
@@ -91,16 +91,6 @@ class Pi:
 
     def wait_until_idle(self):
         until(lambda: self._state().get("idle"), "Pi to be idle")
-
-    def prompt(self, text):
-        self.wait_until_idle()
-        self.terminal.enter(text)
-
-    def run(self, *commands):
-        """Have the model run these. Returns the last output, once the turn is over."""
-        output = self.model.run(self, *commands)
-        self.wait_until_idle()
-        return output
 
     def switch(self, command, choice=None):
         """Give a command that starts a session anew. `choice` shows when its menu is open."""
